@@ -1,0 +1,52 @@
+/* A subcommand: a table of flags, and a function. Parsing, help, man pages and completion follow. */
+#ifndef CLI_COMMAND_H
+#define CLI_COMMAND_H
+
+#include "core/error.h"
+
+enum { CLI_EXIT_OK, CLI_EXIT_FAILED, CLI_EXIT_USAGE, CLI_EXIT_UNKNOWN };
+
+typedef struct cli_flag {
+    const char *name;  /* without its dashes */
+    char letter;       /* or 0 */
+    const char *value; /* what help calls its value, such as "FILE"; NULL if it takes none */
+    const char *help;
+    bool value_optional; /* as in --key[=VALUE] */
+} cli_flag;
+
+/* One use of a flag. */
+typedef struct cli_option {
+    size_t flag;       /* its index in the command's table */
+    const char *value; /* NULL if it had none */
+} cli_option;
+
+typedef struct cli_arguments {
+    cli_option *options; /* in the order typed */
+    size_t option_count;
+    char **operands; /* ends in NULL */
+    size_t operand_count;
+    respite_policy *settings; /* those given as flags, for rsp_policy_overlay(); may be changed */
+} cli_arguments;
+
+typedef struct cli_command {
+    const char *name;
+    const char *summary;     /* one line, no full stop */
+    const char *usage;       /* what follows "respite NAME"; one form a line */
+    const char *description; /* paragraphs; a line that starts with two spaces is kept as it is */
+    const cli_flag *flags;
+    size_t flag_count;
+    bool takes_settings;     /* every setting is a flag too */
+    bool operands_end_flags; /* what follows the first operand is not ours */
+    int (*run)(const cli_arguments *arguments); /* returns the exit status */
+} cli_command;
+
+extern const cli_command cli_call, cli_run, cli_proxy, cli_ledger, cli_check, cli_sim;
+
+/* Whether the flag with this index was given; and its last value, or NULL. */
+bool cli_has(const cli_arguments *arguments, size_t flag);
+const char *cli_value(const cli_arguments *arguments, size_t flag);
+
+/* Prints "respite: ..." on stderr, and returns `status`. */
+RSP_PRINTF(2) int cli_fail(int status, const char *format, ...);
+
+#endif

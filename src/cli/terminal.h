@@ -1,0 +1,26 @@
+/* Colour, and a line of progress, where a person is looking. */
+#ifndef CLI_TERMINAL_H
+#define CLI_TERMINAL_H
+
+#include "core/error.h"
+
+#include <stdio.h>
+
+typedef enum cli_colour { CLI_PLAIN, CLI_BOLD, CLI_DIM, CLI_RED, CLI_GREEN, CLI_YELLOW } cli_colour;
+
+/* Whether `stream` is a terminal that knows escape sequences, and NO_COLOR is not set. */
+bool cli_has_colour(FILE *stream);
+
+/* The sequence that turns a colour on, or "" where there is no colour. */
+const char *cli_paint(FILE *stream, cli_colour colour);
+
+/* Draws or redraws one line on stderr, if that is a terminal. */
+RSP_PRINTF(1) void cli_progress(const char *format, ...);
+
+/* Erases that line, if it is showing. */
+void cli_progress_clear(void);
+
+/* Prints "respite: ..." on stderr, in place of any progress line. */
+RSP_PRINTF(2) void cli_say(cli_colour colour, const char *format, ...);
+
+#endif
