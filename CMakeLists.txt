@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.18)
+
+file(STRINGS include/respite/respite.h version_line REGEX "#define RESPITE_VERSION ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(respite VERSION ${version} LANGUAGES C
+        DESCRIPTION "Timeouts, retries and idempotency for service calls")
+
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
+option(RESPITE_WERROR "Treat warnings as errors" OFF)
+set(RESPITE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
+if(top_level)
+  option(BUILD_TESTING "Build the tests and benchmarks" ON)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+  endif()
+endif()
+
+include(GNUInstallDirs)
+include(cmake/compiler.cmake)
+include(cmake/targets.cmake)
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+
+respite_library(respite ALIAS respite FOLDERS core http HEADERS respite.h http.h
+                ABOUT "Respite's engine: timeouts, retries, budget, breaker and limit")
+respite_library(respite-curl ALIAS curl FOLDERS client HEADERS curl.h
+                PUBLIC_PACKAGES libcurl PACKAGES libcares
+                ABOUT "Respite's HTTP client, on libcurl")
+respite_library(respite-config ALIAS config FOLDERS config HEADERS config.h PACKAGES yaml-0.1
+                ABOUT "Respite's policies, read from YAML")
+respite_library(respite-ledger ALIAS ledger FOLDERS ledger HEADERS ledger.h
+                PACKAGES sqlite3 libpq libcrypto jansson
+                ABOUT "Respite's ledger of idempotency keys, on SQLite and PostgreSQL")
+
+foreach(folder check sim proxy cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
+    add_subdirectory(src/${folder})
+  endif()
+endforeach()
+
+file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} examples/*/CMakeLists.txt
+     examples/CMakeLists.txt)
+if(top_level AND BUILD_TESTING)
+  enable_testing()
+  respite_find(cmocka)
+  file(GLOB checks CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} tests/*/CMakeLists.txt
+       bench/*/CMakeLists.txt)
+  list(APPEND parts ${checks})
+endif()
+foreach(part ${parts})
+  get_filename_component(folder ${part} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()
