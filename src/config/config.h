@@ -1,0 +1,105 @@
+/* A whole configuration. Once loaded it is only read, so threads may share it. */
+#ifndef RSP_CONFIG_CONFIG_H
+#define RSP_CONFIG_CONFIG_H
+
+#include "config/address.h"
+
+#include <respite/config.h>
+
+#define RSP_MAX_POLICIES 200000 /* dependencies and routes together */
+#define RSP_MAX_ROUTES 1000     /* of one dependency */
+#define RSP_MAX_PREFIX 1024
+#define RSP_MAX_NAME 255
+
+/* Something that the file states for `check`. */
+typedef struct rsp_fact {
+    int64_t value; /* 0 if it is not stated */
+    unsigned line;
+} rsp_fact;
+
+typedef struct rsp_facts {
+    rsp_fact caller_deadline, server_timeout, server_idle; /* durations */
+    rsp_fact rate;                                         /* calls a second, in millionths */
+    rsp_fact workers;
+} rsp_facts;
+
+/* What holds for a dependency or a route, with all that it inherits. */
+typedef struct rsp_scope {
+    respite_policy *policy;
+    rsp_origins origins;
+    rsp_facts facts;
+    unsigned line; /* where the dependency or route begins; 0 with no file */
+} rsp_scope;
+
+typedef struct rsp_route {
+    rsp_scope scope;
+    char *prefix; /* normalised */
+    size_t prefix_size;
+    rsp_list methods; /* in upper case; with none, any method matches */
+    char *shown;      /* for messages and logs, such as "GET,HEAD /reports/" */
+} rsp_route;
+
+/* One name under `calls`. */
+typedef struct rsp_callee {
+    size_t index; /* among the configuration's dependencies */
+    unsigned line;
+} rsp_callee;
+
+typedef struct rsp_config_dependency {
+    char *name; /* UTF-8, with no control characters */
+    rsp_scope scope;
+    rsp_address listen; /* with none, the proxy does not serve it */
+    rsp_route *routes;
+    size_t route_count;
+    rsp_callee *calls;
+    size_t call_count;
+    bool enforces; /* it or one of its routes has `keys: enforce` */
+} rsp_config_dependency;
+
+struct respite_config {
+    char *path; /* as it was given; NULL with no file */
+    rsp_address admin;
+    char *ledger;                        /* a path or a URL, which may hold a password; or NULL */
+    int64_t threads;                     /* 0: one for each CPU that the process may use */
+    respite_time drain;                  /* 30s */
+    int64_t max_connections;             /* from callers, over all listeners: 20,000 */
+    int64_t max_buffered;                /* bytes of bodies held at once, over all calls: 256MiB */
+    rsp_config_dependency *dependencies; /* in the file's order; at least one */
+    size_t dependency_count;
+    rsp_config_dependency **by_name;
+};
+
+/*
+ * Each returns NULL on failure; respite_config_free() frees the result. `flags` may be NULL. What
+ * was given in it is laid over every dependency and route.
+ */
+respite_config *rsp_config_load(const char *path, const respite_policy *flags,
+                                respite_error *error);
+respite_config *rsp_config_parse(const char *name, rsp_text text, const respite_policy *flags,
+                                 respite_error *error);
+
+/* One dependency and no file, for --listen and --to. `to` is a URL, or several joined by commas. */
+respite_config *rsp_config_single(const char *name, const char *listen, const char *to,
+                                  const respite_policy *flags, respite_error *error);
+
+/*
+ * Sets admin, ledger, threads, drain, max_connections or max_buffered from a flag, before the
+ * configuration is shared. A NULL value changes nothing.
+ */
+respite_code rsp_config_set(respite_config *config, const char *key, const char *value,
+                            respite_error *error);
+
+/*
+ * Refuses what the proxy could not serve: nothing to listen on, `listen` without `url`, one address
+ * used twice, or `enforce` without a ledger.
+ */
+respite_code rsp_config_check_servable(const respite_config *config, respite_error *error);
+
+/* Returns NULL for an unknown name, with an error that gives the nearest. */
+const rsp_config_dependency *rsp_config_find(const respite_config *config, const char *name,
+                                             respite_error *error);
+
+/* The line that set a setting for this scope, or 0 if it is a default or came from a flag. */
+unsigned rsp_scope_line(const rsp_scope *scope, const char *setting);
+
+#endif
