@@ -1,0 +1,247 @@
+/*
+ * Respite's HTTP client, on libcurl. Link with `pkg-config --libs respite-curl`.
+ *
+ *   respite_request charge = {.method = "POST", .url = url, .body = json, .body_size = size};
+ *   respite_response response;
+ *   respite_outcome outcome = respite_perform(payments, &charge, &response);
+ *   respite_response_free(&response);
+ *
+ * If you have easy handles or a multi loop already, see respite_curl_begin() below.
+ */
+#ifndef RESPITE_CURL_H
+#define RESPITE_CURL_H
+
+#include <respite/http.h>
+#include <respite/respite.h>
+
+#include <curl/curl.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Cancelling ---------------------------------------------------------------------------- */
+
+/* Ends the calls that were given it. Any number may share one; after a fork, make a new one. */
+typedef struct respite_canceller respite_canceller;
+
+/* NULL on failure. */
+RESPITE_API RESPITE_MUST_USE respite_canceller *respite_canceller_new(respite_error *error);
+
+/*
+ * Ends their sleeps, queue waits, lookups and transfers, and stays fired. Safe from any thread,
+ * and from a signal handler.
+ */
+RESPITE_API void respite_canceller_fire(respite_canceller *canceller);
+
+/* Its calls must have returned. Accepts NULL. */
+RESPITE_API void respite_canceller_free(respite_canceller *canceller);
+
+/* ---- Responses ----------------------------------------------------------------------------- */
+
+typedef struct respite_response_header {
+    const char *name, *value;
+} respite_response_header;
+
+/* How one attempt went. */
+typedef struct respite_attempt {
+    respite_failure failure;
+    int status;            /* 0 if none came */
+    bool timed_out;        /* one of our timeouts ended it */
+    bool dropped;          /* it lost a hedge, and `failure` is where it had got to */
+    respite_time duration; /* RESPITE_NEVER while it is open */
+    respite_time sleep;    /* the backoff that followed it */
+    char detail[160];      /* what went wrong, for people; "" after a success */
+    uint64_t reserved[4];
+} respite_attempt;
+
+/* Filled in by respite_perform(), whatever it held. Its pointers last until it is freed. */
+typedef struct respite_response {
+    respite_outcome outcome;
+    respite_reason reason;
+
+    /* The last attempt's answer, or the ledger's. With no whole answer, `status` is 0. */
+    int status;
+    const char *status_line; /* "HTTP/1.1 201 Created"; never NULL */
+    const respite_response_header *headers;
+    size_t header_count;
+    const char *body; /* never NULL, and a NUL follows it; empty if a sink took it */
+    size_t body_size;
+    bool replayed; /* a ledger gave it, ours or the dependency's */
+
+    const respite_attempt *attempts; /* in the order started */
+    size_t attempt_count;
+    char key[RESPITE_KEY_SIZE]; /* the request's idempotency key, or "" */
+
+    /*
+     * Set when the trouble is on our side: a bad request (then nothing was sent), no memory, a
+     * failing callback or ledger. It can accompany a success that the ledger failed to record.
+     */
+    respite_error error;
+
+    void *reserved[12];
+} respite_response;
+
+/* The first header of this name, whatever its case, or NULL. */
+RESPITE_API const char *respite_response_find(const respite_response *response, const char *name);
+
+/* Frees what the response points to. Calling it again is harmless. */
+RESPITE_API void respite_response_free(respite_response *response);
+
+/* ---- Requests ------------------------------------------------------------------------------ */
+
+/* Valid during the callback. Later releases may append members. */
+typedef struct respite_progress {
+    respite_action action; /* RESPITE_ACTION_WAIT while attempts are open; or SLEEP, or QUEUE */
+    respite_time until;    /* when that ends, at the latest */
+    const respite_attempt *attempts; /* so far */
+    size_t attempt_count;
+    int64_t sent, to_send, received, to_receive; /* bytes of body; an unknown total is 0 */
+} respite_progress;
+
+struct respite_ledger;
+
+/*
+ * Start from zero: only `url` is needed. All of it is borrowed until respite_perform() returns.
+ * Callbacks run on the calling thread, are given `context`, and spend the attempt's time.
+ */
+typedef struct respite_request {
+    const char *method; /* by default GET, or POST if there is a body */
+    const char *url;    /* http:// or https://; or "/path", which follows the dependency's `url` */
+
+    /* "Name: value", ending in NULL. As in curl, "Name:" removes one and "Name;" is empty. */
+    const char *const *headers;
+
+    const void *body;
+    size_t body_size;
+
+    /* Sent as Idempotency-Key. Under `keys: send`, a POST or PATCH with none gets a new one. */
+    const char *key;
+
+    /* Needed under `keys: enforce`. See <respite/ledger.h>. */
+    struct respite_ledger *ledger;
+
+    /* When our own caller stops waiting, on respite_now()'s clock; 0 or RESPITE_NEVER for none. */
+    respite_time deadline;
+
+    respite_canceller *canceller;
+    const respite_policy *policy; /* as for respite_set_policy(); `tls` stays the dependency's */
+    size_t max_response;          /* the longest body to keep in memory; by default 64 MiB */
+
+    /* Up to 20, in one attempt. Another origin gets no key, and no header that may be a secret. */
+    bool follow_redirects;
+
+    bool in_doubt; /* this resumes a call whose outcome was unknown */
+
+    void *context;
+
+    /* In place of `body`: fills `buffer` with `size` bytes from `offset`, the same every time. */
+    bool (*source)(void *buffer, size_t size, size_t offset, void *context);
+
+    /*
+     * Takes the final answer's body in pieces. `response` has its status and headers. Returning
+     * false ends the call. Once the sink has been given a byte there is no retry, unless...
+     */
+    bool (*sink)(const respite_response *response, const void *data, size_t size, void *context);
+
+    /* ...this can make the sink forget it all. Also called if that answer broke off for good. */
+    bool (*rewind)(void *context);
+
+    /* Called when an attempt starts or ends, and about ten times a second. */
+    void (*progress)(const respite_progress *progress, void *context);
+
+    /*
+     * Sets any other option, on a handle that was reset, before each transfer; an attempt may
+     * make several. Respite then sets its own: the URL, method, headers, bodies, redirects,
+     * timeouts and their callbacks. Returning false ends the call.
+     */
+    bool (*configure)(CURL *easy, void *context);
+
+    void *reserved[8];
+} respite_request;
+
+/*
+ * Makes the call, and blocks until it ends. Thread-safe; connections are kept in `dependency` for
+ * later calls. Always free the response. In this call's events, `call_context` points to a copy
+ * of the request.
+ */
+RESPITE_API RESPITE_MUST_USE respite_outcome respite_perform(respite_dependency *dependency,
+                                                             const respite_request *request,
+                                                             respite_response *response);
+
+/* ---- Your own handles ---------------------------------------------------------------------- */
+
+/*
+ *   respite_curl_call get;
+ *   if (respite_curl_begin(&get, prices, &(respite_curl_options){.method = "GET"}, &error))
+ *       return error.code;
+ *   while (respite_next(&get.call)) {
+ *       respite_curl_prepare(&get, 0, easy);
+ *       respite_curl_finish(&get, 0, curl_easy_perform(easy));
+ *   }
+ *   respite_outcome outcome = respite_end(&get.call);
+ */
+
+/* Drive `call` like any other. Do not move this between begin and end. */
+typedef struct respite_curl_call {
+    respite_call call;
+    uint64_t opaque[256];
+} respite_curl_call;
+
+/* What Respite cannot read back from a handle. Start from zero. Borrowed until the call ends. */
+typedef struct respite_curl_options {
+    const char *method;         /* the one that your handle sends; needed, as safety rests on it */
+    struct curl_slist *headers; /* in place of CURLOPT_HTTPHEADER */
+    const char *key;            /* as in respite_request */
+    unsigned flags;             /* RESPITE_IN_DOUBT; RESPITE_HEDGEABLE if you have two handles */
+    const respite_policy *policy; /* in place of respite_set_policy() */
+
+    curl_write_callback header_function; /* in place of CURLOPT_HEADERFUNCTION */
+    void *header_data;
+
+    void *reserved[6];
+} respite_curl_options;
+
+/*
+ * In place of respite_begin(): works out what is safe, and makes a key if one is due. If it fails
+ * no call has begun. It refuses a POST or PATCH under `keys: enforce`, which needs
+ * respite_perform().
+ */
+RESPITE_API RESPITE_MUST_USE respite_code respite_curl_begin(respite_curl_call *call,
+                                                             respite_dependency *dependency,
+                                                             const respite_curl_options *options,
+                                                             respite_error *error);
+
+/* The call's idempotency key, or "". It lives as long as `call`. */
+RESPITE_API const char *respite_curl_key(const respite_curl_call *call);
+
+/*
+ * Readies `easy` for the attempt that was just allowed in `lane`: timeouts, headers, key, and the
+ * guard against libcurl's hidden resends. It takes over these options, and the callbacks' data:
+ *
+ *   HTTPHEADER  HEADERFUNCTION  PREREQFUNCTION  SOCKOPTFUNCTION  XFERINFOFUNCTION  NOPROGRESS
+ *   TIMEOUT_MS  CONNECTTIMEOUT_MS  MAXAGE_CONN  FRESH_CONNECT  NOSIGNAL  SUPPRESS_CONNECT_HEADERS
+ *
+ * The bodies stay yours: rewind the request's and discard the last answer's, or call
+ * respite_hand_on() once you cannot.
+ */
+RESPITE_API void respite_curl_prepare(respite_curl_call *call, unsigned lane, CURL *easy);
+
+/*
+ * When the transfer's present wait runs out. Call curl_multi_perform() by then, which ends it; or
+ * remove the handle and finish with CURLE_OPERATION_TIMEDOUT. curl_easy_perform() keeps
+ * timeout.attempt exactly, but notices the shorter ceilings up to a second late.
+ */
+RESPITE_API respite_time respite_curl_deadline(const respite_curl_call *call, unsigned lane);
+
+/* Whether the attempt in `lane` still counts. Drop a hedge's loser: remove it, and finish it. */
+RESPITE_API bool respite_curl_is_wanted(const respite_curl_call *call, unsigned lane);
+
+/* Tells the call how the transfer ended, and takes Respite's callbacks and headers off `easy`. */
+RESPITE_API void respite_curl_finish(respite_curl_call *call, unsigned lane, CURLcode result);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
