@@ -1,0 +1,78 @@
+/*
+ * Every statement about records. Each function returns a query for rsp_sql_run(), which borrows
+ * the function's arguments. None begins or ends a transaction.
+ *
+ * Inside an application's transaction: rsp_query_find(); with no row, rsp_query_claim(); if that
+ * changed nothing, find again; otherwise work, and then rsp_query_settle().
+ */
+#ifndef RSP_LEDGER_ROWS_H
+#define RSP_LEDGER_ROWS_H
+
+#include "http/record.h"
+#include "ledger/sql.h"
+
+/* What names a record. */
+typedef struct rsp_address {
+    const char *key, *dependency, *scope;
+} rsp_address;
+
+/* What a claim writes. */
+typedef struct rsp_terms {
+    const char *dependency, *route; /* borrowed */
+    rsp_identity identity;
+    int64_t token; /* random: it shows who the owner is */
+    respite_time lease, ttl;
+    bool replay;
+    respite_time settle;
+    char *absent; /* "404,410", or NULL */
+} rsp_terms;
+
+/*
+ * Rules on a request as rsp_identify() does, and for CLAIM fills in `terms`, which must then be
+ * freed. `route` may be NULL. `error` says why a ruling is UNREACHABLE.
+ */
+rsp_ruling rsp_terms_draw(rsp_terms *terms, const char *dependency, const char *route,
+                          const respite_policy *policy, const rsp_keyed_request *request,
+                          respite_error *error);
+void rsp_terms_free(rsp_terms *terms);
+
+static inline rsp_address rsp_terms_address(const rsp_terms *terms)
+{
+    return (rsp_address){terms->identity.key, terms->dependency, terms->identity.scope};
+}
+
+/* What a request finds under its key. Start from {0}, and free() `memory`. */
+typedef struct rsp_found {
+    bool exists; /* a record that has expired does not */
+    rsp_reply reply;
+    char *memory; /* what `reply.stored` points into */
+} rsp_found;
+
+rsp_query rsp_query_find(const rsp_terms *terms, rsp_found *found);
+
+/*
+ * Changes one row if the key is now ours: it was free, had expired, or was ours already. On
+ * PostgreSQL it waits for a transaction that holds the key.
+ */
+rsp_query rsp_query_claim(const rsp_terms *terms);
+
+/* A change to a record that is not done, by whoever knows its token. */
+typedef struct rsp_settlement {
+    rsp_fate fate;
+    rsp_text answer;          /* encoded, or {0} */
+    respite_time first_query; /* for UNKNOWN: how soon to ask about it */
+} rsp_settlement;
+
+/* Changes one row, unless the record has gone, is done, or has another owner. */
+rsp_query rsp_query_settle(rsp_address address, int64_t token, const rsp_settlement *settlement);
+
+/* Deletes up to `limit` records that have expired. */
+rsp_query rsp_query_purge(int64_t limit);
+
+/* Marks up to `limit` records whose lease has run out as unknown. */
+rsp_query rsp_query_lapse(int64_t limit);
+
+/* Counts a status query that settled nothing, and sets the time of the next. */
+rsp_query rsp_query_postpone(rsp_address address, int64_t token, respite_time pause);
+
+#endif

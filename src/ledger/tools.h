@@ -1,0 +1,9 @@
+/* Hashing and JSON for http/record.h, from libcrypto and Jansson. */
+#ifndef RSP_LEDGER_TOOLS_H
+#define RSP_LEDGER_TOOLS_H
+
+#include "http/record.h"
+
+extern const rsp_record_tools rsp_ledger_tools;
+
+#endif
