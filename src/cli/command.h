@@ -1,4 +1,5 @@
-/* A subcommand: a table of flags, and a function. Parsing, help, man pages and completion follow. */
+/* A subcommand: a table of flags, and a function. Parsing, help, man pages and completion follow.
+ */
 #ifndef CLI_COMMAND_H
 #define CLI_COMMAND_H
 
@@ -35,8 +36,8 @@ typedef struct cli_command {
     const char *description; /* paragraphs; a line that starts with two spaces is kept as it is */
     const cli_flag *flags;
     size_t flag_count;
-    bool takes_settings;     /* every setting is a flag too */
-    bool operands_end_flags; /* what follows the first operand is not ours */
+    bool takes_settings;                        /* every setting is a flag too */
+    bool operands_end_flags;                    /* what follows the first operand is not ours */
     int (*run)(const cli_arguments *arguments); /* returns the exit status */
 } cli_command;
 

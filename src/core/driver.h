@@ -108,7 +108,8 @@ void rsp_slot_free(respite_dependency *dependency);
 
 /* For the metrics: an answer came from the ledger; and the unknown records that it now holds. */
 void rsp_count_replay(respite_dependency *dependency);
-void rsp_set_unknown_records(respite_dependency *dependency, int64_t count, respite_time oldest_age);
+void rsp_set_unknown_records(respite_dependency *dependency, int64_t count,
+                             respite_time oldest_age);
 
 /*
  * State that another library keeps in a dependency, such as the client's pool. Embed it, and

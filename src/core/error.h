@@ -6,7 +6,8 @@
 
 #define RSP_PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
 
-RSP_PRINTF(3) respite_code rsp_fail(respite_error *error, respite_code code, const char *format, ...);
+RSP_PRINTF(3)
+respite_code rsp_fail(respite_error *error, respite_code code, const char *format, ...);
 respite_code rsp_fail_memory(respite_error *error);
 
 /* Puts "context: " before the message that `error` already holds. */

@@ -104,6 +104,10 @@ struct respite_policy {
     rsp_list url; /* each is http://, https:// or unix:PATH, and holds no credentials */
     bool preserve_host;
 
+    /* What retry.min_time comes to for the engine: see rsp_policy_time_needed(). */
+    bool min_time_given;
+    respite_time shortest_attempt;
+
     uint64_t given; /* a bit for each row of the settings table that someone has set */
 };
 
@@ -117,6 +121,10 @@ static inline void rsp_statuses_add(rsp_statuses *statuses, int status)
 {
     statuses->bits[status / 64] |= UINT64_C(1) << (status % 64);
 }
+
+/* The least time that must be left for an attempt to start, in a call that had `time_given`. */
+respite_time rsp_policy_time_needed(const respite_policy *policy, bool is_first,
+                                    respite_time time_given);
 
 /* The longest that the attempts and sleeps can take: attempts × attempt + Σ backoff ceilings. */
 respite_time rsp_policy_plan(const respite_policy *policy);

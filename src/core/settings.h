@@ -4,6 +4,7 @@
 
 #include "core/buffer.h"
 #include "core/policy.h"
+#include "core/units.h"
 
 /* A policy's `given` has this many bits. */
 #define RSP_MAX_SETTINGS 64
@@ -48,6 +49,9 @@ const rsp_setting *rsp_setting_find(const char *name, respite_error *error);
 
 /* The default that a preset gives to a setting, or NULL if it leaves it alone. */
 const char *rsp_setting_preset(const rsp_setting *setting, rsp_preset preset);
+
+/* A number of this setting's type, such as its `min`, as a user would write it. */
+rsp_shown rsp_setting_show_number(const rsp_setting *setting, int64_t number);
 
 static inline bool rsp_setting_is_list(const rsp_setting *setting)
 {

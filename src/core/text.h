@@ -56,6 +56,13 @@ bool rsp_text_is_token(rsp_text text);
 /* Whether this could be a header's value: no control character but the tab. */
 bool rsp_text_is_field_value(rsp_text text);
 
+/* Someone's text for a message: in quotes, cut short, and with control characters escaped. */
+typedef struct rsp_quoted {
+    char text[96];
+} rsp_quoted;
+
+rsp_quoted rsp_quote(rsp_text text);
+
 /* Finds the likeliest meaning of a mistyped name: set `typed`, offer each name, read `best`. */
 typedef struct rsp_nearest {
     const char *typed;
