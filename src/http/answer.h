@@ -21,6 +21,9 @@ typedef struct rsp_answer {
 void rsp_answer_init(rsp_answer *answer, int status);
 void rsp_answer_read_header(rsp_answer *answer, rsp_text name, rsp_text value);
 
+/* The wait that the answer asks for, or -1 if it has no usable hint. */
+respite_time rsp_answer_retry_after(const rsp_answer *answer);
+
 /* Whether this status is one for respite_answered(): all but 429 and 5xx. */
 bool rsp_status_is_healthy(int status);
 

@@ -1,0 +1,108 @@
+/* Reading the hints in an answer's headers. */
+#include "http/answer.h"
+
+#include "core/units.h"
+#include "http/date.h"
+#include "http/names.h"
+
+#include <time.h>
+
+void rsp_answer_init(rsp_answer *answer, int status)
+{
+    *answer = (rsp_answer){.status = status, .retry_date = -1, .server_idle = RESPITE_NEVER};
+}
+
+static bool read_delay(rsp_answer *answer, rsp_text value, respite_time unit)
+{
+    respite_time delay = 0;
+    if (!rsp_parse_decimal(value, unit, &delay))
+        return false;
+    answer->has_delay = true;
+    answer->delay = rsp_max(answer->delay, delay);
+    return true;
+}
+
+static bool read_date(rsp_answer *answer, rsp_text value)
+{
+    int64_t date = rsp_parse_http_date(value);
+    answer->retry_date = rsp_max(answer->retry_date, date);
+    return date >= 0;
+}
+
+/* Repeated headers may have been joined by commas, and two of the date forms hold one too. */
+static void read_retry_after(rsp_answer *answer, rsp_text list)
+{
+    while (list.size > 0) {
+        rsp_text item = rsp_text_split(&list, ',');
+        if (read_delay(answer, item, RESPITE_SECOND) || read_date(answer, item))
+            continue;
+        rsp_text after = list;
+        rsp_text more = rsp_text_split(&after, ',');
+        if (read_date(answer, (rsp_text){item.data, (size_t)(more.data + more.size - item.data)}))
+            list = after;
+    }
+}
+
+static void read_retry_after_ms(rsp_answer *answer, rsp_text list)
+{
+    while (list.size > 0)
+        read_delay(answer, rsp_text_split(&list, ','), RESPITE_MILLISECOND);
+}
+
+static void read_keep_alive(rsp_answer *answer, rsp_text list)
+{
+    while (list.size > 0) {
+        rsp_text value = rsp_text_split(&list, ',');
+        respite_time idle = 0;
+        if (rsp_text_is_nocase(rsp_text_split(&value, '='), "timeout") &&
+            rsp_parse_decimal(rsp_text_trim(value), RESPITE_SECOND, &idle))
+            answer->server_idle = rsp_min(answer->server_idle, idle);
+    }
+}
+
+static bool list_has(rsp_text list, const char *word)
+{
+    while (list.size > 0) {
+        if (rsp_text_is_nocase(rsp_text_split(&list, ','), word))
+            return true;
+    }
+    return false;
+}
+
+/* Nearly every answer has a Date and nearly none needs it, so it is kept unparsed. */
+static void keep_date(rsp_answer *answer, rsp_text value)
+{
+    size_t size = value.size < sizeof answer->date_text ? value.size : 0;
+    memcpy(answer->date_text, value.data, size);
+    answer->date_text[size] = '\0';
+}
+
+void rsp_answer_read_header(rsp_answer *answer, rsp_text name, rsp_text value)
+{
+    if (rsp_text_is_nocase(name, "Date")) {
+        keep_date(answer, value);
+    } else if (rsp_text_is_nocase(name, "Keep-Alive")) {
+        read_keep_alive(answer, value);
+    } else if (rsp_text_is_nocase(name, "Retry-After")) {
+        read_retry_after(answer, value);
+    } else if (rsp_text_is_nocase(name, "Retry-After-Ms")) {
+        read_retry_after_ms(answer, value);
+    } else if (rsp_text_is_nocase(name, RSP_HEADER_OUTCOME)) {
+        answer->outcome_unknown |= list_has(value, "unknown");
+    } else if (rsp_text_is_nocase(name, RSP_HEADER_SHOULD_RETRY) ||
+               rsp_text_is_nocase(name, RSP_HEADER_STRIPE_SHOULD_RETRY)) {
+        answer->retry_invited |= list_has(value, "true");
+        answer->retry_forbidden |= list_has(value, "false");
+    }
+}
+
+respite_time rsp_answer_retry_after(const rsp_answer *answer)
+{
+    respite_time delay = answer->has_delay ? answer->delay : -1;
+    if (answer->retry_date < 0)
+        return delay;
+    /* The server's own clock is the one that it meant, however wrong either clock is. */
+    int64_t sent = rsp_parse_http_date(rsp_text_trim(rsp_text_of(answer->date_text)));
+    int64_t seconds = answer->retry_date - (sent >= 0 ? sent : time(NULL));
+    return seconds < 0 ? delay : rsp_max(delay, rsp_multiply(seconds, RESPITE_SECOND));
+}
