@@ -29,6 +29,7 @@ typedef struct rsp_scope {
     rsp_origins origins;
     rsp_facts facts;
     unsigned line; /* where the dependency or route begins; 0 with no file */
+    size_t weight; /* roughly the bytes that it holds from the file */
 } rsp_scope;
 
 typedef struct rsp_route {
@@ -98,6 +99,9 @@ respite_code rsp_config_check_servable(const respite_config *config, respite_err
 /* Returns NULL for an unknown name, with an error that gives the nearest. */
 const rsp_config_dependency *rsp_config_find(const respite_config *config, const char *name,
                                              respite_error *error);
+
+/* The name of the dependency that `typed` is most like. */
+const char *rsp_config_nearest(const respite_config *config, const char *typed);
 
 /* The line that set a setting for this scope, or 0 if it is a default or came from a flag. */
 unsigned rsp_scope_line(const rsp_scope *scope, const char *setting);

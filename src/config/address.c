@@ -1,0 +1,101 @@
+/* An address to listen on: host:port, [IPv6]:port or unix:PATH. */
+#include "config/address.h"
+
+#include "core/units.h"
+
+#include <arpa/inet.h>
+#include <stdlib.h>
+#include <sys/un.h>
+
+#define HOST_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._"
+#define UNIX_PATH_SIZE sizeof((struct sockaddr_un){0}.sun_path)
+
+static respite_code read_unix(const rsp_entry *entry, const char *path, rsp_address *address,
+                              respite_error *error)
+{
+    if (path[0] == '\0')
+        return rsp_entry_fail(entry, error, "expected a path after unix:");
+    address->kind = RSP_ADDRESS_UNIX;
+    address->path = rsp_document_path(entry->value->document, path);
+    if (!address->path)
+        return rsp_fail_memory(error);
+    if (strlen(address->path) >= UNIX_PATH_SIZE)
+        return rsp_entry_fail(entry, error, "a Unix socket's whole path is limited to %zu bytes",
+                              UNIX_PATH_SIZE - 1);
+    return RESPITE_OK;
+}
+
+static bool is_ipv6(rsp_text host)
+{
+    char digits[INET6_ADDRSTRLEN] = "";
+    struct in6_addr parsed;
+    size_t size = strcspn(host.data, "%]"); /* a zone may follow */
+    if (size >= sizeof digits)
+        return false;
+    memcpy(digits, host.data, size);
+    return inet_pton(AF_INET6, digits, &parsed) == 1;
+}
+
+/* Finds the host in what comes before the port. */
+static bool read_host(rsp_text *host)
+{
+    if (host->size > 2 && host->data[0] == '[' && host->data[host->size - 1] == ']') {
+        *host = (rsp_text){host->data + 1, host->size - 2};
+        return is_ipv6(*host);
+    }
+    return host->size > 0 && strspn(host->data, HOST_CHARACTERS) == host->size;
+}
+
+static respite_code read_tcp(const rsp_entry *entry, const char *text, rsp_address *address,
+                             respite_error *error)
+{
+    const char *colon = strrchr(text, ':');
+    rsp_text host = {text, colon ? (size_t)(colon - text) : 0};
+    int64_t port = 0;
+    if (!colon || !read_host(&host) || !rsp_parse_count(rsp_text_of(colon + 1), &port))
+        return rsp_entry_fail(entry, error,
+                              "expected host:port, [IPv6]:port or unix:PATH, such as "
+                              "127.0.0.1:8000, or 0.0.0.0:8000 for every interface");
+    if (port > UINT16_MAX)
+        return rsp_entry_fail(entry, error, "a port is at most 65535");
+    address->kind = RSP_ADDRESS_TCP;
+    address->port = (uint16_t)port;
+    address->host = strndup(host.data, host.size);
+    return address->host ? RESPITE_OK : rsp_fail_memory(error);
+}
+
+respite_code rsp_entry_address(const rsp_entry *entry, rsp_address *address, respite_error *error)
+{
+    if (!entry)
+        return RESPITE_OK;
+    const char *text = "";
+    respite_code code = rsp_entry_text(entry, &text, error);
+    if (code)
+        return code;
+    rsp_address read = {.line = entry->line, .shown = strdup(entry->value->written)};
+    if (!read.shown)
+        return rsp_fail_memory(error);
+    code = strncmp(text, "unix:", 5) == 0 ? read_unix(entry, text + 5, &read, error)
+                                          : read_tcp(entry, text, &read, error);
+    rsp_address_free(code ? &read : address);
+    if (!code)
+        *address = read;
+    return code;
+}
+
+int rsp_address_compare(const rsp_address *a, const rsp_address *b)
+{
+    if (a->kind != b->kind || a->kind == RSP_ADDRESS_NONE)
+        return (int)a->kind - (int)b->kind;
+    if (a->kind == RSP_ADDRESS_UNIX)
+        return strcmp(a->path, b->path);
+    return a->port != b->port ? a->port - b->port : strcmp(a->host, b->host);
+}
+
+void rsp_address_free(rsp_address *address)
+{
+    free(address->host);
+    free(address->path);
+    free(address->shown);
+    *address = (rsp_address){0};
+}
