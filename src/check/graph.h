@@ -1,0 +1,37 @@
+/* What `calls` implies for each dependency, in time linear in the graph. */
+#ifndef CHECK_GRAPH_H
+#define CHECK_GRAPH_H
+
+#include "config/config.h"
+
+#define CHECK_NOBODY SIZE_MAX
+
+/* A chain never takes the call that would close a cycle. Indexes are the configuration's. */
+typedef struct check_node {
+    int64_t attempts; /* the most that it or any of its routes makes */
+    int64_t above;    /* the largest product of attempts over it; it stops at INT64_MAX */
+    size_t via;       /* its caller on that chain */
+    size_t retrier;   /* the nearest layer on that chain that retries */
+
+    respite_time patience;  /* the shortest wait for headers among its callers, or RESPITE_NEVER */
+    size_t impatient;       /* whose that is, */
+    const rsp_route *hasty; /* and on which route, or NULL */
+
+    size_t component; /* two that lead to each other have the same */
+} check_node;
+
+typedef struct check_graph {
+    size_t count;
+    check_node nodes[];
+} check_graph;
+
+/* The caller free()s it. NULL if memory ran out. */
+check_graph *check_graph_new(const respite_config *config);
+
+/* How many requests one call at the top of a chain can become here. */
+int64_t check_amplification(const check_node *node);
+
+/* How long an attempt really waits for headers, since its other timeouts cut that one. */
+respite_time check_headers_wait(const respite_policy *policy);
+
+#endif
