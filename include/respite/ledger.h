@@ -120,8 +120,11 @@ RESPITE_API void respite_inquiry_header(respite_inquiry *inquiry, const char *na
 RESPITE_API void respite_inquiry_answer(respite_inquiry *inquiry, int status, const void *body,
                                         size_t size);
 
+/* Says why no answer came, for the report. */
+RESPITE_API void respite_inquiry_fail(respite_inquiry *inquiry, const char *why);
+
 typedef struct respite_reconciler {
-    /* GETs record->reconcile_url, following no redirect, and tells `inquiry` if an answer came. */
+    /* GETs record->reconcile_url, following no redirect, and tells `inquiry` how that went. */
     void (*fetch)(const respite_record *record, respite_inquiry *inquiry, void *context);
     /*
      * Optional: what became of each record, with a phrase for a person. SUCCEEDED is applied, and

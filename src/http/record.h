@@ -6,6 +6,7 @@
 #define RSP_HTTP_RECORD_H
 
 #include "core/buffer.h"
+#include "core/random.h"
 #include "http/answer.h"
 #include "http/names.h"
 
@@ -184,7 +185,6 @@ rsp_fate rsp_reconcile_verdict(int status, const rsp_statuses *absent, respite_t
 void rsp_reconcile_encode_applied(rsp_buffer *out);
 
 /* The wait after query `n`, from 0, has settled nothing. */
-struct rsp_random;
-respite_time rsp_reconcile_pause(respite_time interval, int64_t n, struct rsp_random *random);
+respite_time rsp_reconcile_pause(respite_time interval, int64_t n, rsp_random *random);
 
 #endif

@@ -1,6 +1,6 @@
 /*
- * Every statement about records. Each function returns a query for rsp_sql_run(), which borrows
- * the function's arguments. None begins or ends a transaction.
+ * The statements that find and change a record. Each function returns a query for rsp_sql_run(),
+ * which borrows the function's arguments. None begins or ends a transaction.
  *
  * Inside an application's transaction: rsp_query_find(); with no row, rsp_query_claim(); if that
  * changed nothing, find again; otherwise work, and then rsp_query_settle().
@@ -40,6 +40,9 @@ static inline rsp_address rsp_terms_address(const rsp_terms *terms)
 {
     return (rsp_address){terms->identity.key, terms->dependency, terms->identity.scope};
 }
+
+/* A record's state at `now_ms`, from its columns. False if it has expired. */
+bool rsp_row_state(rsp_text column, int64_t due_ms, int64_t now_ms, rsp_state *state);
 
 /* What a request finds under its key. Start from {0}, and free() `memory`. */
 typedef struct rsp_found {

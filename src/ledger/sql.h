@@ -5,6 +5,7 @@
  *   {now}          the database's clock, in Unix milliseconds
  *   {text}         the type of text that sorts by its bytes
  *   {bytes}        the type of a run of bytes
+ *   {row}          the column that says where a row is stored
  *   {skip_locked}  ends a SELECT whose rows are about to be changed, if nobody else holds them
  */
 #ifndef RSP_LEDGER_SQL_H
@@ -52,13 +53,14 @@ typedef struct rsp_query {
     /* Optional. The columns are borrowed. It returns false if memory ran out. */
     bool (*on_row)(const rsp_value *columns, void *context);
     void *context;
-    int64_t changed; /* set to the rows that an INSERT, UPDATE or DELETE changed */
+    int64_t changed; /* set to the rows that it changed, or else returned */
 } rsp_query;
 
 typedef struct rsp_session rsp_session;
 
 typedef struct rsp_dialect {
-    const char *now, *text, *bytes, *skip_locked;
+    const char *now, *text, *bytes, *row, *skip_locked;
+    char parameter;          /* what stands for $ */
     const char *begin;       /* starts a transaction that will write */
     const char *has_schema;  /* gives one row if the ledger's tables exist */
     const char *lock_schema; /* in a transaction, waits for others that would create them */

@@ -1,0 +1,79 @@
+/* The store's blocking functions: each hands a claim to the clerk, and waits. */
+#include "ledger/ledger.h"
+
+#include "core/units.h"
+#include "ledger/threads.h"
+
+#define INTERRUPTION_POLL (10 * RESPITE_MILLISECOND)
+
+typedef struct waiter {
+    rsp_ticket ticket;
+    pthread_mutex_t mutex;
+    pthread_cond_t woken;
+    bool ready;
+} waiter;
+
+static void wake(rsp_ticket *ticket)
+{
+    waiter *waiting = (waiter *)ticket;
+    pthread_mutex_lock(&waiting->mutex);
+    waiting->ready = true;
+    pthread_cond_signal(&waiting->woken);
+    pthread_mutex_unlock(&waiting->mutex);
+}
+
+static bool is_ready_by(waiter *waiting, respite_time until)
+{
+    pthread_mutex_lock(&waiting->mutex);
+    while (!waiting->ready && rsp_condition_wait(&waiting->woken, &waiting->mutex, until))
+        continue;
+    bool ready = waiting->ready;
+    pthread_mutex_unlock(&waiting->mutex);
+    return ready;
+}
+
+static bool await(waiter *waiting, respite_time until, const rsp_interruption *interruption)
+{
+    if (!interruption)
+        return is_ready_by(waiting, until);
+    while (!is_ready_by(waiting, rsp_min(until, respite_now() + INTERRUPTION_POLL))) {
+        if (respite_now() >= until || interruption->requested(interruption->context))
+            return false;
+    }
+    return true;
+}
+
+static rsp_admission see_through(rsp_clerk *clerk, rsp_claim *claim,
+                                 const rsp_interruption *interruption)
+{
+    waiter waiting = {.ticket.ready = wake};
+    pthread_mutex_init(&waiting.mutex, NULL);
+    rsp_condition_init(&waiting.woken);
+    respite_time until = claim->give_up_at;
+    rsp_clerk_submit(clerk, claim, &waiting.ticket);
+    if (!await(&waiting, until, interruption))
+        rsp_clerk_give_up(clerk, &waiting.ticket);
+    pthread_cond_destroy(&waiting.woken);
+    pthread_mutex_destroy(&waiting.mutex);
+    return waiting.ticket.admission;
+}
+
+static void admit(respite_ledger *ledger, const rsp_applicant *applicant,
+                  const rsp_interruption *interruption, rsp_admission *admission)
+{
+    rsp_claim *claim = rsp_claim_new(applicant, admission);
+    if (claim)
+        *admission = see_through(ledger->clerk, claim, interruption);
+}
+
+static respite_code settle(respite_ledger *ledger, rsp_claim *claim, const rsp_claim_ending *ending,
+                           respite_error *error)
+{
+    rsp_claim_end(claim, ending);
+    rsp_admission result = see_through(ledger->clerk, claim, NULL);
+    if (error && result.error.code != RESPITE_OK)
+        *error = result.error;
+    return result.error.code;
+}
+
+const rsp_store rsp_ledger_store = {.admit = admit, .settle = settle};

@@ -1,0 +1,114 @@
+#include "ledger/threads.h"
+
+#include "core/clock.h"
+#include "core/error.h"
+
+#include <signal.h>
+#include <string.h>
+
+respite_code rsp_thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
+                              void *context, respite_error *error)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = pthread_create(thread, NULL, run, context);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (failure)
+        return rsp_fail(error, RESPITE_ERROR_SYSTEM, "no new thread: %s", strerror(failure));
+    pthread_setname_np(*thread, name);
+    return RESPITE_OK;
+}
+
+void rsp_condition_init(pthread_cond_t *condition)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+bool rsp_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, respite_time until)
+{
+    if (until == RESPITE_NEVER)
+        return pthread_cond_wait(condition, mutex) == 0;
+    if (respite_now() >= until)
+        return false;
+    struct timespec moment = rsp_timespec(until);
+    pthread_cond_timedwait(condition, mutex, &moment);
+    return true;
+}
+
+typedef struct rsp_turn {
+    struct rsp_turn *next;
+    pthread_cond_t called;
+    bool granted;
+} rsp_turn;
+
+void rsp_turnstile_init(rsp_turnstile *turnstile)
+{
+    *turnstile = (rsp_turnstile){0};
+    pthread_mutex_init(&turnstile->mutex, NULL);
+}
+
+void rsp_turnstile_destroy(rsp_turnstile *turnstile)
+{
+    pthread_mutex_destroy(&turnstile->mutex);
+}
+
+static rsp_turn **link_to(rsp_turnstile *turnstile, const rsp_turn *turn)
+{
+    rsp_turn **link = &turnstile->line;
+    while (*link && *link != turn)
+        link = &(*link)->next;
+    return link;
+}
+
+static bool wait_in_line(rsp_turnstile *turnstile, respite_time until)
+{
+    rsp_turn turn = {0};
+    rsp_condition_init(&turn.called);
+    *link_to(turnstile, NULL) = &turn;
+    while (!turn.granted && rsp_condition_wait(&turn.called, &turnstile->mutex, until))
+        continue;
+    *link_to(turnstile, &turn) = turn.next;
+    pthread_cond_destroy(&turn.called);
+    return turn.granted;
+}
+
+bool rsp_turnstile_enter(rsp_turnstile *turnstile, respite_time until)
+{
+    pthread_mutex_lock(&turnstile->mutex);
+    bool entered = !turnstile->taken || wait_in_line(turnstile, until);
+    turnstile->taken = true;
+    pthread_mutex_unlock(&turnstile->mutex);
+    return entered;
+}
+
+void rsp_turnstile_leave(rsp_turnstile *turnstile)
+{
+    pthread_mutex_lock(&turnstile->mutex);
+    turnstile->taken = turnstile->line != NULL;
+    if (turnstile->line) {
+        turnstile->line->granted = true;
+        pthread_cond_signal(&turnstile->line->called);
+    }
+    pthread_mutex_unlock(&turnstile->mutex);
+}
+
+void rsp_turnstile_freeze(rsp_turnstile *turnstile)
+{
+    pthread_mutex_lock(&turnstile->mutex);
+    if (turnstile->taken)
+        wait_in_line(turnstile, RESPITE_NEVER);
+    turnstile->taken = true;
+}
+
+void rsp_turnstile_thaw(rsp_turnstile *turnstile, bool in_child)
+{
+    if (in_child)
+        turnstile->line = NULL;
+    pthread_mutex_unlock(&turnstile->mutex);
+    rsp_turnstile_leave(turnstile);
+}

@@ -1,0 +1,35 @@
+/* Threads and waits that suit a library: no signal is taken, and no wall clock is read. */
+#ifndef RSP_LEDGER_THREADS_H
+#define RSP_LEDGER_THREADS_H
+
+#include <respite/respite.h>
+
+#include <pthread.h>
+
+/* Starts a joinable thread with every signal blocked. `name` has at most 15 characters. */
+respite_code rsp_thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
+                              void *context, respite_error *error);
+
+/* A condition for rsp_condition_wait(). */
+void rsp_condition_init(pthread_cond_t *condition);
+
+/* Waits once. Returns false, without waiting, if `until` has come. */
+bool rsp_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, respite_time until);
+
+/* A lock that is granted in order of arrival, and can be waited for until a deadline. */
+typedef struct rsp_turnstile {
+    pthread_mutex_t mutex;
+    struct rsp_turn *line; /* those who wait */
+    bool taken;
+} rsp_turnstile;
+
+void rsp_turnstile_init(rsp_turnstile *turnstile);
+void rsp_turnstile_destroy(rsp_turnstile *turnstile);
+RESPITE_MUST_USE bool rsp_turnstile_enter(rsp_turnstile *turnstile, respite_time until);
+void rsp_turnstile_leave(rsp_turnstile *turnstile);
+
+/* Around fork(): enters and stops everyone else; then leaves, in a child forgetting the line. */
+void rsp_turnstile_freeze(rsp_turnstile *turnstile);
+void rsp_turnstile_thaw(rsp_turnstile *turnstile, bool in_child);
+
+#endif
