@@ -95,7 +95,7 @@ size_t rsp_claim_queries(rsp_claim *claim, rsp_query queries[RSP_QUERIES_PER_TAS
         queries[count++] = rsp_query_claim(terms);
     if (rsp_claim_is_owed(claim))
         queries[count++] =
-            rsp_query_settle(rsp_terms_address(terms), terms->token, &claim->settlement);
+            rsp_query_settle(rsp_terms_locator(terms), terms->token, &claim->settlement);
     return count;
 }
 

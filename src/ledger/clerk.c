@@ -244,10 +244,10 @@ static size_t take_group(work_lane *lane)
 }
 
 /* Processes that all lock rows in this order cannot deadlock. */
-static int compare_addresses(const void *a, const void *b)
+static int compare_locators(const void *a, const void *b)
 {
-    rsp_address first = rsp_terms_address(&(*(rsp_claim *const *)a)->terms);
-    rsp_address second = rsp_terms_address(&(*(rsp_claim *const *)b)->terms);
+    rsp_locator first = rsp_terms_locator(&(*(rsp_claim *const *)a)->terms);
+    rsp_locator second = rsp_terms_locator(&(*(rsp_claim *const *)b)->terms);
     int order = strcmp(first.key, second.key);
     order = order ? order : strcmp(first.dependency, second.dependency);
     return order ? order : strcmp(first.scope, second.scope);
@@ -266,7 +266,7 @@ static bool run_together(work_lane *lane, rsp_claim **group, size_t count)
     respite_time now = respite_now();
     rsp_batch batch = {.queries = lane->queries};
     size_t first_query[GROUP_CLAIMS];
-    qsort(group, count, sizeof(rsp_claim *), compare_addresses);
+    qsort(group, count, sizeof(rsp_claim *), compare_locators);
     for (size_t i = 0; i < count; i++) {
         first_query[i] = batch.count;
         batch.count += rsp_claim_queries(group[i], &lane->queries[batch.count]);

@@ -25,7 +25,7 @@ enum {
     " ended_at, {now}, reconcile_replay, reconcile_absent, reconcile_settle_ms, queries, status,"  \
     " length(answer) FROM respite_records WHERE "
 
-#define AFTER_ADDRESS                                                                              \
+#define AFTER_LOCATOR                                                                              \
     "(key, dependency, scope) > ($1, $2, $3) ORDER BY key, dependency, scope LIMIT $4"
 
 static bool copy_strings(const rsp_value *columns, rsp_record *record)
@@ -116,20 +116,20 @@ static rsp_value page_limit(int64_t limit)
     return rsp_sql_integer(rsp_min(limit, RSP_PAGE_RECORDS));
 }
 
-rsp_query rsp_query_page(const respite_record_filter *filter, rsp_address after, rsp_page *page)
+rsp_query rsp_query_page(const respite_record_filter *filter, rsp_locator after, rsp_page *page)
 {
     rsp_query query = {
-        .sql = SELECT_RECORDS AFTER_ADDRESS,
+        .sql = SELECT_RECORDS AFTER_LOCATOR,
         .parameters = {rsp_sql_text(after.key), rsp_sql_text(after.dependency),
                        rsp_sql_text(after.scope), page_limit(RSP_PAGE_RECORDS)},
         .on_row = add_record,
         .context = page,
     };
     if (filter->key) {
-        query.sql = SELECT_RECORDS "key = $5 AND " AFTER_ADDRESS;
+        query.sql = SELECT_RECORDS "key = $5 AND " AFTER_LOCATOR;
         query.parameters[4] = rsp_sql_text(filter->key);
     } else if (filter->states != 0 && !(filter->states & RESPITE_RECORD_DONE)) {
-        query.sql = SELECT_RECORDS "state <> 'done' AND " AFTER_ADDRESS;
+        query.sql = SELECT_RECORDS "state <> 'done' AND " AFTER_LOCATOR;
     }
     return query;
 }

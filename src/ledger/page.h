@@ -21,9 +21,9 @@ typedef struct rsp_record {
     char *strings;
 } rsp_record;
 
-static inline rsp_address rsp_record_address(const rsp_record *record)
+static inline rsp_locator rsp_record_locator(const rsp_record *record)
 {
-    return (rsp_address){record->shown.key, record->shown.dependency, record->shown.scope};
+    return (rsp_locator){record->shown.key, record->shown.dependency, record->shown.scope};
 }
 
 /* Start from {0}. */
@@ -36,10 +36,10 @@ typedef struct rsp_page {
 void rsp_page_free(rsp_page *page);
 
 /*
- * Each query fills an empty page. This one reads on from `after` in order of address: those with
+ * Each query fills an empty page. This one reads on from `after` in order of key: those with
  * the filter's key, or else those that are not done, if the filter wants no others.
  */
-rsp_query rsp_query_page(const respite_record_filter *filter, rsp_address after, rsp_page *page);
+rsp_query rsp_query_page(const respite_record_filter *filter, rsp_locator after, rsp_page *page);
 
 /* The unknown records of a dependency that have a URL, in order of their next query. */
 rsp_query rsp_query_to_reconcile(const char *dependency, int64_t limit, rsp_page *page);

@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#define AT_ADDRESS " WHERE key = $1 AND dependency = $2 AND scope = $3"
-#define IF_OWNED AT_ADDRESS " AND token = $4 AND state <> 'done'"
-#define ADDRESS(address)                                                                           \
-    rsp_sql_text((address).key), rsp_sql_text((address).dependency), rsp_sql_text((address).scope)
+#define AT_LOCATOR " WHERE key = $1 AND dependency = $2 AND scope = $3"
+#define IF_OWNED AT_LOCATOR " AND token = $4 AND state <> 'done'"
+#define LOCATOR(locator)                                                                           \
+    rsp_sql_text((locator).key), rsp_sql_text((locator).dependency), rsp_sql_text((locator).scope)
 
 /* Rounded up: nothing may lapse, expire or settle early. */
 static rsp_value milliseconds(respite_time duration)
@@ -51,8 +51,8 @@ rsp_query rsp_query_find(const rsp_terms *terms, rsp_found *found)
 {
     return (rsp_query){
         .sql = "SELECT state, due_at, {now}, CASE WHEN fingerprint = $4 THEN 1 ELSE 0 END,"
-               " CASE WHEN fingerprint = $4 THEN answer END FROM respite_records" AT_ADDRESS,
-        .parameters = {ADDRESS(rsp_terms_address(terms)),
+               " CASE WHEN fingerprint = $4 THEN answer END FROM respite_records" AT_LOCATOR,
+        .parameters = {LOCATOR(rsp_terms_locator(terms)),
                        rsp_sql_bytes(terms->identity.fingerprint, RSP_DIGEST_SIZE)},
         .on_row = read_found,
         .context = found,
@@ -75,7 +75,7 @@ rsp_query rsp_query_claim(const rsp_terms *terms)
                " queries = 0, status = 0, answer = NULL"
                " WHERE (held.state = 'done' AND held.due_at <= {now})"
                " OR (held.state <> 'done' AND held.token = $4)",
-        .parameters = {ADDRESS(rsp_terms_address(terms)), rsp_sql_integer(terms->token),
+        .parameters = {LOCATOR(rsp_terms_locator(terms)), rsp_sql_integer(terms->token),
                        milliseconds(terms->lease), milliseconds(terms->ttl),
                        rsp_sql_bytes(terms->identity.fingerprint, RSP_DIGEST_SIZE),
                        rsp_sql_text(terms->route), rsp_sql_text(terms->identity.reconcile_url),
@@ -84,10 +84,10 @@ rsp_query rsp_query_claim(const rsp_terms *terms)
     };
 }
 
-rsp_query rsp_query_settle(rsp_address address, int64_t token, const rsp_settlement *settlement)
+rsp_query rsp_query_settle(rsp_locator locator, int64_t token, const rsp_settlement *settlement)
 {
     rsp_query query = {.sql = "DELETE FROM respite_records" IF_OWNED,
-                       .parameters = {ADDRESS(address), rsp_sql_integer(token)}};
+                       .parameters = {LOCATOR(locator), rsp_sql_integer(token)}};
     if (settlement->fate == RSP_FATE_RELEASED)
         return query;
 
@@ -128,11 +128,11 @@ rsp_query rsp_query_lapse(int64_t limit)
     };
 }
 
-rsp_query rsp_query_postpone(rsp_address address, int64_t token, respite_time pause)
+rsp_query rsp_query_postpone(rsp_locator locator, int64_t token, respite_time pause)
 {
     return (rsp_query){
         .sql = "UPDATE respite_records SET queries = queries + 1, due_at = {now} + $5" IF_OWNED
                " AND state = 'unknown'",
-        .parameters = {ADDRESS(address), rsp_sql_integer(token), milliseconds(pause)},
+        .parameters = {LOCATOR(locator), rsp_sql_integer(token), milliseconds(pause)},
     };
 }

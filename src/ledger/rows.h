@@ -12,9 +12,9 @@
 #include "ledger/sql.h"
 
 /* What names a record. */
-typedef struct rsp_address {
+typedef struct rsp_locator {
     const char *key, *dependency, *scope;
-} rsp_address;
+} rsp_locator;
 
 /* What a claim writes. */
 typedef struct rsp_terms {
@@ -36,9 +36,9 @@ rsp_ruling rsp_terms_draw(rsp_terms *terms, const char *dependency, const char *
                           respite_error *error);
 void rsp_terms_free(rsp_terms *terms);
 
-static inline rsp_address rsp_terms_address(const rsp_terms *terms)
+static inline rsp_locator rsp_terms_locator(const rsp_terms *terms)
 {
-    return (rsp_address){terms->identity.key, terms->dependency, terms->identity.scope};
+    return (rsp_locator){terms->identity.key, terms->dependency, terms->identity.scope};
 }
 
 /* A record's state at `now_ms`, from its columns. False if it has expired. */
@@ -67,7 +67,7 @@ typedef struct rsp_settlement {
 } rsp_settlement;
 
 /* Changes one row, unless the record has gone, is done, or has another owner. */
-rsp_query rsp_query_settle(rsp_address address, int64_t token, const rsp_settlement *settlement);
+rsp_query rsp_query_settle(rsp_locator locator, int64_t token, const rsp_settlement *settlement);
 
 /* Deletes up to `limit` records that have expired. */
 rsp_query rsp_query_purge(int64_t limit);
@@ -76,6 +76,6 @@ rsp_query rsp_query_purge(int64_t limit);
 rsp_query rsp_query_lapse(int64_t limit);
 
 /* Counts a status query that settled nothing, and sets the time of the next. */
-rsp_query rsp_query_postpone(rsp_address address, int64_t token, respite_time pause);
+rsp_query rsp_query_postpone(rsp_locator locator, int64_t token, respite_time pause);
 
 #endif

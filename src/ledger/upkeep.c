@@ -35,7 +35,7 @@ respite_code respite_ledger_list(respite_ledger *ledger, const respite_record_fi
                                  respite_record_visitor visit, void *context, respite_error *error)
 {
     respite_record_filter wanted = filter ? *filter : (respite_record_filter){0};
-    rsp_address after = {"", "", ""}; /* no key is empty */
+    rsp_locator after = {"", "", ""}; /* no key is empty */
     rsp_page page = {0};
     respite_code code;
     for (;;) {
@@ -48,7 +48,7 @@ respite_code respite_ledger_list(respite_ledger *ledger, const respite_record_fi
         if (code != RESPITE_OK || !visit_page(&page, &wanted, visit, context) ||
             page.count < RSP_PAGE_RECORDS)
             break;
-        after = rsp_record_address(&page.records[page.count - 1]);
+        after = rsp_record_locator(&page.records[page.count - 1]);
     }
     rsp_page_free(&page);
     return code;
@@ -58,7 +58,7 @@ respite_code rsp_settle_record(respite_ledger *ledger, const rsp_record *record,
                                const rsp_settlement *settlement, bool *settled,
                                respite_error *error)
 {
-    rsp_query query = rsp_query_settle(rsp_record_address(record), record->token, settlement);
+    rsp_query query = rsp_query_settle(rsp_record_locator(record), record->token, settlement);
     rsp_batch batch = {.queries = &query, .count = 1, .deadline = respite_now() + ledger->timeout};
     respite_code code = rsp_database_run(ledger->database, RSP_CHANNEL_WRITE, &batch, error);
     /* After a commit in doubt, finding nothing left to change means that it took effect. */
