@@ -13,7 +13,7 @@ from support.dns import NameServer
 from support.ports import Tarpit
 from support.postgres import Postgres
 from support.programs import Process, Programs
-from support.proxy import Proxy, Settings
+from support.proxy import PATIENT, Proxy, Settings
 from support.server import Server, Step
 
 
@@ -57,6 +57,15 @@ def proxy(programs: Programs) -> Callable[..., Proxy]:
     def start(url: Any, settings: Optional[Settings] = None, top: Optional[Settings] = None,
               **options: Any) -> Proxy:
         return Proxy(programs, {"api": {"url": url, **(settings or {})}}, top, **options).start()
+    return start
+
+
+@pytest.fixture
+def sidecar(proxy: Callable[..., Proxy]) -> Callable[..., Proxy]:
+    """As `proxy`, but no timeout fires unless the test sets it, and one thread has the pool."""
+    def start(url: Any, settings: Optional[Settings] = None, top: Optional[Settings] = None,
+              **options: Any) -> Proxy:
+        return proxy(url, settings, {**PATIENT, **(top or {})}, **options)
     return start
 
 

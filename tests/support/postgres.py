@@ -8,7 +8,7 @@ import signal
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any, Iterator, Optional
 
 from .ports import reserve_port
 from .waiting import eventually
@@ -122,3 +122,14 @@ def psql(url: str, statement: str) -> list[list[str]]:
                           capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return [row.split("\x1f") for row in done.stdout.split("\0")[:-1]]
+
+
+@contextlib.contextmanager
+def open_transaction(url: str, statement: str) -> Iterator[None]:
+    """Runs a statement in a transaction that is rolled back when the block ends."""
+    with subprocess.Popen([_program("psql"), "-XqAt", "-v", "ON_ERROR_STOP=1", url], text=True,
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as session:
+        assert session.stdin and session.stdout
+        print(f"BEGIN; {statement}; SELECT 'held';", file=session.stdin, flush=True)
+        assert session.stdout.readline() == "held\n"
+        yield

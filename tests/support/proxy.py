@@ -14,6 +14,17 @@ from .programs import Process, Programs
 
 Settings = Mapping[str, Any]
 
+# The top of a file in which a busy machine trips no timeout, and retries hardly wait.
+PATIENT: Settings = {
+    "threads": 1,
+    "drain": "5s",
+    "defaults": {
+        "timeout": {"attempt": "20s", "dns": "10s", "connect": "10s", "tls": "10s",
+                    "ledger": "10s"},
+        "backoff": {"base": "1ms"},
+    },
+}
+
 _SAMPLE = re.compile(r"^(\w+)(?:\{(.*)\})? (\S+)$", re.MULTILINE)
 
 
