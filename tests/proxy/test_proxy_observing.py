@@ -1,0 +1,108 @@
+"""That the admin port and the access log tell the truth about real traffic."""
+
+import json
+
+import pytest
+
+from support.caller import ask
+from support.ports import refused_url
+from support.proxy import PATIENT, Proxy
+from support.steps import answer, hang_up, truncated
+from support.waiting import eventually, in_parallel
+
+
+@pytest.fixture
+def log(tmp_path):
+    """log(n) waits for n lines in access.log, and returns all that are there."""
+    def lines(count, name="access.log"):
+        path = tmp_path / name
+        eventually(lambda: path.exists() and path.read_bytes().count(b"\n") >= count)
+        return [json.loads(line) for line in path.read_text().splitlines()]
+    return lines
+
+
+@pytest.fixture
+def logging(sidecar):
+    return lambda *arguments: sidecar(*arguments, arguments=("--access-log", "access.log"))
+
+
+def test_attempts_are_counted_by_number_and_result(serve, sidecar):
+    server = serve(answer(503), hang_up, truncated(), answer(429), answer(503), answer())
+    proxy = sidecar(server.url, {"retry.attempts": 6})
+    proxy.ask()
+    for attempt, result in [(1, "status"), (2, "headers"), (3, "body"), (4, "status"),
+                            ("5+", "status"), ("5+", "success")]:
+        assert proxy.metric("respite_attempts_total", attempt=attempt, result=result) == 1
+    assert proxy.metric("respite_attempts_total") == 6
+
+
+def test_no_thread_loses_a_count(serve, sidecar):
+    proxy = sidecar(serve(*[answer(404)] * 50, answer()).url, top={"threads": 4})
+    in_parallel(300, lambda _: proxy.ask(), threads=12)
+    for count, outcome, reason in [(250, "succeeded", "ok"), (50, "failed", "not_retryable")]:
+        eventually(lambda: count == proxy.metric("respite_calls_total", dependency="api",
+                                                 outcome=outcome, reason=reason))
+
+
+def test_a_name_stays_text_everywhere(programs):
+    name = 'a "b" \\ caf\xe9; c=d'
+    proxy = Proxy(programs, {name: {"url": refused_url()}}, PATIENT).start()
+    response = proxy.ask()
+    assert response.json()["dependency"] == name
+    assert response.headers["Proxy-Status"].isascii()
+    assert 'dependency="a \\"b\\" \\\\ caf\xe9; c=d"' in proxy.metrics()
+    assert json.dumps(name) in json.dumps(proxy.status())
+
+
+def test_the_two_ports_do_not_mix(serve, sidecar):
+    server = serve(answer(200, "theirs"))
+    proxy = sidecar(server.url)
+    assert {proxy.ask("GET", path).body for path in ("/metrics", "/healthz")} == {b"theirs"}
+    assert (ask(proxy.admin, "GET", "/other").status, len(server.requests)) == (404, 2)
+
+
+def test_a_line_for_each_call(serve, logging, log):
+    proxy = logging(serve(answer(503), answer(201), hang_up).url)
+    proxy.ask("PUT", "/first", body="x")
+    proxy.ask("POST", "/second", body="x")
+    names = ("dependency", "method", "path", "status", "outcome", "reason")
+    assert [tuple(line[name] for name in names) for line in log(2)] == [
+        ("api", "PUT", "/first", 201, "succeeded", "ok"),
+        ("api", "POST", "/second", 502, "unknown", "unsafe")]
+
+
+def test_no_secret_is_shown(serve, logging, log, tmp_path):
+    settings = {"idempotency.keys": "enforce", "reconcile.url": refused_url() + "/{id}?t=hunter2",
+                "reconcile.headers": ["Authorization: hunter2"], "reconcile.interval": "10ms"}
+    proxy = logging(serve(hang_up).url, settings, {"ledger": "keys.db"})
+    headers = {"Authorization": "hunter2", "Cookie": "hunter2", "Idempotency-Key": "k"}
+    proxy.ask("POST", "/pay?token=hunter2", headers, "hunter2")
+    proxy.ask("GET", "http://me:hunter2@caller.test/pay?token=hunter2")
+    shown = [json.dumps(log(1)), json.dumps(proxy.status()), proxy.metrics()]
+    proxy.process.stop()
+    for text in (*shown, (tmp_path / "access.log").read_text(), proxy.process.err):
+        assert "hunter2" not in text
+
+
+def test_every_line_is_whole_and_written_by_exit(serve, logging, log):
+    proxy = logging(serve(answer()).url, {}, {"threads": 4})
+    in_parallel(200, lambda n: proxy.ask("GET", f'/{n}/"\\', {"traceparent": "\xff"}), threads=12)
+    proxy.process.stop()
+    assert sorted(line["path"] for line in log(0)) == sorted(f'/{n}/"\\' for n in range(200))
+
+
+def test_a_reload_reopens_the_log(serve, logging, log, tmp_path):
+    proxy = logging(serve(answer()).url)
+    proxy.ask()
+    log(1)
+    (tmp_path / "access.log").rename(tmp_path / "rotated.log")
+    proxy.reload()
+    eventually(lambda: proxy.ask() and (tmp_path / "access.log").exists())
+    proxy.ask("GET", "/new")
+    eventually(lambda: log(1)[-1]["path"] == "/new")
+
+
+def test_a_log_that_cannot_be_opened_stops_the_start(programs):
+    process = Proxy(programs, {"api": {"url": refused_url()}},
+                    arguments=("--access-log", "absent/access.log")).launch()
+    assert (process.wait() > 0, "absent/access.log" in process.err) == (True, True)
