@@ -1,0 +1,66 @@
+"""A payment service that knows nothing of keys, counts its effects, and is not to be trusted."""
+
+import random
+import threading
+import time
+from collections import Counter
+
+from support.server import Exchange, Server
+from support.steps import answer, hang_up, reset, truncated
+
+# The service's one promise, on which `reconcile.settle` rests: it never starts on a request
+# that is older than this many seconds.
+SETTLE = 3.0
+
+_BEFORE_THE_EFFECT = [hang_up, reset, answer(503), answer(429), answer(401)]
+_AFTER_THE_EFFECT = [hang_up, reset, answer(500), answer(504), truncated("{", status=201)]
+_MISHAPS = 0.01  # The share of requests that meets each of those lists.
+
+
+def is_declined(order: int) -> bool:
+    return order % 97 == 0
+
+
+def receipt(order: int) -> bytes:
+    return b'{"charged": %d}' % order
+
+
+class Service:
+    """POST /charges applies an order again each time it is asked. GET /orders/N looks one up."""
+
+    def __init__(self, seed: int) -> None:
+        self.effects: Counter[int] = Counter()
+        self._seed = seed
+        self._arrivals: Counter[int] = Counter()
+        self._lock = threading.Lock()
+        self._stalled_until = 0.0
+        self.server = Server(self._serve)
+
+    def stall(self, seconds: float) -> None:
+        self._stalled_until = time.monotonic() + seconds
+
+    def _serve(self, exchange: Exchange) -> None:
+        self.server.requests.clear()  # Nobody reads them, and there are many.
+        exchange.pause(max(0.0, self._stalled_until - time.monotonic()))
+        if exchange.request.method == "POST":
+            self._charge(exchange, exchange.request.json()["order"])
+            return
+        with self._lock:
+            found = self.effects[int(exchange.request.target.removeprefix("/orders/"))]
+        answer(200 if found else 404)(exchange)
+
+    def _charge(self, exchange: Exchange, order: int) -> None:
+        with self._lock:
+            self._arrivals[order] += 1
+            luck = random.Random(f"{self._seed} service {order} {self._arrivals[order]}")
+            if luck.random() < _MISHAPS:
+                step = luck.choice(_BEFORE_THE_EFFECT)
+            elif time.monotonic() > float(exchange.request.headers["Sent-At"] or 0) + SETTLE:
+                step = answer(503)
+            elif is_declined(order):
+                step = answer(402)
+            else:
+                self.effects[order] += 1
+                unlucky = luck.random() < _MISHAPS
+                step = luck.choice(_AFTER_THE_EFFECT) if unlucky else answer(201, receipt(order))
+        step(exchange)
