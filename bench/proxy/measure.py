@@ -1,0 +1,56 @@
+"""Prints the proxy's figures against their targets, and exits 1 if one is missed."""
+
+import argparse
+import contextlib
+import resource
+import sys
+import tempfile
+from pathlib import Path
+
+from support.programs import BUILD, Programs, sanitizers
+
+import part_cost
+import part_keys
+import part_tail
+import part_transfer
+from rig import Rig
+
+PARTS = {
+    "cpu": part_cost.cpu,
+    "scale": part_cost.scale,
+    "idle": part_cost.idle,
+    "sqlite": part_keys.on_sqlite,
+    "postgresql": part_keys.on_postgresql,
+    "transfer": part_transfer.transfer,
+    "hedge": part_tail.hedge,
+    "failover": part_tail.failover,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("bench/proxy/run", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (all)")
+    parser.add_argument("--rounds", type=int, default=6, help="medians are of this many (6)")
+    parser.add_argument("--seconds", type=int, default=3, help="the length of a round (3)")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    if sanitizers():
+        parser.error(f"{BUILD} is a sanitizer build")
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+    missed = 0
+    for name in options.parts or PARTS:
+        print(f"\n{name}: {PARTS[name].__doc__}", flush=True)
+        # In the build, because /tmp may be memory, where a commit costs nothing.
+        with tempfile.TemporaryDirectory(prefix="bench-", dir=BUILD) as folder, \
+                contextlib.closing(Programs(Path(folder))) as programs:
+            rig = Rig(programs, options.rounds, options.seconds)
+            PARTS[name](rig)
+            missed += rig.missed
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
