@@ -8,6 +8,7 @@
 typedef struct proxy_view {
     const respite_config *config;
     respite_dependency *const *dependencies; /* one for each of config's; NULL if not served */
+    struct proxy_keeper *keeper;             /* NULL with no ledger */
     bool draining;
     int64_t connections;       /* open, from callers */
     int64_t buffered;          /* bytes counted against max_buffered */
