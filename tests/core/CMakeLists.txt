@@ -1,0 +1,5 @@
+add_library(failing-alloc OBJECT failing_alloc.c)
+target_include_directories(failing-alloc PRIVATE ..)
+foreach(function malloc calloc realloc reallocarray aligned_alloc strdup strndup)
+  target_link_options(failing-alloc INTERFACE LINKER:--wrap=${function})
+endforeach()
