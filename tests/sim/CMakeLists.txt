@@ -1,0 +1,1 @@
+respite_test(test-sim-structures SOURCES structures.c LINK respite-sim)
