@@ -13,6 +13,7 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options(
   -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes
   -Wmissing-prototypes -Wvla -Wno-missing-field-initializers -fstack-protector-strong
+  -fno-semantic-interposition
   -fno-strict-aliasing) # A respite_call is opaque storage for another type.
 add_link_options(LINKER:-z,relro,-z,now)
 

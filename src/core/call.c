@@ -228,13 +228,22 @@ void respite_begin_at(respite_call *call, respite_dependency *dependency, unsign
                       respite_time now)
 {
     rsp_call *self = rsp_call_of(call);
-    *self = (rsp_call){.dependency = dependency,
-                       .policy = dependency->policy,
-                       .shard = rsp_counters_nearest(&dependency->counters),
-                       .begun = now,
-                       .callers_deadline = RESPITE_NEVER,
-                       .flags = flags,
-                       .facts = flags & RESPITE_IN_DOUBT ? RESPITE_FACT_PERHAPS : 0};
+    /* Member by member: compilers clear a struct this size with `rep stos`, a quarter of a call. */
+    self->dependency = dependency;
+    self->policy = dependency->policy;
+    self->shard = rsp_counters_nearest(&dependency->counters);
+    self->begun = now;
+    self->callers_deadline = RESPITE_NEVER;
+    self->wake_at = self->not_before = self->last_draw = 0;
+    self->tried = 0;
+    self->flags = flags;
+    self->facts = flags & RESPITE_IN_DOUBT ? RESPITE_FACT_PERHAPS : 0;
+    self->attempts = self->sleeps = self->forks = 0;
+    self->state = RSP_CALL_NEW;
+    self->outcome = RESPITE_FAILED;
+    self->reason = RESPITE_REASON_OK;
+    self->lanes[0] = self->lanes[1] = (rsp_attempt){0};
+    self->waiter = (rsp_waiter){0};
     rsp_call_fix_deadline(self);
 }
 

@@ -3,17 +3,19 @@
 #include "core/units.h"
 
 #define MARKS (RSP_SLICES + 1)
+#define NOT_STARTED INT64_MIN
 
 void rsp_window_set_span(rsp_window *window, respite_time span)
 {
-    respite_time slice = span / RSP_SLICES;
-    if (window->slice > 0)
-        window->slice_ends += slice - window->slice;
-    window->slice = slice;
+    if (window->slice != span / RSP_SLICES)
+        window->slice_ends = NOT_STARTED;
+    window->slice = span / RSP_SLICES;
 }
 
 void rsp_window_advance(rsp_window *window, rsp_tally totals, respite_time now)
 {
+    if (window->slice_ends == NOT_STARTED)
+        window->slice_ends = now + window->slice;
     if (now < window->slice_ends)
         return;
     int64_t passed = (now - window->slice_ends) / window->slice + 1;

@@ -3,3 +3,8 @@ target_include_directories(failing-alloc PRIVATE ..)
 foreach(function malloc calloc realloc reallocarray aligned_alloc strdup strndup)
   target_link_options(failing-alloc INTERFACE LINKER:--wrap=${function})
 endforeach()
+
+foreach(name units settings backoff call budget breaker limit hedge endpoints properties threads metrics)
+  respite_test(test_core_${name} SOURCES test_${name}.c rig.c)
+endforeach()
+respite_test(test_core_memory SOURCES test_memory.c LINK failing-alloc)

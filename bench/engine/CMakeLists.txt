@@ -1,0 +1,1 @@
+respite_tool(bench-engine SOURCES engine.c)

@@ -1,0 +1,3 @@
+foreach(name answer request)
+  respite_test(test_http_${name} SOURCES test_${name}.c ../core/rig.c)
+endforeach()
