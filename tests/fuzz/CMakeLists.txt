@@ -1,0 +1,20 @@
+# Each target is a libFuzzer program in the build that ./run makes. In any other build it is a test
+# that replays its corpus, where every input that once found a fault belongs.
+function(respite_fuzz name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  respite_tool(fuzz-${name} SOURCES fuzz_${name}.c ${arg_SOURCES} LINK ${arg_LINK})
+  add_dependencies(fuzz-targets fuzz-${name})
+  if(RESPITE_SANITIZE MATCHES fuzzer-no-link)
+    target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(fuzz-${name} PRIVATE replay.c)
+    file(GLOB corpus CONFIGURE_DEPENDS corpus/${name}/*)
+    add_test(NAME fuzz-${name} COMMAND fuzz-${name} ${corpus})
+  endif()
+endfunction()
+
+add_custom_target(fuzz-targets)
+foreach(name units settings retry_after deadline key stored_answer)
+  respite_fuzz(${name})
+endforeach()
+respite_fuzz(config LINK respite-config-static)
