@@ -1,0 +1,3 @@
+foreach(name document config route)
+  respite_test(test-config-${name} SOURCES test_${name}.c LINK respite-config-static)
+endforeach()
