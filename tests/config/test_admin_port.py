@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from support.caller import Caller, ask
-from support.steps import Gate, answer
+from support.steps import Gate, answer, send
 from support.waiting import eventually, in_parallel
 
 
@@ -63,8 +63,8 @@ def test_on_a_unix_socket(programs, serve, socket_folder):
 
 
 def test_health_fails_while_draining(proxy, serve):
-    gate = Gate(answer(200))
-    server = serve(gate)
+    gate = Gate()
+    server = serve(send(gate, answer(200)))
     running = proxy(server.url, {"timeout.attempt": "1m"})
     with running.connect() as caller:
         caller.send()
