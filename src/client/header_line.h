@@ -1,0 +1,22 @@
+/* Headers as libcurl takes and gives them: whole lines. */
+#ifndef RSP_CLIENT_HEADER_LINE_H
+#define RSP_CLIENT_HEADER_LINE_H
+
+#include "http/names.h"
+
+/* Splits at the colon, or at the semicolon of "Name;". With neither, the name is empty. */
+static inline rsp_header rsp_header_of_line(rsp_text line)
+{
+    for (size_t at = 0; at < line.size; at++) {
+        if (line.data[at] == ':' || line.data[at] == ';')
+            return (rsp_header){{line.data, at}, rsp_text_trim(rsp_text_skip(line, at + 1))};
+    }
+    return (rsp_header){{line.data, 0}, line};
+}
+
+static inline bool rsp_line_is_header(const char *line, const char *name)
+{
+    return rsp_text_is_nocase(rsp_header_of_line(rsp_text_of(line)).name, name);
+}
+
+#endif

@@ -1,0 +1,154 @@
+/*
+ * The state of one respite_perform(), and the files that share it:
+ *
+ *   perform.c   the loop: asks the engine what to do, and waits
+ *   request.c   checks a request, and puts it on an easy handle
+ *   lane.c      takes one attempt through lookup, addresses and redirects
+ *   redirect.c  where an answer leads, and what may go along
+ *   receive.c   takes an answer to memory or to the sink
+ *   enforce.c   the steps at the ledger, before and after
+ */
+#ifndef RSP_CLIENT_JOB_H
+#define RSP_CLIENT_JOB_H
+
+#include "client/pool.h"
+#include "client/response.h"
+#include "client/transfer.h"
+#include "ledger/store.h"
+
+#include <stdatomic.h>
+
+typedef struct rsp_job rsp_job;
+
+/* One request of an attempt: the first, or one that a redirect asked for. */
+typedef struct rsp_hop {
+    rsp_url url;
+    rsp_site *site;
+
+    bool looked_up;       /* this hop has asked for the site's name */
+    bool proxy_looked_up; /* and for the proxy's */
+    bool curl_resolves;   /* libcurl needs a name that we cannot know, and may look it up */
+    bool name_refused;    /* it wanted to, and was stopped */
+    rsp_lookup *lookup;
+    rsp_origin proxy; /* what `lookup` is about, if there is a link */
+
+    rsp_link *link;
+    size_t untried;          /* addresses that are left to try after this one */
+    respite_time connect_by; /* with any address; 0 until the first is tried */
+    respite_time address_by; /* with this one */
+    size_t body_offset;
+    bool redirects; /* its answer leads elsewhere, and that body is not wanted */
+} rsp_hop;
+
+typedef struct rsp_lane {
+    rsp_job *job;
+    unsigned index;
+    bool open;
+    size_t attempt; /* in the response's list */
+    respite_time started;
+    rsp_transfer *transfer;
+
+    rsp_hop hop;
+    rsp_addresses tried; /* by this hop */
+    unsigned redirects;
+    bool foreign;   /* a redirect has left the first origin */
+    bool as_get;    /* a redirect has turned the request into a GET */
+    bool our_fault; /* the job's error says what stopped this attempt */
+
+    rsp_buffer header_list; /* of struct curl_slist */
+    rsp_head head;
+    rsp_buffer body; /* what the sink has not been given */
+    size_t body_size;
+    bool streaming; /* the response has its head, and the sink its body so far */
+} rsp_lane;
+
+struct rsp_job {
+    respite_request request; /* first, as the call's context is the job; with defaults filled in */
+    respite_response *response;
+    respite_dependency *dependency;
+    const respite_policy *policy;
+    rsp_pool *pool;
+    rsp_curl_call curl;
+    respite_time now;
+
+    rsp_url url;                /* none if the request's is a path */
+    struct curl_slist *headers; /* one array, which points to the request's strings */
+    size_t header_count;
+
+    rsp_lane lanes[RSP_LANES];
+    size_t last_ended; /* the attempt that a sleep would follow */
+    bool news;         /* for the progress callback */
+    bool sink_used;    /* it holds bytes of some answer */
+    atomic_int wake_fd;
+
+    rsp_claim *claim;
+    rsp_claim_ending claim_ending; /* of the last attempt; `answer` is added when settling */
+    rsp_buffer loaded_body;        /* from `source`, for the ledger's fingerprint */
+};
+
+/* ---- request.c ---- */
+
+/* Checks the request, and fills in its defaults, `url` and `headers`. */
+respite_code rsp_request_accept(rsp_job *job, respite_error *error);
+
+/* Sets up the link's handle for the hop. False after rsp_lane_blame_us(). */
+bool rsp_request_apply(rsp_lane *lane);
+
+/* ---- lane.c ---- */
+
+/* There must be room in the response for another attempt. It may end at once. */
+void rsp_lane_start(rsp_job *job, unsigned index);
+
+/* What an open lane waits for: any of these sockets, or that moment. */
+const rsp_sockets *rsp_lane_sockets(const rsp_lane *lane);
+respite_time rsp_lane_due(const rsp_lane *lane);
+
+/* `polled` is a copy of its sockets, with poll()'s results. */
+void rsp_lane_drive(rsp_lane *lane, const struct pollfd *polled, size_t count);
+
+/* Ends the attempt where it stands. */
+void rsp_lane_fail(rsp_lane *lane, rsp_cause cause, const char *detail);
+
+/* Lets go of an attempt that the engine has closed. */
+void rsp_lane_drop(rsp_lane *lane);
+
+/* Says why a step of ours failed, and returns false. The attempt ends when control is back. */
+RSP_PRINTF(3) bool rsp_lane_blame_us(rsp_lane *lane, respite_code code, const char *format, ...);
+
+/* ---- redirect.c ---- */
+
+/* Whether the head that has come is a redirect that we should follow. */
+bool rsp_redirect_is_due(const rsp_lane *lane);
+
+/* Reads where it leads, and notes what that changes. Returns NULL, or why it cannot be followed. */
+const char *rsp_redirect_follow(rsp_lane *lane, rsp_url *next);
+
+/* Whether one of the request's headers belongs on this hop. */
+bool rsp_redirect_keeps_header(const rsp_lane *lane, rsp_text name);
+
+/* ---- receive.c ---- */
+
+/* libcurl's callbacks, whose context is a lane. */
+size_t rsp_receive_header(char *line, size_t one, size_t size, void *context);
+size_t rsp_receive_body(char *data, size_t one, size_t size, void *context);
+
+/* Makes the lane's whole answer the response's. False after rsp_lane_blame_us(). */
+bool rsp_receive_keep(rsp_lane *lane);
+
+/* Has the sink forget what it was given, if it can. False if it tried, and failed. */
+bool rsp_receive_rewind(rsp_job *job);
+
+/* At the call's end: gives the sink what was held back. */
+void rsp_receive_deliver(rsp_job *job);
+
+/* ---- enforce.c ---- */
+
+bool rsp_enforce_applies(const rsp_job *job);
+
+/* Gets a claim; or stops the call, with the ledger's answer in the response. */
+void rsp_enforce_admit(rsp_job *job);
+
+/* Records how the claim's attempts ended. */
+void rsp_enforce_settle(rsp_job *job);
+
+#endif

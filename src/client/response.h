@@ -1,0 +1,47 @@
+/* An answer as it is collected, and the memory behind a respite_response. */
+#ifndef RSP_CLIENT_RESPONSE_H
+#define RSP_CLIENT_RESPONSE_H
+
+#include "core/buffer.h"
+#include "http/names.h"
+
+#include <respite/curl.h>
+
+/* Start from {0}. */
+typedef struct rsp_head {
+    int status;
+    rsp_buffer text; /* the status line, then each name and value, all ending in a NUL */
+    size_t count;
+} rsp_head;
+
+/* Forgets any earlier head, such as a 100's. */
+void rsp_head_start(rsp_head *head, int status, rsp_text status_line);
+void rsp_head_add(rsp_head *head, rsp_header header);
+
+/* A line that starts with a space goes on with the last value (RFC 9112, section 5.2). */
+void rsp_head_continue(rsp_head *head, rsp_text more);
+
+/* The first value of this name, or NULL. */
+const char *rsp_head_find(const rsp_head *head, const char *name);
+
+void rsp_response_init(respite_response *response);
+
+/* Leaves it with no answer. */
+void rsp_response_forget_answer(respite_response *response);
+
+/* Moves the head into the response, in place of its answer. False without memory. */
+bool rsp_response_take_head(respite_response *response, rsp_head *head);
+
+/* Moves the body in, which may be empty. */
+void rsp_response_take_body(respite_response *response, rsp_buffer *body);
+
+/* Makes sure of room for one more attempt. */
+bool rsp_response_expect_attempt(respite_response *response);
+
+/* Adds an open attempt in that room, and returns its index. */
+size_t rsp_response_add_attempt(respite_response *response);
+
+/* Valid until more room is made. */
+respite_attempt *rsp_response_attempt(respite_response *response, size_t index);
+
+#endif

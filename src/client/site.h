@@ -1,0 +1,52 @@
+/* One origin of a dependency: its addresses and idle links. The pool's lock guards all of it. */
+#ifndef RSP_CLIENT_SITE_H
+#define RSP_CLIENT_SITE_H
+
+#include "client/link.h"
+#include "core/driver.h"
+
+typedef struct rsp_site {
+    /* These never change. */
+    rsp_origin origin;
+    char *configured; /* its entry in the `url` setting, or NULL */
+    bool named;       /* it has a name to look up */
+    rsp_endpoint *endpoint;
+
+    struct rsp_site *next;
+    unsigned holders;
+    respite_time used;
+    rsp_addresses addresses;
+    rsp_endpoint *endpoints[RSP_MAX_ADDRESSES]; /* one for each address, if there are several */
+    respite_time expires;
+    rsp_link *idle; /* the last used comes first */
+} rsp_site;
+
+/* NULL without memory. */
+rsp_site *rsp_site_new(respite_dependency *dependency, const rsp_origin *origin,
+                       const char *configured);
+
+/* Its idle links must be gone. */
+void rsp_site_free(respite_dependency *dependency, rsp_site *site);
+
+/* Takes a lookup's addresses. Those that it had before keep their health. */
+bool rsp_site_learn(respite_dependency *dependency, rsp_site *site, const rsp_lookup *lookup,
+                    respite_time now);
+
+/* The endpoints that stand for it, and how many. */
+size_t rsp_site_endpoints(rsp_site *site, rsp_endpoint *const **endpoints);
+
+/*
+ * Has the engine choose an address that is not in `tried`. Returns how many there were to choose
+ * from, which may be none.
+ */
+size_t rsp_site_choose(rsp_site *site, respite_call *call, unsigned lane,
+                       const rsp_addresses *tried, rsp_address *address, respite_time now);
+
+/* Takes out the freshest idle link to `address`, or returns NULL. */
+rsp_link *rsp_site_take(rsp_site *site, const rsp_address *address);
+
+/* Moves to `spent` the links that are too old or too many. */
+void rsp_site_sweep(rsp_site *site, const respite_policy *policy, respite_time now,
+                    rsp_link **spent);
+
+#endif

@@ -1,0 +1,47 @@
+/* A request's URL, and the origin that it names. */
+#ifndef RSP_CLIENT_URL_H
+#define RSP_CLIENT_URL_H
+
+#include <respite/curl.h>
+
+#define RSP_HOST_SIZE 256
+
+typedef struct rsp_origin {
+    bool secure;
+    int port;
+    char host[RSP_HOST_SIZE]; /* in ASCII; an IPv6 address has its brackets */
+} rsp_origin;
+
+typedef struct rsp_url {
+    CURLU *parsed; /* NULL for none */
+    rsp_origin origin;
+} rsp_url;
+
+/*
+ * Reads an http:// or https:// URL, which may be relative if there is a `base`. An error shows no
+ * password or query, and leaves nothing to free.
+ */
+respite_code rsp_url_parse(rsp_url *url, const rsp_url *base, const char *text,
+                           respite_error *error);
+
+/* Reads `path` as it follows one of a dependency's endpoints. */
+respite_code rsp_url_join(rsp_url *url, const char *endpoint, const char *path,
+                          respite_error *error);
+
+void rsp_url_free(rsp_url *url);
+
+/* The socket of a unix: endpoint, or NULL. */
+const char *rsp_endpoint_socket(const char *endpoint);
+
+bool rsp_origin_is_same(const rsp_origin *a, const rsp_origin *b);
+
+/* Whether its host is an address already. */
+bool rsp_origin_is_numeric(const rsp_origin *origin);
+
+/* The proxy that libcurl's variables offer for it, or NULL. no_proxy is left to libcurl. */
+const char *rsp_origin_proxy(const rsp_origin *origin);
+
+/* The host and port of such a proxy. */
+bool rsp_proxy_parse(const char *proxy, rsp_origin *origin);
+
+#endif
