@@ -75,7 +75,8 @@ typedef struct respite_response {
 
     /*
      * Set when the trouble is on our side: a bad request (then nothing was sent), no memory, a
-     * failing callback or ledger. It can accompany a success that the ledger failed to record.
+     * failing callback, a ledger that fails or refuses. It can accompany a success that the ledger
+     * failed to record.
      */
     respite_error error;
 

@@ -3,7 +3,9 @@
  *
  *   perform.c   the loop: asks the engine what to do, and waits
  *   request.c   checks a request, and puts it on an easy handle
- *   lane.c      takes one attempt through lookup, addresses and redirects
+ *   lane.c      takes one attempt through its hops
+ *   route.c     finds a hop's way to a connection
+ *   ending.c    ends an attempt
  *   redirect.c  where an answer leads, and what may go along
  *   receive.c   takes an answer to memory or to the sink
  *   enforce.c   the steps at the ledger, before and after
@@ -33,6 +35,7 @@ typedef struct rsp_hop {
     rsp_origin proxy; /* what `lookup` is about, if there is a link */
 
     rsp_link *link;
+    rsp_address address;     /* the one that was last chosen, or "" */
     size_t untried;          /* addresses that are left to try after this one */
     respite_time connect_by; /* with any address; 0 until the first is tried */
     respite_time address_by; /* with this one */
@@ -86,6 +89,11 @@ struct rsp_job {
     rsp_buffer loaded_body;        /* from `source`, for the ledger's fingerprint */
 };
 
+static inline respite_call *rsp_lane_call(const rsp_lane *lane)
+{
+    return &lane->job->curl.call;
+}
+
 /* ---- request.c ---- */
 
 /* Checks the request, and fills in its defaults, `url` and `headers`. */
@@ -106,14 +114,37 @@ respite_time rsp_lane_due(const rsp_lane *lane);
 /* `polled` is a copy of its sockets, with poll()'s results. */
 void rsp_lane_drive(rsp_lane *lane, const struct pollfd *polled, size_t count);
 
-/* Ends the attempt where it stands. */
+/* ---- route.c. Each leaves the hop with a lookup or a transfer running, or ends the attempt. ----
+ */
+
+void rsp_route_begin(rsp_lane *lane);
+void rsp_route_end_lookup(rsp_lane *lane);
+
+/* After a transfer that ended for want of a name. */
+void rsp_route_supply_name(rsp_lane *lane, CURLcode result);
+
+/* If the hop could not connect and has another address to try; else it returns false. */
+bool rsp_route_try_next(rsp_lane *lane);
+
+/* ---- ending.c ---- */
+
+void rsp_lane_close_link(rsp_lane *lane);
+void rsp_lane_leave_hop(rsp_lane *lane);
+
+/* `unfollowed` says why a redirect is the last word, or is NULL. */
+void rsp_lane_end_with_answer(rsp_lane *lane, const char *unfollowed);
+
+/* These end the attempt where it stands. */
 void rsp_lane_fail(rsp_lane *lane, rsp_cause cause, const char *detail);
+void rsp_lane_time_out(rsp_lane *lane);
+void rsp_lane_fail_for_memory(rsp_lane *lane);
+
+/* Notes why a step of ours failed, even inside libcurl's callbacks, and returns false. */
+RSP_PRINTF(3) bool rsp_lane_blame_us(rsp_lane *lane, respite_code code, const char *format, ...);
+void rsp_lane_fail_as_blamed(rsp_lane *lane);
 
 /* Lets go of an attempt that the engine has closed. */
 void rsp_lane_drop(rsp_lane *lane);
-
-/* Says why a step of ours failed, and returns false. The attempt ends when control is back. */
-RSP_PRINTF(3) bool rsp_lane_blame_us(rsp_lane *lane, respite_code code, const char *format, ...);
 
 /* ---- redirect.c ---- */
 

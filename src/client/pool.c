@@ -147,18 +147,18 @@ static rsp_site *configured_site(rsp_pool *pool, const char *endpoint)
 }
 
 /* The addresses of all the names compete as equals. */
-static rsp_site *choose_site(rsp_pool *pool, respite_call *call, unsigned lane, respite_time now)
+static rsp_site *choose_site(rsp_pool *pool, respite_call *call, unsigned lane,
+                             rsp_address *address, respite_time now)
 {
     const rsp_list *urls = &rsp_call_policy(call)->url;
-    rsp_endpoint *const *endpoints = NULL;
     size_t total = 0;
     rsp_buffer_clear(&pool->candidates);
     for (size_t i = 0; i < urls->count; i++) {
         rsp_site *site = configured_site(pool, urls->items[i]);
         if (!site)
             return NULL;
-        size_t count = rsp_site_endpoints(site, &endpoints);
-        rsp_buffer_append(&pool->candidates, endpoints, count * sizeof(void *));
+        size_t count = rsp_site_endpoint_count(site);
+        rsp_buffer_append(&pool->candidates, site->endpoints, count * sizeof(void *));
         total += count;
     }
     if (pool->candidates.failed)
@@ -167,17 +167,20 @@ static rsp_site *choose_site(rsp_pool *pool, respite_call *call, unsigned lane, 
     size_t chosen = rsp_choose_endpoint(call, lane, (void *)pool->candidates.data, total, now);
     for (size_t i = 0;; i++) {
         rsp_site *site = configured_site(pool, urls->items[i]);
-        size_t count = rsp_site_endpoints(site, &endpoints);
-        if (chosen < count)
+        size_t count = rsp_site_endpoint_count(site);
+        if (chosen < count) {
+            *address = site->addresses.items[chosen];
             return site;
+        }
         chosen -= count;
     }
 }
 
-rsp_site *rsp_pool_choose(rsp_pool *pool, respite_call *call, unsigned lane, respite_time now)
+rsp_site *rsp_pool_choose(rsp_pool *pool, respite_call *call, unsigned lane, rsp_address *address,
+                          respite_time now)
 {
     pthread_mutex_lock(&pool->lock);
-    rsp_site *site = choose_site(pool, call, lane, now);
+    rsp_site *site = choose_site(pool, call, lane, address, now);
     if (site)
         site->holders++;
     pthread_mutex_unlock(&pool->lock);

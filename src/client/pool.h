@@ -12,8 +12,9 @@ rsp_pool *rsp_pool_of(respite_dependency *dependency, respite_error *error);
 /* Each of these two holds a site until rsp_pool_release(), and returns NULL without memory. */
 rsp_site *rsp_pool_hold(rsp_pool *pool, const rsp_origin *origin);
 
-/* Has the engine choose among the endpoints in the call's `url`. */
-rsp_site *rsp_pool_choose(rsp_pool *pool, respite_call *call, unsigned lane, respite_time now);
+/* Has the engine choose among the endpoints in the call's `url`; `address` is set if it is one. */
+rsp_site *rsp_pool_choose(rsp_pool *pool, respite_call *call, unsigned lane, rsp_address *address,
+                          respite_time now);
 
 /* Also closes, now and then, what has been idle too long. */
 void rsp_pool_release(rsp_pool *pool, rsp_site *site, respite_time now);

@@ -39,9 +39,9 @@ rsp_site *rsp_site_new(respite_dependency *dependency, const rsp_origin *origin,
     site->named =
         !rsp_origin_is_numeric(origin) && !(configured && rsp_endpoint_socket(configured));
     site->configured = configured ? strdup(configured) : NULL;
-    if (site->configured || !configured)
-        site->endpoint = hold_endpoint(dependency, site, NULL);
-    if (site->endpoint)
+    if (site->configured)
+        site->endpoints[0] = hold_endpoint(dependency, site, NULL);
+    if (!configured || site->endpoints[0])
         return site;
     rsp_site_free(dependency, site);
     return NULL;
@@ -50,8 +50,6 @@ rsp_site *rsp_site_new(respite_dependency *dependency, const rsp_origin *origin,
 void rsp_site_free(respite_dependency *dependency, rsp_site *site)
 {
     drop_endpoints(dependency, site->endpoints);
-    if (site->endpoint)
-        rsp_endpoint_drop(dependency, site->endpoint);
     free(site->configured);
     free(site);
 }
@@ -61,8 +59,9 @@ bool rsp_site_learn(respite_dependency *dependency, rsp_site *site, const rsp_lo
 {
     const rsp_addresses *found = &lookup->addresses;
     rsp_endpoint *endpoints[RSP_MAX_ADDRESSES] = {NULL};
-    for (size_t i = 0; found->count > 1 && i < found->count; i++) {
-        endpoints[i] = hold_endpoint(dependency, site, &found->items[i]);
+    bool several = found->count > 1;
+    for (size_t i = 0; (several || site->configured) && i < found->count; i++) {
+        endpoints[i] = hold_endpoint(dependency, site, several ? &found->items[i] : NULL);
         if (!endpoints[i]) {
             drop_endpoints(dependency, endpoints);
             return false;
@@ -73,13 +72,6 @@ bool rsp_site_learn(respite_dependency *dependency, rsp_site *site, const rsp_lo
     site->addresses = *found;
     site->expires = rsp_add(now, lookup->ttl);
     return true;
-}
-
-size_t rsp_site_endpoints(rsp_site *site, rsp_endpoint *const **endpoints)
-{
-    bool several = site->addresses.count > 1;
-    *endpoints = several ? site->endpoints : &site->endpoint;
-    return several ? site->addresses.count : 1;
 }
 
 /* Lists the untried addresses; with `shunned`, only those of the other family. */
@@ -101,8 +93,10 @@ size_t rsp_site_choose(rsp_site *site, respite_call *call, unsigned lane,
 {
     size_t indexes[RSP_MAX_ADDRESSES];
     size_t untried = list_untried(site, tried, NULL, indexes);
-    if (untried == 0)
-        return 0;
+    bool chosen_already = rsp_addresses_find(&site->addresses, address) < site->addresses.count &&
+                          rsp_addresses_find(tried, address) == tried->count;
+    if (untried == 0 || chosen_already)
+        return untried;
     /* Where one address cannot be reached, often none of its family can (RFC 8305, section 4). */
     size_t count = 0;
     if (tried->count > 0)

@@ -10,13 +10,13 @@ typedef struct rsp_site {
     rsp_origin origin;
     char *configured; /* its entry in the `url` setting, or NULL */
     bool named;       /* it has a name to look up */
-    rsp_endpoint *endpoint;
 
     struct rsp_site *next;
     unsigned holders;
     respite_time used;
     rsp_addresses addresses;
-    rsp_endpoint *endpoints[RSP_MAX_ADDRESSES]; /* one for each address, if there are several */
+    /* One for each of several addresses; or else one for a configured site, and none for others. */
+    rsp_endpoint *endpoints[RSP_MAX_ADDRESSES];
     respite_time expires;
     rsp_link *idle; /* the last used comes first */
 } rsp_site;
@@ -32,12 +32,15 @@ void rsp_site_free(respite_dependency *dependency, rsp_site *site);
 bool rsp_site_learn(respite_dependency *dependency, rsp_site *site, const rsp_lookup *lookup,
                     respite_time now);
 
-/* The endpoints that stand for it, and how many. */
-size_t rsp_site_endpoints(rsp_site *site, rsp_endpoint *const **endpoints);
+/* How many endpoints stand for a configured site. */
+static inline size_t rsp_site_endpoint_count(const rsp_site *site)
+{
+    return site->addresses.count > 1 ? site->addresses.count : 1;
+}
 
 /*
- * Has the engine choose an address that is not in `tried`. Returns how many there were to choose
- * from, which may be none.
+ * Has the engine choose an address that is not in `tried`, unless `address` holds such a one
+ * already. Returns how many there were to choose from, which may be none.
  */
 size_t rsp_site_choose(rsp_site *site, respite_call *call, unsigned lane,
                        const rsp_addresses *tried, rsp_address *address, respite_time now);

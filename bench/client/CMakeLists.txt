@@ -1,0 +1,1 @@
+respite_tool(bench-client SOURCES client.c LINK respite-curl-static)

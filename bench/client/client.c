@@ -1,0 +1,145 @@
+/*
+ * The CPU that a call costs through respite_perform(), against a reused easy handle in
+ * curl_easy_perform(). Rounds alternate, and the server is another process, whose CPU is left out.
+ */
+#include <respite/curl.h>
+
+#include <arpa/inet.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define ROUNDS 41
+#define CALLS 500
+#define TARGET 1.15
+#define PEERS 8
+
+static const char answer[] = "HTTP/1.1 200 OK\r\nDate: Sun, 06 Nov 1994 08:49:37 GMT\r\n"
+                             "Server: bench\r\nContent-Type: text/plain\r\n"
+                             "Content-Length: 12\r\n\r\nhello, world";
+
+/* Each request is one read. It ends when the parent closes `lifeline`. */
+static void serve(int listener, int lifeline)
+{
+    struct pollfd fds[PEERS] = {{lifeline, POLLIN, 0}, {listener, POLLIN, 0}};
+    char request[4096];
+    for (nfds_t count = 2; poll(fds, count, -1) > 0 && !fds[0].revents;) {
+        for (nfds_t i = 2; i < count; i++) {
+            if (fds[i].revents && (read(fds[i].fd, request, sizeof request) <= 0 ||
+                                   write(fds[i].fd, answer, sizeof answer - 1) < 0)) {
+                close(fds[i].fd);
+                fds[i--] = fds[--count];
+            }
+        }
+        if (fds[1].revents && count < PEERS)
+            fds[count++] = (struct pollfd){accept(listener, NULL, NULL), POLLIN, 0};
+    }
+    _exit(0);
+}
+
+static void require(bool holds, const char *what)
+{
+    if (!holds) {
+        fprintf(stderr, "bench-client: %s\n", what);
+        exit(2);
+    }
+}
+
+/* Returns the lifeline. */
+static int start_server(char *url, size_t url_size)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    int listener = socket(AF_INET, SOCK_STREAM, 0), lifeline[2];
+    require(bind(listener, (struct sockaddr *)&address, size) == 0 && listen(listener, 8) == 0 &&
+                getsockname(listener, (struct sockaddr *)&address, &size) == 0 &&
+                pipe(lifeline) == 0,
+            "cannot listen");
+    snprintf(url, url_size, "http://127.0.0.1:%d/prices", ntohs(address.sin_port));
+    if (fork() == 0) {
+        close(lifeline[1]);
+        serve(listener, lifeline[0]);
+    }
+    return lifeline[1];
+}
+
+static double cpu_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
+    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
+}
+
+static size_t discard(char *data, size_t one, size_t size, void *context)
+{
+    (void)data, (void)one, (void)context;
+    return size;
+}
+
+static double round_of_curl(CURL *easy)
+{
+    double start = cpu_us();
+    for (int i = 0; i < CALLS; i++)
+        require(curl_easy_perform(easy) == CURLE_OK, "libcurl's call failed");
+    return (cpu_us() - start) / CALLS;
+}
+
+static double round_of_respite(respite_dependency *dependency, const char *url)
+{
+    double start = cpu_us();
+    for (int i = 0; i < CALLS; i++) {
+        respite_response response;
+        respite_outcome outcome =
+            respite_perform(dependency, &(respite_request){.url = url}, &response);
+        require(outcome == RESPITE_SUCCEEDED && response.body_size == 12, "Respite's call failed");
+        respite_response_free(&response);
+    }
+    return (cpu_us() - start) / CALLS;
+}
+
+static int compare(const void *a, const void *b)
+{
+    double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+static double median(double *values)
+{
+    qsort(values, ROUNDS, sizeof *values, compare);
+    return values[ROUNDS / 2];
+}
+
+int main(void)
+{
+    char url[64];
+    int lifeline = start_server(url, sizeof url);
+    respite_dependency *dependency = respite_open("bench", NULL, NULL);
+    CURL *easy = curl_easy_init();
+    require(dependency && easy, "out of memory");
+    curl_easy_setopt(easy, CURLOPT_URL, url);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, discard);
+
+    double bare[ROUNDS], ours[ROUNDS], ratios[ROUNDS];
+    for (int round = 0; round < ROUNDS; round++) {
+        bare[round] = round_of_curl(easy);
+        ours[round] = round_of_respite(dependency, url);
+        ratios[round] = ours[round] / bare[round];
+    }
+    double ratio = median(ratios);
+    printf("CPU a call, medians of %d rounds of %d\n", ROUNDS, CALLS);
+    printf("  curl_easy_perform  %6.1f us\n", median(bare));
+    printf("  respite_perform    %6.1f us\n", median(ours));
+    printf("  ratio              %6.2f     target %.2f  %s\n", ratio, TARGET,
+           ratio <= TARGET ? "ok" : "MISSED");
+
+    curl_easy_cleanup(easy);
+    respite_close(dependency);
+    close(lifeline);
+    wait(NULL);
+    return ratio <= TARGET ? 0 : 1;
+}

@@ -1,0 +1,6 @@
+foreach(name operation http multi)
+  add_executable(example-${name} ${name}.c)
+endforeach()
+target_link_libraries(example-operation PRIVATE respite::respite_static)
+target_link_libraries(example-http PRIVATE respite::curl_static)
+target_link_libraries(example-multi PRIVATE respite::curl_static)
