@@ -12,10 +12,12 @@ static respite_code cannot_read(const char *name, respite_error *error)
                     strcmp(name, "-") == 0 ? "standard input" : name, strerror(errno));
 }
 
-static respite_code cannot_keep(respite_error *error)
+static respite_code keep(cli_call_body *body, const char *data, size_t size, respite_error *error)
 {
-    return rsp_fail(error, RESPITE_ERROR_SYSTEM, "cannot keep the request's body in %s: %s",
-                    cli_spool_folder(), strerror(errno));
+    respite_code code = cli_stash_append(&body->stash, data, size, error);
+    if (code)
+        rsp_error_context(error, "the request's body");
+    return code;
 }
 
 static FILE *open_input(const char *name)
@@ -36,13 +38,13 @@ respite_code cli_call_read_text(const char *name, rsp_buffer *text, respite_erro
         return cannot_read(name, error);
     char piece[4096];
     for (size_t size;
-         text->size <= CLI_SPOOL_MEMORY && (size = fread(piece, 1, sizeof piece, file)) > 0;) {
+         text->size <= CLI_STASH_MEMORY && (size = fread(piece, 1, sizeof piece, file)) > 0;) {
         size_t mark = text->size == 0 && size >= 3 && memcmp(piece, BOM, 3) == 0 ? 3 : 0;
         rsp_buffer_append(text, piece + mark, size - mark);
     }
     respite_code code = ferror(file) ? cannot_read(name, error) : RESPITE_OK;
     close_input(file);
-    if (!code && (text->size > CLI_SPOOL_MEMORY || strlen(rsp_buffer_text(text).data) < text->size))
+    if (!code && (text->size > CLI_STASH_MEMORY || strlen(rsp_buffer_text(text).data) < text->size))
         return rsp_fail(error, RESPITE_ERROR_INVALID, "%s is not a text of up to 1MiB", name);
     return !code && text->failed ? rsp_fail_memory(error) : code;
 }
@@ -84,8 +86,8 @@ static respite_code copy_file(cli_call_body *body, FILE *file, const cli_option 
     for (size_t size; (size = fread(piece, 1, sizeof piece, file)) > 0;) {
         if (part->flag == CALL_DATA)
             size = strip_line_ends(piece, size);
-        if (!cli_spool_append(&body->spool, piece, size))
-            return cannot_keep(error);
+        if (keep(body, piece, size, error))
+            return error->code;
     }
     return ferror(file) ? cannot_read(part->value + 1, error) : RESPITE_OK;
 }
@@ -93,16 +95,14 @@ static respite_code copy_file(cli_call_body *body, FILE *file, const cli_option 
 static bool can_send_in_place(cli_call_body *body, FILE *file)
 {
     return fstat(fileno(file), &body->as_opened) == 0 && S_ISREG(body->as_opened.st_mode) &&
-           (size_t)body->as_opened.st_size > CLI_SPOOL_MEMORY && ftello(file) == 0;
+           (size_t)body->as_opened.st_size > CLI_STASH_MEMORY && ftello(file) == 0;
 }
 
 static respite_code add_part(cli_call_body *body, const cli_option *part, bool alone,
                              respite_error *error)
 {
     if (part->value[0] != '@' || part->flag == CALL_DATA_RAW)
-        return cli_spool_append(&body->spool, part->value, strlen(part->value))
-                   ? RESPITE_OK
-                   : cannot_keep(error);
+        return keep(body, part->value, strlen(part->value), error);
     FILE *file = open_input(part->value + 1);
     if (!file)
         return cannot_read(part->value + 1, error);
@@ -123,9 +123,9 @@ respite_code cli_call_body_load(cli_call_body *body, const cli_arguments *argume
         const cli_option *part = &arguments->options[i];
         if (!is_data(part->flag))
             continue;
-        if (body->spool.size > 0 && part->flag != CALL_JSON &&
-            !cli_spool_append(&body->spool, "&", 1))
-            return cannot_keep(error);
+        if (cli_stash_size(&body->stash) > 0 && part->flag != CALL_JSON &&
+            keep(body, "&", 1, error))
+            return error->code;
         respite_code code = add_part(body, part, alone, error);
         if (code)
             return code;
@@ -135,12 +135,12 @@ respite_code cli_call_body_load(cli_call_body *body, const cli_arguments *argume
 
 size_t cli_call_body_size(const cli_call_body *body)
 {
-    return body->file ? (size_t)body->as_opened.st_size : body->spool.size;
+    return body->file ? (size_t)body->as_opened.st_size : cli_stash_size(&body->stash);
 }
 
 const char *cli_call_body_bytes(const cli_call_body *body)
 {
-    return body->file || body->spool.file ? NULL : rsp_buffer_text(&body->spool.memory).data;
+    return body->file || body->stash.spool.size ? NULL : rsp_buffer_text(&body->stash.memory).data;
 }
 
 static bool has_changed(const cli_call_body *body)
@@ -156,7 +156,7 @@ respite_code cli_call_body_read(cli_call_body *body, void *data, size_t size, si
                                 respite_error *error)
 {
     bool read = body->file ? cli_read_at(fileno(body->file), data, size, offset)
-                           : cli_spool_read(&body->spool, data, size, offset);
+                           : cli_stash_read(&body->stash, data, size, offset);
     if (body->file && has_changed(body))
         return rsp_fail(error, RESPITE_ERROR_SYSTEM, "the body's file changed during the call");
     return read ? RESPITE_OK : cannot_read("the request's body", error);
@@ -164,6 +164,6 @@ respite_code cli_call_body_read(cli_call_body *body, void *data, size_t size, si
 
 void cli_call_body_free(cli_call_body *body)
 {
-    cli_spool_free(&body->spool);
+    cli_stash_empty(&body->stash);
     close_input(body->file);
 }

@@ -2,15 +2,16 @@
 #ifndef CLI_CALL_BODY_H
 #define CLI_CALL_BODY_H
 
-#include "cli/call_spool.h"
+#include "cli/call_stash.h"
 #include "cli/command.h"
 
+#include <stdio.h>
 #include <sys/stat.h>
 
 /* Start from {0}. */
 typedef struct cli_call_body {
-    cli_spool spool;
-    FILE *file; /* in place of the spool: one large file, sent from where it lies */
+    cli_stash stash;
+    FILE *file; /* in place of the stash: one large file, sent from where it lies */
     struct stat as_opened;
 } cli_call_body;
 

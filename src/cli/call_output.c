@@ -14,11 +14,11 @@ static bool cannot_write(cli_output *output)
     return false;
 }
 
-static bool cannot_spool(cli_output *output)
+static bool stash(cli_output *output, const void *data, size_t size)
 {
-    rsp_fail(&output->error, RESPITE_ERROR_SYSTEM,
-             "cannot keep the answer in %s: %s (set TMPDIR, or use -o or -N)", cli_spool_folder(),
-             strerror(errno));
+    if (cli_stash_append(&output->stash, data, size, &output->error) == RESPITE_OK)
+        return true;
+    rsp_error_context(&output->error, "the answer cannot be held back (use -o FILE or -N)");
     return false;
 }
 
@@ -43,7 +43,7 @@ static bool open_stream(cli_output *output, int fd, bool direct)
     output->fd = fd;
     if (fd < 0)
         return cannot_write(output);
-    output->kind = direct ? CLI_OUTPUT_DIRECT : CLI_OUTPUT_SPOOLED;
+    output->kind = direct ? CLI_OUTPUT_DIRECT : CLI_OUTPUT_STASHED;
     return true;
 }
 
@@ -129,27 +129,27 @@ static bool write_all(cli_output *output, const char *data, size_t size)
 
 bool cli_output_write(cli_output *output, const void *data, size_t size)
 {
-    if (output->kind == CLI_OUTPUT_SPOOLED)
-        return cli_spool_append(&output->spool, data, size) || cannot_spool(output);
+    if (output->kind == CLI_OUTPUT_STASHED)
+        return stash(output, data, size);
     return output->kind == CLI_OUTPUT_NOWHERE || write_all(output, data, size);
 }
 
 bool cli_output_rewind(cli_output *output)
 {
-    cli_spool_free(&output->spool);
+    cli_stash_empty(&output->stash);
     return output->kind != CLI_OUTPUT_REPLACED ||
            (ftruncate(output->fd, 0) == 0 && lseek(output->fd, 0, SEEK_SET) == 0) ||
            cannot_write(output);
 }
 
-static bool unspool(cli_output *output)
+static bool unstash(cli_output *output)
 {
     char piece[64 * 1024];
-    for (size_t offset = 0; offset < output->spool.size; offset += sizeof piece) {
-        size_t left = output->spool.size - offset;
+    for (size_t offset = 0; offset < cli_stash_size(&output->stash); offset += sizeof piece) {
+        size_t left = cli_stash_size(&output->stash) - offset;
         size_t size = left < sizeof piece ? left : sizeof piece;
-        if (!cli_spool_read(&output->spool, piece, size, offset))
-            return cannot_spool(output);
+        if (!cli_stash_read(&output->stash, piece, size, offset))
+            return cannot_write(output);
         if (!write_all(output, piece, size))
             return false;
     }
@@ -159,7 +159,7 @@ static bool unspool(cli_output *output)
 bool cli_output_commit(cli_output *output)
 {
     if (output->kind != CLI_OUTPUT_REPLACED)
-        return unspool(output);
+        return unstash(output);
     /* Without the sync, a power cut could leave the new name on an empty file. */
     if (fsync(output->fd) != 0 || rename(output->draft, output->path) != 0)
         return cannot_write(output);
@@ -175,5 +175,5 @@ void cli_output_close(cli_output *output)
         close(output->fd);
     free(output->path);
     free(output->draft);
-    cli_spool_free(&output->spool);
+    cli_stash_empty(&output->stash);
 }
