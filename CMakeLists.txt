@@ -6,6 +6,8 @@ project(respite VERSION ${version} LANGUAGES C
         DESCRIPTION "Timeouts, retries and idempotency for service calls")
 
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
+option(RESPITE_PROGRAMS "Build the program and the examples, not only the libraries" ${top_level})
+option(RESPITE_INSTALL "Add the rules for installing and packaging" ${top_level})
 option(RESPITE_WERROR "Treat warnings as errors" OFF)
 set(RESPITE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 if(top_level)
@@ -21,6 +23,9 @@ include(cmake/targets.cmake)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
+# Everything but the tests and benchmarks.
+add_custom_target(respite-product)
+
 respite_library(respite ALIAS respite FOLDERS core http HEADERS respite.h http.h
                 ABOUT "Respite's engine: timeouts, retries, budget, breaker and limit")
 respite_library(respite-curl ALIAS curl FOLDERS client HEADERS curl.h
@@ -28,26 +33,32 @@ respite_library(respite-curl ALIAS curl FOLDERS client HEADERS curl.h
                 ABOUT "Respite's HTTP client, on libcurl")
 respite_library(respite-config ALIAS config FOLDERS config HEADERS config.h PACKAGES yaml-0.1
                 ABOUT "Respite's policies, read from YAML")
-respite_library(respite-ledger ALIAS ledger FOLDERS ledger HEADERS ledger.h
+respite_library(respite-ledger ALIAS ledger FOLDERS ledger HEADERS ledger.h transaction.h
                 PACKAGES sqlite3 libpq libcrypto jansson
                 ABOUT "Respite's ledger of idempotency keys, on SQLite and PostgreSQL")
 
-foreach(folder check sim proxy cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
-    add_subdirectory(src/${folder})
-  endif()
-endforeach()
+if(RESPITE_PROGRAMS)
+  foreach(folder src/check src/sim src/proxy src/cli examples examples/payments)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt) #TEMP
+    add_subdirectory(${folder})
+    endif() #TEMP
+  endforeach()
+  add_dependencies(respite-product respite-cli)
+  if(TARGET example-payments) #TEMP
+  add_dependencies(respite-product example-payments)
+  endif() #TEMP
+endif()
 
-file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} examples/*/CMakeLists.txt
-     examples/CMakeLists.txt)
-if(top_level AND BUILD_TESTING)
+if(RESPITE_INSTALL)
+  include(cmake/package.cmake)
+endif()
+
+if(top_level AND RESPITE_PROGRAMS AND BUILD_TESTING)
   enable_testing()
   respite_find(cmocka)
-  file(GLOB checks CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} tests/*/CMakeLists.txt
-       bench/*/CMakeLists.txt)
-  list(APPEND parts ${checks})
+  file(GLOB lists CONFIGURE_DEPENDS tests/*/CMakeLists.txt bench/*/CMakeLists.txt)
+  foreach(list ${lists})
+    get_filename_component(folder ${list} DIRECTORY)
+    add_subdirectory(${folder})
+  endforeach()
 endif()
-foreach(part ${parts})
-  get_filename_component(folder ${part} DIRECTORY)
-  add_subdirectory(${folder})
-endforeach()

@@ -9,15 +9,47 @@ function(respite_find)
   endforeach()
 endfunction()
 
-# respite_library(NAME ...): an installed library, as respite::ALIAS and respite::ALIAS_static.
+# Installs the library that respite_library() is making, with its headers and pkg-config file.
+function(respite_install_library)
+  if(NOT RESPITE_INSTALL)
+    return()
+  endif()
+  set(requires ${arg_PUBLIC_PACKAGES})
+  if(NOT name STREQUAL respite)
+    list(PREPEND requires "respite = ${PROJECT_VERSION}")
+  endif()
+  list(JOIN requires ", " requires)
+  list(JOIN arg_PACKAGES ", " requires_private)
+  # Relative to the file itself, so that it is right under `cmake --install --prefix` too.
+  file(RELATIVE_PATH include_from_pc ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
+       ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  configure_file(cmake/library.pc.in ${name}.pc @ONLY)
+
+  list(TRANSFORM arg_HEADERS PREPEND include/respite/)
+  install(TARGETS ${name} ${name}-static EXPORT respite)
+  install(FILES ${arg_HEADERS} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/respite)
+  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+
+# respite_library(NAME ...): a library, as respite::ALIAS and respite::ALIAS_static. When the
+# programs are not being built, one whose packages are missing is left out.
 function(respite_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "ALIAS;ABOUT" "FOLDERS;HEADERS;PACKAGES;PUBLIC_PACKAGES")
   list(TRANSFORM arg_FOLDERS REPLACE "(.+)" "src/\\1/*.c" OUTPUT_VARIABLE patterns)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
-  if(NOT sources)
-    return()
+  set(packages ${arg_PACKAGES} ${arg_PUBLIC_PACKAGES})
+  if(NOT sources) #TEMP
+    return() #TEMP
+  endif() #TEMP
+  if(packages AND NOT RESPITE_PROGRAMS)
+    pkg_check_modules(for_${arg_ALIAS} QUIET ${packages})
+    if(NOT for_${arg_ALIAS}_FOUND)
+      message(STATUS "Respite: leaving out respite::${arg_ALIAS}, which needs ${packages}")
+      return()
+    endif()
   endif()
-  respite_find(${arg_PACKAGES} ${arg_PUBLIC_PACKAGES})
+  respite_find(${packages})
+  set_property(GLOBAL APPEND PROPERTY RESPITE_PACKAGES ${packages})
   list(TRANSFORM arg_PACKAGES PREPEND PkgConfig:: OUTPUT_VARIABLE private)
   list(TRANSFORM arg_PUBLIC_PACKAGES PREPEND PkgConfig:: OUTPUT_VARIABLE public)
 
@@ -46,7 +78,10 @@ function(respite_library name)
     target_link_libraries(${name} PUBLIC respite PRIVATE respite-static)
     target_link_options(${name} PRIVATE LINKER:--exclude-libs,ALL)
     target_link_libraries(${name}-static PUBLIC respite-static)
+    set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN)
   endif()
+  add_dependencies(respite-product ${name} ${name}-static)
+  respite_install_library()
 endfunction()
 
 # respite_part(NAME LIBRARY...): the C files of this folder, as a part of the `respite` program.
