@@ -10,6 +10,7 @@
 #include "core/latency.h"
 #include "core/limit.h"
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps written lines apart. */
 struct respite_dependency {
     /* Read by every call, and seldom written. */
     char *name;
