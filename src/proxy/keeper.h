@@ -66,7 +66,7 @@ proxy_desk *proxy_desk_open(proxy_keeper *keeper, uv_loop_t *loop, respite_error
 
 /*
  * Makes the callbacks that are still due, without waiting for the ledger. The loop must run again
- * to free it. Accepts NULL.
+ * to free it, and to make those of requests whose large bodies are being hashed. Accepts NULL.
  */
 void proxy_desk_close(proxy_desk *desk);
 
