@@ -198,7 +198,9 @@ static respite_code read_calls(const respite_config *config, const rsp_entry *en
     if (!entry || item_count(entry) == 0)
         return RESPITE_OK;
     dependency->calls = calloc(item_count(entry), sizeof *dependency->calls);
-    respite_code code = dependency->calls ? RESPITE_OK : rsp_fail_memory(error);
+    if (!dependency->calls)
+        return rsp_fail_memory(error);
+    respite_code code = RESPITE_OK;
     while (!code && dependency->call_count < item_count(entry)) {
         rsp_entry item = item_at(entry, dependency->call_count);
         code = read_callee(config, &item, &dependency->calls[dependency->call_count++], error);

@@ -25,7 +25,7 @@ typedef enum rsp_node_kind {
 
 /* A mapping's entry or a list's item. */
 typedef struct rsp_entry {
-    const char *key; /* unique in its mapping; an item has the key of no mapping, so "" */
+    const char *key; /* unique in its mapping; "" for an item */
     unsigned line;   /* of the key, or of the item */
     const rsp_node *value;
 } rsp_entry;
@@ -34,13 +34,13 @@ typedef struct rsp_entry {
 struct rsp_node {
     rsp_node_kind kind;
     unsigned line;
-    const rsp_document *document;
-    const char *text;         /* a scalar's value, with no NUL inside; otherwise "" */
-    const char *written;      /* the same before ${NAME} was replaced: the one to show */
-    const rsp_entry *entries; /* of a list or mapping, in the file's order */
+    const rsp_document *document; /* NULL for a value that stands for a flag */
+    const char *text;             /* a scalar's value, with no NUL inside; otherwise "" */
+    const char *written;          /* the same before ${NAME} was replaced: the one to show */
+    const rsp_entry *entries;     /* of a list or mapping, in the file's order */
     size_t count;
-    size_t values, bytes; /* all that it holds, with aliases written out */
-    unsigned depth;
+    size_t values, bytes;  /* all that it holds, with aliases written out */
+    unsigned depth;        /* of the lists and mappings in it, itself included */
     bool from_environment; /* it is, or holds, a value that used ${NAME} */
 };
 

@@ -4,6 +4,9 @@
 #include <search.h>
 #include <yaml.h>
 
+/* Text copied from a web page is full of these. YAML takes them for letters. */
+#define NO_BREAK_SPACE "\xC2\xA0"
+
 typedef struct anchor {
     const char *name;
     const rsp_node *node;
@@ -33,13 +36,25 @@ static rsp_text text_of_line(rsp_text text, size_t index)
     return (rsp_text){text.data, end ? (size_t)(end - text.data) : text.size};
 }
 
-/* libyaml says what it expected. For the two commonest slips, say what to do. */
-static const char *advice_for(rsp_text line)
+static bool has(rsp_text line, const char *part)
 {
-    size_t indent = (size_t)(rsp_text_trim(line).data - line.data);
-    if (memchr(line.data, '\t', indent))
+    return memmem(line.data, line.size, part, strlen(part)) != NULL;
+}
+
+/* libyaml says what it expected. For the commonest slips, say what to do. */
+static const char *advice_for(rsp_text text, size_t index)
+{
+    rsp_text line = text_of_line(text, index);
+    rsp_text indent = {line.data, (size_t)(rsp_text_trim(line).data - line.data)};
+    if (has(indent, "\t"))
         return "; indent with spaces, not tabs";
-    if (memmem(line.data, line.size, "${", 2))
+    if (has(line, "```"))
+        return "; remove the ``` line";
+    /* This one shows only once the next line fails to continue it. */
+    if (has(line, NO_BREAK_SPACE) ||
+        (index > 0 && has(text_of_line(text, index - 1), NO_BREAK_SPACE)))
+        return "; replace the no-break space on this line or the one above with a plain space";
+    if (has(line, "${"))
         return "; inside {...} or [...], put quotes around a value that uses ${NAME}";
     return "";
 }
@@ -61,7 +76,7 @@ static respite_code fail_to_parse(const builder *b)
     if (parser->error == YAML_READER_ERROR)
         return fail_to_decode(b);
     unsigned line = (unsigned)parser->problem_mark.line + 1;
-    const char *advice = advice_for(text_of_line(b->text, parser->problem_mark.line));
+    const char *advice = advice_for(b->text, parser->problem_mark.line);
     if (!parser->context || parser->context_mark.line == parser->problem_mark.line)
         return rsp_document_fail(b->document, line, b->error, "not valid YAML: %s%s",
                                  parser->problem, advice);
@@ -203,6 +218,9 @@ static respite_code read_key(builder *b, rsp_entry *entry)
     if (key->from_environment || strstr(key->text, "${"))
         return rsp_document_fail(b->document, entry->line, b->error,
                                  "${NAME} works in values, but not in keys");
+    if (strstr(key->text, NO_BREAK_SPACE))
+        return rsp_document_fail(b->document, entry->line, b->error,
+                                 "replace the no-break space on this line with a plain space");
     entry->key = key->text;
     return advance(b);
 }
@@ -303,7 +321,7 @@ static respite_code read_node(builder *b, bool is_key, const rsp_node **node)
 static respite_code read_document(builder *b)
 {
     unsigned line = event_line(b);
-    const rsp_node *root = NULL;
+    const rsp_node *root = b->document->root;
     respite_code code = advance(b);
     if (!code)
         code = read_node(b, false, &root);

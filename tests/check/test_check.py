@@ -2,8 +2,11 @@
 
 import json
 import random
+import re
 
 import pytest
+
+from support.programs import ROOT
 
 
 @pytest.fixture
@@ -230,3 +233,16 @@ def test_quiet_prints_findings_alone(check):
 
 def test_usage(respite):
     assert [respite("check", *words).code for words in [(), ("a", "b"), ("--help",)]] == [2, 2, 0]
+
+
+def example(page, language):
+    return re.search(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)[1]
+
+
+def test_the_manuals_examples_are_true(respite, tmp_path):
+    file = tmp_path / "respite.yaml"
+    file.write_text(example("check.md", "yaml"))
+    assert ("$ respite check respite.yaml\n" + respite("check", file.name).text
+            == example("check.md", "console"))
+    file.write_text(example("configuration.md", "yaml"))
+    assert respite("check", "-c", file, env={"BILLING_TOKEN": "t"}).code == 0

@@ -70,8 +70,9 @@ def test_a_pipe_that_no_one_reads_costs_only_lines(proxy, serve, log):
     with open(os.open(log, os.O_RDONLY | os.O_NONBLOCK), "rb"):
         running = proxy(serve(answer(200)).url, arguments=("--access-log", log))
         with running.connect() as caller:
+            long = "/" + "a" * 2000
             for _ in range(2000):
-                assert caller.ask("GET", "/" + "a" * 2000, {"traceparent": "b" * 2000}).status == 200
+                assert caller.ask("GET", long, {"traceparent": long}).status == 200
             assert running.metric("respite_proxy_log_dropped_total") > 0
         assert running.process.stop() == 0
 

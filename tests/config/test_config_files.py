@@ -91,6 +91,8 @@ def test_it_reads_alike_however_it_is_saved(check, text):
     ("[a]: 1", "a key must be a name"),
     ('url: "http://a\\0b"', "NUL"),
     ('"\\e[2J": 1', 'unknown key "?[2J"'),
+    ("\u00a0\u00a0url: http://a", "no-break space"),
+    ("```", "remove the ```"),
     ("\turl: http://a", "spaces, not tabs"),
 ])
 def test_a_mistake_gives_its_line_and_cause(check, line, cause):
@@ -103,6 +105,7 @@ def test_a_mistake_gives_its_line_and_cause(check, line, cause):
 
 @pytest.mark.parametrize("text, cause", [
     ("", "r.yaml:1: there are no dependencies"),
+    ("admin:\u00a0a\ndrain: 1s\n", "no-break space"),
     ("- a\n", "r.yaml:1: expected a mapping"),
     ("dependencies: [a]\n", "r.yaml:1: dependencies: expected a mapping"),
     ("\ndependancies: {a: {}}\n", 'r.yaml:2: unknown key "dependancies"; did you mean "dep'),
@@ -113,7 +116,7 @@ def test_a_mistake_gives_its_line_and_cause(check, line, cause):
     (PLAIN + "---\n" + PLAIN, "r.yaml:9: a second YAML document"),
     (("\n" + PLAIN).encode("latin-1"), "r.yaml:2: "),
     ("dependencies:\n  a: {url: 'x\n", "quoted scalar from line 2"),
-], ids=range(11))
+], ids=range(12))
 def test_a_mistake_in_the_whole_file(check, text, cause):
     done = check(text)
     assert done.code == 2 and cause in done.err
