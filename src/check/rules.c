@@ -2,6 +2,7 @@
 #include "check/rules.h"
 
 #include "check/fixes.h"
+#include "config/route.h"
 #include "core/backoff.h"
 #include "core/units.h"
 
@@ -248,6 +249,32 @@ static bool cycle(const check_subject *subject, check_finding *finding, rsp_buff
     return found > 0;
 }
 
+/* ---- Routes ---- */
+
+const rsp_route *check_hiding_route(const check_subject *subject)
+{
+    const rsp_route *route = subject->route;
+    for (const rsp_route *each = subject->dependency->routes; route && each < route; each++)
+        if (rsp_route_covers(each, route))
+            return each;
+    return NULL;
+}
+
+static bool enforce_hidden(const check_subject *subject, check_finding *finding, rsp_buffer *text)
+{
+    (void)finding;
+    if (subject->policy->idempotency.keys != RSP_KEYS_ENFORCE)
+        return false;
+    const rsp_route *earlier = check_hiding_route(subject);
+    if (!earlier || earlier->scope.policy->idempotency.keys == RSP_KEYS_ENFORCE)
+        return false;
+    rsp_buffer_printf(text,
+                      "the route on line %u takes all its requests, and does not enforce keys; "
+                      "move this route above that one",
+                      earlier->scope.line);
+    return true;
+}
+
 const check_rule check_rules[] = {
     {"plan-exceeds-total", plan_exceeds_total},
     {"total-exceeds-caller", total_exceeds_caller},
@@ -259,6 +286,7 @@ const check_rule check_rules[] = {
     {"ttl-too-short", ttl_too_short},
     {"pool-exhaustion", pool_exhaustion},
     {"cycle", cycle},
+    {"enforce-hidden", enforce_hidden},
 };
 
 const size_t check_rule_count = RSP_COUNT(check_rules);

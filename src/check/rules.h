@@ -20,6 +20,9 @@ check_subject check_subject_of(const check_report *report, size_t index, const r
 /* How long its caller waits, by `caller_deadline` or by `calls`; or RESPITE_NEVER. */
 respite_time check_caller_wait(const check_subject *subject);
 
+/* An earlier route that takes every request that this one would; or NULL. */
+const rsp_route *check_hiding_route(const check_subject *subject);
+
 /* Appends the sum behind rsp_policy_plan(), such as "3 × 2s + 300ms of sleep = 6.3s". */
 void check_show_plan(const respite_policy *policy, rsp_buffer *out);
 

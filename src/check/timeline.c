@@ -1,7 +1,6 @@
 /* Each policy's worst case, drawn to scale against its total and its caller's deadline. */
 #include "check/rules.h"
 #include "check/show.h"
-#include "config/route.h"
 #include "core/backoff.h"
 #include "core/units.h"
 
@@ -91,15 +90,10 @@ static void note_hedge(const drawing *d)
 
 static void note_shadow(const drawing *d)
 {
-    const rsp_route *route = d->subject->route;
-    for (const rsp_route *each = d->subject->dependency->routes; route && each < route; each++) {
-        if (rsp_route_covers(each, route)) {
-            rsp_buffer_printf(d->out,
-                              "  %sunused%s    the route on line %u takes all its requests\n",
-                              d->palette->bad, d->palette->plain, each->scope.line);
-            return;
-        }
-    }
+    const rsp_route *earlier = check_hiding_route(d->subject);
+    if (earlier)
+        rsp_buffer_printf(d->out, "  %sunused%s    the route on line %u takes all its requests\n",
+                          d->palette->bad, d->palette->plain, earlier->scope.line);
 }
 
 static void draw(const check_subject *subject, const check_palette *palette, rsp_buffer *out)

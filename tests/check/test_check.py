@@ -226,6 +226,13 @@ def test_a_route_that_no_request_can_reach_is_pointed_out(check):
     assert done.text.count("unused") == 1 and "the route on line 5 takes all" in done.text
 
 
+def test_an_enforce_route_that_no_request_can_reach_is_a_finding(report):
+    routes = [{"prefix": "/v1/"}, {"prefix": "/v1/charges", **ENFORCE}]
+    result = report({"hidden": {"routes": routes}, "moved": {"routes": routes[::-1]},
+                     "guarded": {"routes": routes, **ENFORCE}})
+    assert found(result) == {("enforce-hidden", "hidden", "/v1/charges")}
+
+
 def test_quiet_prints_findings_alone(check):
     assert check({"a": {}}, "-q").text == ""
     assert len(check({"a": {"server_idle": "1s"}}, "-q").text.splitlines()) == 1
