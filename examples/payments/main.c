@@ -99,9 +99,10 @@ static struct addrinfo *resolve(const char *address)
     struct addrinfo *found = NULL;
     if ((sscanf(address, "[%255[^]]]:%7s", host, port) == 2 ||
          sscanf(address, "%255[^:]:%7s", host, port) == 2) &&
-        read_count(port, 65535, &number))
-        getaddrinfo(host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    return found;
+        read_count(port, 65535, &number) &&
+        getaddrinfo(host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found) == 0)
+        return found;
+    return NULL;
 }
 
 /* Returns -1 with errno set, on failure. */

@@ -13,9 +13,6 @@
 #include <unistd.h>
 
 #define POOL_SIZE 8
-#define POLICY                                                                                     \
-    "limit.concurrency=8 limit.queue=1000 timeout.queue=5s timeout.attempt=5s timeout.total=5s "   \
-    "backoff.base=20ms breaker.enabled=false"
 
 /* How often the watchdog looks again at a connection that is overdue. */
 #define WATCHDOG_PAUSE (5 * RESPITE_MILLISECOND)
@@ -64,6 +61,16 @@ static void *watch(void *context)
     return NULL;
 }
 
+static respite_dependency *open_dependency(respite_error *error)
+{
+    char settings[256];
+    snprintf(settings, sizeof settings,
+             "limit.concurrency=%d limit.queue=1000 timeout.queue=5s timeout.total=5s "
+             "timeout.attempt=5s retry.attempts=5 backoff.base=20ms breaker.enabled=false",
+             POOL_SIZE);
+    return respite_open("database", settings, error);
+}
+
 pool *pool_new(const char *location, respite_error *error)
 {
     *error = (respite_error){RESPITE_ERROR_SYSTEM, "out of memory or threads"};
@@ -71,7 +78,7 @@ pool *pool_new(const char *location, respite_error *error)
     if (!self)
         return NULL;
     *self = (pool){.location = location,
-                   .dependency = respite_open("database", POLICY, error),
+                   .dependency = open_dependency(error),
                    .lock = PTHREAD_MUTEX_INITIALIZER,
                    .changed = PTHREAD_COND_INITIALIZER};
     for (size_t i = 0; i < POOL_SIZE; i++)

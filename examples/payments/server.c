@@ -12,8 +12,9 @@
 #define MAX_BODY (10 * 1024 * 1024) /* as idempotency.max_body */
 #define MAX_HEADERS 100
 #define MAX_CONNECTIONS 512U
-#define IDLE_SECONDS 120U /* longer than a client's timeout.idle, so that it is the one to close   \
-                           */
+#define IDLE_SECONDS                                                                               \
+    120U /* longer than a client's timeout.idle, so that it is the one to close                    \
+          */
 
 /* A request, from its first line to its answer. */
 typedef struct arrival {

@@ -98,21 +98,22 @@ static void allow_for_kills(respite_policy *policy, respite_time kill_after)
             rsp_add(policy->timeout.total, rsp_multiply(kill_after, policy->retry.attempts - 1));
 }
 
-static respite_code load_policy(const cli_arguments *arguments, cli_policy *loaded,
-                                respite_error *error)
+static bool load_policy(const cli_arguments *arguments, cli_policy *loaded, respite_error *error)
 {
     cli_policy_source source = {.preset = "job",
                                 .file = cli_value(arguments, CONFIG),
                                 .dependency = cli_value(arguments, DEPENDENCY),
                                 .flags = arguments->settings};
+    const char *refusal = NULL;
     if (source.dependency && !source.file)
-        return rsp_fail(error, RESPITE_ERROR_INVALID,
-                        "--dependency needs the file that has it: -c FILE");
-    respite_code code = cli_policy_load(&source, loaded, error);
-    if (code == RESPITE_OK && loaded->policy->idempotency.keys == RSP_KEYS_ENFORCE)
-        return rsp_fail(error, RESPITE_ERROR_INVALID,
-                        "idempotency.keys: enforce is for call and proxy; run repeats its command");
-    return code;
+        refusal = "--dependency needs the file that has it: -c FILE";
+    else if (cli_policy_load(&source, loaded, error) != RESPITE_OK)
+        return false;
+    else if (loaded->policy->idempotency.keys == RSP_KEYS_ENFORCE)
+        refusal = "idempotency.keys: enforce is for call and proxy; run repeats its command";
+    if (refusal)
+        rsp_fail(error, RESPITE_ERROR_INVALID, "%s", refusal);
+    return !refusal;
 }
 
 /* Keeps our descriptors out of a closed stdin, stdout or stderr. The command finds it closed. */
@@ -167,7 +168,7 @@ static int run(const cli_arguments *arguments)
     if (read_on_exit(arguments, retry.on_exit, &error) == RESPITE_OK &&
         read_kill_after(cli_value(arguments, KILL_AFTER), &job.kill_after, &error) == RESPITE_OK &&
         export_key(cli_value(arguments, KEY), &error) == RESPITE_OK &&
-        load_policy(arguments, &loaded, &error) == RESPITE_OK) {
+        load_policy(arguments, &loaded, &error)) {
         allow_for_kills(loaded.policy, job.kill_after);
         retry.policy = loaded.policy;
         retry.dependency = respite_open_policy("run", loaded.policy, &error);

@@ -124,7 +124,6 @@ static void back_off(run *self, respite_time until, respite_time now)
 
     if (relay->interrupt) {
         self->last = (cli_job_ending){CLI_RUN_SIGNALLED + relay->interrupt, relay->interrupt};
-        self->what[0] = '\0';
         respite_cancel(&self->call, now);
     }
 }
@@ -140,10 +139,11 @@ static void tell_why_it_stopped(const run *self)
 {
     const cli_job_ending *last = &self->last;
     bool lost_reader = last->status == CLI_RUN_SIGNALLED + SIGPIPE && stdout_has_no_reader();
+    bool interrupted = last->signal != 0 && last->signal == self->job->relay.interrupt;
     cli_stop stop = {
         .reason = respite_call_reason(&self->call),
         .attempts = respite_call_attempts(&self->call),
-        .what = self->what[0] ? self->what : NULL,
+        .what = interrupted ? NULL : self->what,
         .callers_deadline = rsp_call_met_callers_deadline(&self->call),
     };
     if (stop.reason == RESPITE_REASON_NOT_RETRYABLE)
