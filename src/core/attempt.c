@@ -148,6 +148,8 @@ static rsp_health health_of(const rsp_call *call, const rsp_attempt *attempt,
 {
     if (ending->facts & RESPITE_FACT_WELL)
         return RSP_HEALTH_WELL;
+    if (ending->facts & RSP_FACT_EXCUSED)
+        return RSP_HEALTH_UNTOLD;
     if ((ending->facts & RESPITE_FACT_ABANDONED) ||
         ((ending->facts & RESPITE_FACT_ILL) && rsp_cut_by_caller(call, ending, now)))
         return health_when_cut_short(call, attempt, now);

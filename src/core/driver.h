@@ -8,6 +8,9 @@
 
 /* ---- Calls ---- */
 
+/* A fact for an ending: our own caller held the attempt up, so the dependency is not to blame. */
+#define RSP_FACT_EXCUSED (1U << 30)
+
 /* The waits inside an attempt that have a ceiling of their own. */
 typedef enum rsp_phase {
     RSP_PHASE_DNS,
