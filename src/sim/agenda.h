@@ -9,9 +9,8 @@
 #ifndef SIM_AGENDA_H
 #define SIM_AGENDA_H
 
+#include "core/units.h"
 #include "sim/fifo.h"
-
-#include <respite/respite.h>
 
 #define SIM_DIGIT_BITS 6
 #define SIM_DIGITS 11
@@ -20,8 +19,7 @@ typedef struct sim_event {
     respite_time time;
     void *subject;
     uint32_t ticket;
-    uint16_t kind;
-    uint16_t footprint; /* bytes of the subject to bring into the cache as its time nears */
+    uint32_t kind;
 } sim_event;
 
 typedef struct sim_bucket {
@@ -29,18 +27,33 @@ typedef struct sim_bucket {
     respite_time earliest;
 } sim_bucket;
 
-/* Set `chunks`, and leave the rest zero. */
+/* Set the first two members, and leave the rest zero. */
 typedef struct sim_agenda {
     sim_pool *chunks;
+    void (*preview)(const sim_event *events, size_t count); /* shown most events shortly ahead */
     respite_time now;
+    respite_time previewed_until;
     uint64_t occupied[SIM_DIGITS];
     sim_bucket buckets[SIM_DIGITS][1 << SIM_DIGIT_BITS];
 } sim_agenda;
 
-/* The event's time is not before that of the last one taken. */
-void sim_agenda_add(sim_agenda *agenda, const sim_event *event);
+/* The event's time is not before that of the last one taken. Inline, to keep it in registers. */
+static inline void sim_agenda_add(sim_agenda *agenda, sim_event event)
+{
+    uint64_t differing = (uint64_t)(event.time ^ agenda->now) | 1;
+    unsigned digit = (unsigned)(63 - __builtin_clzll(differing)) / SIM_DIGIT_BITS;
+    unsigned value = (unsigned)(event.time >> (digit * SIM_DIGIT_BITS)) % (1 << SIM_DIGIT_BITS);
+    sim_bucket *bucket = &agenda->buckets[digit][value];
+    sim_event *place = sim_fifo_push(&bucket->events, agenda->chunks);
+    if (!place)
+        return;
+    *place = event;
+    bucket->earliest =
+        bucket->events.count == 1 ? event.time : rsp_min(event.time, bucket->earliest);
+    agenda->occupied[digit] |= UINT64_C(1) << value;
+}
 
-/* False if there is none. */
-bool sim_agenda_take(sim_agenda *agenda, sim_event *event);
+/* The next event, which can be read until the chunks are next used. NULL if there is none. */
+const sim_event *sim_agenda_take(sim_agenda *agenda);
 
 #endif

@@ -31,6 +31,8 @@ sim_call *sim_call_new(sim_route *route, uint32_t instance, rsp_random *random)
     call->open = true;
     respite_begin_at(&call->engine, route->dependencies[instance], route->request.flags,
                      world->now);
+    /* Each dependency has a copy of it, but this one stays in the cache. */
+    respite_set_policy(&call->engine, route->policy);
     respite_set_context(&call->engine, wake, call);
     world->open_calls++;
     return call;

@@ -8,7 +8,6 @@
 #include "sim/pool.h"
 
 #include <stdint.h>
-#include <string.h>
 
 #define SIM_ITEM_SIZE 24
 #define SIM_CHUNK_ITEMS 85 /* 2 KiB */
@@ -24,35 +23,35 @@ typedef struct sim_fifo {
     size_t count;
 } sim_fifo;
 
-/* Drops the item if the pool's allowance is spent. */
-static inline bool sim_fifo_push(sim_fifo *fifo, sim_pool *chunks, const void *item)
+/* Room for a new last item, or NULL if the pool's allowance is spent. */
+static inline void *sim_fifo_push(sim_fifo *fifo, sim_pool *chunks)
 {
     if (fifo->count == 0 || fifo->tail == SIM_CHUNK_ITEMS) {
         sim_chunk *chunk = sim_pool_take(chunks);
         if (!chunk)
-            return false;
+            return NULL;
         chunk->next = NULL;
         *(fifo->count == 0 ? &fifo->first : &fifo->last->next) = chunk;
         fifo->last = chunk;
         fifo->tail = 0;
     }
-    memcpy(fifo->last->items[fifo->tail++], item, SIM_ITEM_SIZE);
     fifo->count++;
-    return true;
+    return fifo->last->items[fifo->tail++];
 }
 
-static inline bool sim_fifo_pop(sim_fifo *fifo, sim_pool *chunks, void *item)
+/* Removes the first item, which can be read until the pool is next used. NULL if there is none. */
+static inline const void *sim_fifo_pop(sim_fifo *fifo, sim_pool *chunks)
 {
     if (fifo->count == 0)
-        return false;
+        return NULL;
     sim_chunk *chunk = fifo->first;
-    memcpy(item, chunk->items[fifo->head++], SIM_ITEM_SIZE);
+    const void *item = chunk->items[fifo->head++];
     if (--fifo->count == 0 || fifo->head == SIM_CHUNK_ITEMS) {
         fifo->first = chunk->next;
         fifo->head = 0;
         sim_pool_give(chunks, chunk);
     }
-    return true;
+    return item;
 }
 
 #endif

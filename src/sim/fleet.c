@@ -1,4 +1,5 @@
 /* Fleets: instances that begin calls, all at once or as a Poisson process. */
+#include "sim/warm.h"
 #include "sim/world.h"
 
 static void begin_call(sim_world *world, sim_source *source, size_t instance)
@@ -19,6 +20,18 @@ static void await_next(sim_world *world, sim_source *source)
         sim_schedule(world, (respite_time)source->next, SIM_SOURCE_CALLS, source, 0);
     else
         world->active_sources--;
+}
+
+/* Draws two calls ahead, which gives the cache time. */
+static uint32_t next_instance(sim_source *source)
+{
+    uint32_t instance = source->upcoming[0];
+    int64_t last = (int64_t)source->route.instance_count - 1;
+    source->upcoming[0] = source->upcoming[1];
+    source->upcoming[1] = (uint32_t)rsp_random_between(&source->random, 0, last);
+    sim_warm_dependencies(source->route.dependencies[source->upcoming[0]],
+                          source->route.dependencies[source->upcoming[1]]);
+    return instance;
 }
 
 static uint8_t related_needs(const sim_scenario *scenario, const sim_server *server)
@@ -44,12 +57,13 @@ void sim_source_starts(sim_world *world, sim_source *source)
     double per_second = (double)source->fleet->rate / (double)RSP_ONE * (double)instances;
     source->mean_gap = (double)RESPITE_SECOND / per_second;
     source->next = (double)world->now;
+    for (size_t i = 0; i < RSP_COUNT(source->upcoming); i++)
+        next_instance(source);
     await_next(world, source);
 }
 
 void sim_source_calls(sim_world *world, sim_source *source)
 {
-    int64_t last = (int64_t)source->route.instance_count - 1;
-    begin_call(world, source, (size_t)rsp_random_between(&source->random, 0, last));
+    begin_call(world, source, next_instance(source));
     await_next(world, source);
 }

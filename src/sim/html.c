@@ -22,7 +22,7 @@ static const char head[] =
     ".card{background:var(--paper);border:1px solid var(--rule);border-radius:10px;"
     "overflow-x:auto}\n"
     ".plots{display:block;width:100%;min-width:640px;height:auto}\n"
-    ".plots .curve:hover{stroke-width:4}\n"
+    ".plots .curve:hover{stroke-width:5}\n"
     "table{width:100%;border-collapse:collapse;font-variant-numeric:tabular-nums}\n"
     "th,td{padding:9px 18px;text-align:right;white-space:nowrap}\n"
     "thead th{color:var(--soft);font-size:13px}tbody tr{border-top:1px solid var(--rule)}\n"

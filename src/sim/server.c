@@ -33,9 +33,14 @@ static respite_time crossing(sim_world *world, const sim_replica *replica)
 /* Always by way of the agenda, so that a run of instant failures does not recurse. */
 static void send_back(sim_world *world, sim_job *job, sim_reply reply)
 {
+    /* In an overload most answers are for callers that left long ago, and they cost a cache miss
+     * each. The deadline came in whole milliseconds, so its caller may wait one more. */
+    if (world->now - RESPITE_MILLISECOND > job->request.deadline) {
+        free_job(world, job);
+        return;
+    }
     job->reply = reply;
     job->ticket = sim_new_ticket(world);
-    __builtin_prefetch(job->request.call);
     sim_schedule(world, world->now + crossing(world, job->replica), SIM_JOB_RETURNS, job,
                  job->ticket);
 }
@@ -86,17 +91,24 @@ static bool has_free_worker(sim_world *world, const sim_replica *replica)
 static void enqueue(sim_world *world, sim_replica *replica, const sim_request *request)
 {
     sim_site *site = replica->site;
-    if ((int64_t)replica->queue.count >= site->conduct.queue)
+    if ((int64_t)replica->queue.count >= site->conduct.queue) {
         turn_away(world, replica, request, (sim_reply){.status = UNAVAILABLE});
-    else if (sim_fifo_push(&replica->queue, &world->chunks, request))
-        site->peak_queued = rsp_max(site->peak_queued, ++site->queued);
+        return;
+    }
+    sim_request *place = sim_fifo_push(&replica->queue, &world->chunks);
+    if (place)
+        *place = *request;
+    site->peak_queued = rsp_max(site->peak_queued, ++site->queued);
 }
 
 static bool dequeue(sim_world *world, sim_replica *replica, sim_request *request)
 {
-    bool found = sim_fifo_pop(&replica->queue, &world->chunks, request);
-    replica->site->queued -= found;
-    return found;
+    const sim_request *first = sim_fifo_pop(&replica->queue, &world->chunks);
+    if (!first)
+        return false;
+    *request = *first;
+    replica->site->queued--;
+    return true;
 }
 
 /* Whether a fault disposes of the request before it can queue. */
@@ -156,10 +168,11 @@ void sim_job_finish(sim_world *world, sim_job *job, sim_reply reply)
         sim_call_abandon(job->child);
     job->child = NULL;
     job->working = false;
-    job->replica->busy--;
-    job->replica->site->busy--;
+    sim_replica *replica = job->replica;
+    replica->busy--;
+    replica->site->busy--;
     send_back(world, job, reply);
-    sim_replica_resume(world, job->replica);
+    sim_replica_resume(world, replica);
 }
 
 static void make_next_call(sim_world *world, sim_job *job)

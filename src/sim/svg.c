@@ -62,19 +62,19 @@ static double y_of(const panel *self, double level)
            PLOT_HEIGHT * (self->high - fmax(level, self->low)) / (self->high - self->low);
 }
 
-static void write_stroke(size_t policy, rsp_buffer *out)
+static void write_stroke(size_t policy, double width, rsp_buffer *out)
 {
     rsp_buffer_printf(out,
-                      "fill='none' stroke='%s' stroke-width='2' stroke-linejoin='round' "
+                      "fill='none' stroke='%s' stroke-width='%.1f' stroke-linejoin='round' "
                       "stroke-linecap='round'%s",
-                      colours[policy % RSP_COUNT(colours)],
+                      colours[policy % RSP_COUNT(colours)], width,
                       policy < RSP_COUNT(colours) ? "" : " stroke-dasharray='5 5'");
 }
 
 void sim_write_swatch(size_t policy, double x, double y, rsp_buffer *out)
 {
     rsp_buffer_printf(out, "<path d='M%.0f %.0fh18' ", x + 1, y + 5);
-    write_stroke(policy, out);
+    write_stroke(policy, 3, out);
     rsp_buffer_puts(out, "/>");
 }
 
@@ -136,7 +136,10 @@ static void write_line(const panel *self, size_t policy, rsp_buffer *out)
         drawing = !isnan(value);
     }
     rsp_buffer_puts(out, "' ");
-    write_stroke(policy, out);
+    /* Each line is thinner than the one beneath it, so that lines which coincide both show. */
+    write_stroke(policy,
+                 1.6 + 3 * (1 - (double)(policy + 1) / (double)self->chart.scenario->policy_count),
+                 out);
     rsp_buffer_puts(out, "><title>");
     sim_write_escaped(rsp_text_of(run->policy), out);
     rsp_buffer_puts(out, "</title></path>\n");

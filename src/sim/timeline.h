@@ -4,7 +4,7 @@
 
 #include "sim/histogram.h"
 
-#define SIM_MAX_POINTS 240
+#define SIM_MAX_POINTS 400
 
 typedef enum sim_curve {
     SIM_CURVE_LOAD,    /* attempts a second sent to the watched server */

@@ -3,6 +3,7 @@
 
 #include "core/error.h"
 #include "sim/limits.h"
+#include "sim/warm.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,6 +37,7 @@ static bool open_route(sim_world *world, sim_route *route, const sim_link *link,
     traits.claimed = traits.has_key && policy->idempotency.keys == RSP_KEYS_ENFORCE;
     *route = (sim_route){.world = world,
                          .site = &world->sites[link->server],
+                         .policy = policy,
                          .request = rsp_classify_request(policy, &traits),
                          .dependencies = calloc((size_t)instances, sizeof(respite_dependency *))};
     if (!route->dependencies)
@@ -122,6 +124,7 @@ sim_world *sim_world_new(const sim_scenario *scenario, const sim_policy *policy,
     world->jobs = (sim_pool){sizeof(sim_job), &world->allowance};
     world->chunks = (sim_pool){sizeof(sim_chunk), &world->allowance};
     world->agenda.chunks = &world->chunks;
+    world->agenda.preview = sim_warm_events;
     sim_meter_init(&world->meter, scenario, timeline);
     /* Faults come first, so that one at 0s meets the first call. */
     for (uint32_t i = 0; i < scenario->fault_count; i++)
@@ -133,32 +136,32 @@ sim_world *sim_world_new(const sim_scenario *scenario, const sim_policy *policy,
     return NULL;
 }
 
-static void handle(sim_world *world, const sim_event *event)
+static void handle(sim_world *world, sim_event event)
 {
     static const sim_reply timeout = {.failure = RESPITE_FAILURE_HEADERS, .timed_out = true};
-    switch ((sim_event_kind)event->kind) {
+    switch ((sim_event_kind)event.kind) {
     case SIM_SOURCE_STARTS:
-        sim_source_starts(world, event->subject);
+        sim_source_starts(world, event.subject);
         break;
     case SIM_SOURCE_CALLS:
-        sim_source_calls(world, event->subject);
+        sim_source_calls(world, event.subject);
         break;
     case SIM_CALL_WAKES:
-        if (((sim_call *)event->subject)->poll_ticket == event->ticket)
-            sim_call_advance(event->subject);
+        if (((sim_call *)event.subject)->poll_ticket == event.ticket)
+            sim_call_advance(event.subject);
         break;
     case SIM_ATTEMPT_TIMES_OUT:
-        sim_call_hear(event->subject, event->ticket, &timeout);
+        sim_call_hear(event.subject, event.ticket, &timeout);
         break;
     case SIM_FAULT_STARTS:
-        sim_fault_starts(world, event->ticket);
+        sim_fault_starts(world, event.ticket);
         break;
     case SIM_FAULT_STOPS:
-        sim_fault_stops(world, event->ticket);
+        sim_fault_stops(world, event.ticket);
         break;
     default:
-        if (((sim_job *)event->subject)->ticket == event->ticket)
-            sim_job_handle(world, event->subject, (sim_event_kind)event->kind);
+        if (((sim_job *)event.subject)->ticket == event.ticket)
+            sim_job_handle(world, event.subject, (sim_event_kind)event.kind);
     }
 }
 
@@ -170,14 +173,15 @@ static bool is_over(const sim_world *world)
 
 bool sim_world_run(sim_world *world, int limit)
 {
-    for (sim_event event; limit > 0; limit--) {
-        if (is_over(world) || !sim_agenda_take(&world->agenda, &event))
+    for (; limit > 0; limit--) {
+        const sim_event *event = is_over(world) ? NULL : sim_agenda_take(&world->agenda);
+        if (!event)
             return false;
-        world->now = event.time;
+        world->now = event->time;
         if (world->now > SIM_MAX_DURATION)
             return false;
         sim_meter_advance(&world->meter, world->now);
-        handle(world, &event);
+        handle(world, *event);
     }
     return true;
 }

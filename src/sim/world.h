@@ -21,6 +21,7 @@ typedef struct sim_job sim_job;
 typedef struct sim_route {
     sim_world *world;
     sim_site *site;
+    const respite_policy *policy;
     rsp_request_class request;
     size_t instance_count;
     respite_dependency **dependencies; /* one for each instance */
@@ -90,6 +91,7 @@ typedef struct sim_source {
     sim_route route;
     rsp_random random;
     double mean_gap, next; /* nanoseconds */
+    uint32_t upcoming[2];  /* the instances that make its next calls */
     uint8_t related;       /* the needs that lead to the watched server */
 } sim_source;
 
@@ -132,10 +134,7 @@ static inline void sim_schedule(sim_world *world, respite_time time, sim_event_k
 {
     if (time >= world->scenario->duration)
         return;
-    bool is_call = kind == SIM_CALL_WAKES || kind == SIM_ATTEMPT_TIMES_OUT;
-    sim_event event = {rsp_max(time, world->now), subject, ticket, (uint16_t)kind,
-                       is_call ? sizeof(sim_call) : sizeof(sim_job)};
-    sim_agenda_add(&world->agenda, &event);
+    sim_agenda_add(&world->agenda, (sim_event){rsp_max(time, world->now), subject, ticket, kind});
 }
 
 /* ---- world.c ---- */

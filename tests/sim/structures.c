@@ -23,6 +23,11 @@ static respite_time any_delay(rsp_random *random)
     return rsp_random_between(random, 0, 3) << rsp_random_between(random, 0, 44);
 }
 
+static void preview(const sim_event *events, size_t count)
+{
+    assert_true(count > 1 && events[count - 1].ticket > 0);
+}
+
 static void agenda_keeps_time_and_then_order_of_adding(void **state)
 {
     (void)state;
@@ -30,19 +35,21 @@ static void agenda_keeps_time_and_then_order_of_adding(void **state)
     sim_pool chunks = {sizeof(sim_chunk), &allowance};
     static sim_agenda agenda;
     agenda.chunks = &chunks;
+    agenda.preview = preview;
     rsp_random random = {1};
     uint32_t added = 0;
     uint32_t taken = 0;
     sim_event last = {0};
     do {
         for (int i = 0; i < 3 && added < 300000; i++)
-            sim_agenda_add(&agenda, &(sim_event){last.time + any_delay(&random), NULL, ++added});
-        sim_event next;
-        assert_true(sim_agenda_take(&agenda, &next));
-        assert_true(next.time > last.time || (next.time == last.time && next.ticket > last.ticket));
-        last = next;
+            sim_agenda_add(&agenda, (sim_event){last.time + any_delay(&random), NULL, ++added});
+        const sim_event *next = sim_agenda_take(&agenda);
+        assert_non_null(next);
+        assert_true(next->time > last.time ||
+                    (next->time == last.time && next->ticket > last.ticket));
+        last = *next;
     } while (++taken < added);
-    assert_false(sim_agenda_take(&agenda, &last));
+    assert_null(sim_agenda_take(&agenda));
     sim_pool_free(&chunks);
 }
 
@@ -53,16 +60,14 @@ static void fifo_stops_at_its_allowance_and_loses_nothing(void **state)
     sim_pool chunks = {sizeof(sim_chunk), &allowance};
     sim_fifo fifo = {0};
     for (int round = 0; round < 2; round++) {
-        sim_event item = {0};
-        while (sim_fifo_push(&fifo, &chunks, &item))
-            item.ticket++;
+        uint32_t count = 0;
+        for (uint32_t *item; (item = sim_fifo_push(&fifo, &chunks));)
+            *item = count++;
         assert_true(allowance.spent);
         assert_in_range(fifo.count, 1000, 100000 / SIM_ITEM_SIZE);
-        for (uint32_t i = 0, count = item.ticket; i < count; i++) {
-            assert_true(sim_fifo_pop(&fifo, &chunks, &item));
-            assert_int_equal(item.ticket, i);
-        }
-        assert_false(sim_fifo_pop(&fifo, &chunks, &item));
+        for (uint32_t i = 0; i < count; i++)
+            assert_int_equal(*(const uint32_t *)sim_fifo_pop(&fifo, &chunks), i);
+        assert_null(sim_fifo_pop(&fifo, &chunks));
     }
     sim_pool_free(&chunks);
     assert_int_equal(allowance.left, 100000);
@@ -89,8 +94,8 @@ static void timeline_keeps_its_counts_as_its_step_grows(void **state)
     sim_curves curves;
     sim_histogram latency = {{0}};
     sim_timeline_finish(&timeline, 1, &curves, &latency);
-    assert_int_equal(curves.step, 32 * RESPITE_MILLISECOND);
-    assert_int_equal(curves.count, 128);
+    assert_int_equal(curves.step, 16 * RESPITE_MILLISECOND);
+    assert_int_equal(curves.count, 256);
     for (size_t i = 0; i < curves.count; i++)
         assert_near(curves.points[SIM_CURVE_LOAD][i], 1000, 1e-9);
 }

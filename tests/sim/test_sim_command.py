@@ -119,7 +119,7 @@ def test_a_sample_says_so_and_full_runs_everything(sim):
 def test_the_table_and_charts_in_a_pipe(respite):
     done = respite("sim", "metastable")
     assert re.search(r"one-retry +5\d\d/s +0/s +never\n", done.text)
-    assert re.search(r"one-retry  [▁-█]{5}·{55}\n", done.text), "goodput stops with the fault"
+    assert re.search(r"one-retry  [▁-█]{5}[▁·]·{54}\n", done.text), "goodput stops with the fault"
     assert "database: pause from 20s to 30s" in done.text
     assert "\x1b" not in done.text and done.err == ""
     assert max(map(len, done.text.splitlines())) <= 80

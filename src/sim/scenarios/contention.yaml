@@ -3,7 +3,7 @@ about: >
   Jitter spreads out clients that collide. They all start together, and each must read a value and
   write it back before another does. Which backoff gets them through with the fewest writes?
 
-trials: 200
+trials: 150
 
 fleets:
   writers:
