@@ -76,7 +76,7 @@ static bool can_hold(const proxy_attempt *attempt)
     if (!is_claimed(attempt))
         return size < MAX_KEPT;
     return rsp_body_fits_ledger(exchange->policy, size) &&
-           (size < MAX_KEPT || proxy_memory_has_room(attempt->held.memory, 0));
+           proxy_memory_has_room(attempt->held.memory, (int64_t)size, 0);
 }
 
 static void take_content(proxy_attempt *attempt, rsp_text content, bool is_last)
@@ -206,7 +206,8 @@ static void take_input(proxy_attempt *attempt, proxy_input input)
 /* In TLS 1.3 a server refuses our certificate after we have written, but before it has read. */
 static void take_close(proxy_attempt *attempt, bool is_orderly)
 {
-    if (is_orderly && proxy_parser_ends_at_close(&attempt->parser)) {
+    if (attempt->exchange->is_tunnel ||
+        (is_orderly && proxy_parser_ends_at_close(&attempt->parser))) {
         take_end(attempt, 0);
     } else if (attempt->stage == PROXY_AWAITING && attempt->link->socket.certificate_refused) {
         attempt->stage = PROXY_SHAKING_HANDS;

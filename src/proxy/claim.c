@@ -64,17 +64,32 @@ static void refuse(proxy_exchange *exchange, rsp_ruling ruling)
     answer_from_ledger(exchange, &reply);
 }
 
+/* The operation is not this call's, so nothing may be said that reads as "not applied". */
+static void postpone_replay(proxy_exchange *exchange)
+{
+    rsp_reply reply = rsp_reply_of(RSP_RULING_UNREACHABLE);
+    reply.outcome = RESPITE_UNKNOWN;
+    reply.retry_after = 1;
+    reply.detail = PROXY_NO_ROOM;
+    atomic_fetch_add(&exchange->worker->commons->refused, 1);
+    answer_from_ledger(exchange, &reply);
+}
+
 static void on_admitted(void *context, rsp_admission *admission)
 {
     proxy_exchange *exchange = context;
-    proxy_loop_enter(&exchange->worker->loop.uv);
+    proxy_loop *loop = proxy_loop_enter(&exchange->worker->loop.uv);
+    const rsp_reply *reply = &admission->reply;
     if (admission->claim) {
         exchange->claim.state = PROXY_CLAIM_OWNED;
         exchange->claim.right = admission->claim;
         if (exchange->call_state == PROXY_CALL_BEGUN)
             proxy_call_run(exchange);
+    } else if (reply->replayed &&
+               !proxy_memory_has_room(&loop->memory, 0, (int64_t)reply->stored.body.size)) {
+        postpone_replay(exchange);
     } else {
-        answer_from_ledger(exchange, &admission->reply);
+        answer_from_ledger(exchange, reply);
     }
     proxy_exchange_advance(exchange);
 }
@@ -114,10 +129,11 @@ void proxy_claim_note(const proxy_attempt *attempt)
     };
 }
 
+/* The caller is owed its answer either way; but until the commit, the record is in flight. */
 static void on_settled(void *context, bool committed)
 {
-    (void)committed; /* The caller is owed its answer either way. */
     proxy_exchange *exchange = context;
+    exchange->verdict.forbids_retry &= committed;
     exchange->claim.state = PROXY_CLAIM_OVER;
     exchange->reply.since = proxy_loop_enter(&exchange->worker->loop.uv)->now;
     proxy_exchange_advance(exchange);

@@ -51,7 +51,20 @@ static bool is_our_shortage(int error)
     return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS;
 }
 
-/* Returns 0, or an errno. Each address that is left gets an equal part of the time that is. */
+static respite_time stage_deadline(const proxy_attempt *attempt, rsp_phase phase)
+{
+    return rsp_phase_deadline(&attempt->exchange->call, attempt->lane, phase, attempt->since);
+}
+
+/* An address that hangs leaves half the time to the next, unless that would be too little. */
+static respite_time time_for_address(const proxy_attempt *attempt)
+{
+    respite_time left = stage_deadline(attempt, RSP_PHASE_CONNECT) - proxy_now(attempt->exchange);
+    bool is_worth_sharing = left > attempt->exchange->policy->timeout.connect / 3;
+    return is_worth_sharing && count_untried(attempt) > 0 ? left / 2 : left;
+}
+
+/* Returns 0, or an errno. */
 static int try_peer(proxy_attempt *attempt, size_t index)
 {
     proxy_exchange *exchange = attempt->exchange;
@@ -62,11 +75,8 @@ static int try_peer(proxy_attempt *attempt, size_t index)
         proxy_attempt_connected(attempt);
         return 0;
     }
-    respite_time now = proxy_now(exchange);
-    respite_time until =
-        rsp_phase_deadline(&exchange->call, attempt->lane, RSP_PHASE_CONNECT, attempt->since);
     attempt->peers_tried |= UINT64_C(1) << index;
-    attempt->connect_until = now + (until - now) / (respite_time)(count_untried(attempt) + 1);
+    attempt->connect_until = proxy_now(exchange) + time_for_address(attempt);
     link = proxy_peer_connect(peer);
     if (!link)
         return errno;
@@ -132,10 +142,12 @@ void proxy_dial(proxy_attempt *attempt)
 bool proxy_dial_move_on(proxy_attempt *attempt)
 {
     proxy_exchange *exchange = attempt->exchange;
-    if (proxy_now(exchange) >= respite_attempt_deadline(&exchange->call, attempt->lane) ||
-        count_untried(attempt) == 0)
+    bool is_resolving = attempt->stage == PROXY_RESOLVING;
+    respite_time until = is_resolving ? respite_attempt_deadline(&exchange->call, attempt->lane)
+                                      : stage_deadline(attempt, RSP_PHASE_CONNECT);
+    if (proxy_now(exchange) >= until || count_untried(attempt) == 0)
         return false;
-    if (attempt->stage == PROXY_RESOLVING) {
+    if (is_resolving) {
         proxy_name_waiter_leave(&attempt->name);
         attempt->origin->unanswered = true;
         proxy_dial_resolved(attempt);

@@ -18,6 +18,8 @@
 
 #define PROXY_MAX_HISTORY 10 /* attempts that the access log tells of */
 
+#define PROXY_NO_ROOM "the proxy holds as many bytes as max_buffered allows"
+
 /* The request's body on its way to the dependency. */
 typedef struct proxy_upload {
     enum {

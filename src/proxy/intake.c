@@ -4,15 +4,9 @@
 #include "config/route.h"
 #include "core/units.h"
 
-/* A head or body this small is taken even past max_buffered, so that ordinary calls go on. */
-#define ALWAYS_FITS (16 * 1024)
-
-#define NO_ROOM "the proxy holds as many bytes as max_buffered allows"
-
 static bool has_room(const proxy_exchange *exchange, int64_t held, int64_t more)
 {
-    return rsp_add(held, more) <= ALWAYS_FITS ||
-           proxy_memory_has_room(&exchange->worker->loop.memory, more);
+    return proxy_memory_has_room(&exchange->worker->loop.memory, held, more);
 }
 
 static bool is_held_for_claim(const proxy_exchange *exchange)
@@ -54,7 +48,7 @@ static void plan_upload(proxy_exchange *exchange, const proxy_message *message)
     weigh(exchange, message->length);
     int64_t needed = upload->streamed ? rsp_min(message->length, PROXY_READ_SIZE) : message->length;
     if (!is_discarded(exchange) && !has_room(exchange, 0, needed))
-        proxy_exchange_refuse(exchange, 503, NO_ROOM);
+        proxy_exchange_refuse(exchange, 503, PROXY_NO_ROOM);
 }
 
 static void take_head(proxy_exchange *exchange)
@@ -84,7 +78,7 @@ static void take_body(proxy_exchange *exchange, rsp_text content)
     if (!upload->streamed && !has_room(exchange, held, (int64_t)content.size)) {
         /* A call that is under way only loses its retries. */
         if (exchange->call_state == PROXY_CALL_NONE) {
-            proxy_exchange_refuse(exchange, 503, NO_ROOM);
+            proxy_exchange_refuse(exchange, 503, PROXY_NO_ROOM);
             return;
         }
         upload->streamed = true;
@@ -113,7 +107,7 @@ static void take(proxy_exchange *exchange, proxy_parsed parsed)
         break_off(exchange, 503, "the proxy is out of memory");
     else if (exchange->upload.state == PROXY_UPLOAD_UNKNOWN &&
              !has_room(exchange, (int64_t)head_size, 0))
-        break_off(exchange, 503, NO_ROOM);
+        break_off(exchange, 503, PROXY_NO_ROOM);
     else if (parsed == PROXY_PARSED_HEAD)
         take_head(exchange);
     else if (parsed == PROXY_PARSED_END)

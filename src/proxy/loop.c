@@ -113,5 +113,5 @@ void proxy_loop_close(proxy_loop *loop)
 {
     uv_loop_close(&loop->uv);
     pthread_mutex_destroy(&loop->mail_lock);
-    proxy_memory_trim(&loop->memory);
+    proxy_memory_clear(&loop->memory);
 }

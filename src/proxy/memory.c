@@ -1,11 +1,14 @@
 /* Reused blocks, their count against max_buffered, and the byte queues that live in them. */
 #include "proxy/memory.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 
 #define SMALLEST_BLOCK ((size_t)512)
 #define LARGEST_BLOCK (SMALLEST_BLOCK << (PROXY_BLOCK_SIZES - 1))
 #define REPORT_STEP (64 * 1024)
+#define ALWAYS_FITS (16 * 1024)
+#define SPARE_WHEN_QUIET (256 * 1024)
 
 #ifdef __SANITIZE_ADDRESS__
 #define MAX_SPARE_BYTES 0 /* Reuse would hide a use after free. */
@@ -80,20 +83,32 @@ void proxy_memory_give(proxy_memory *memory, void *block, size_t size)
     memory->spare_bytes += size;
 }
 
-bool proxy_memory_has_room(const proxy_memory *memory, int64_t size)
+bool proxy_memory_has_room(const proxy_memory *memory, int64_t held, int64_t more)
 {
+    if (more <= ALWAYS_FITS - held)
+        return true;
     int64_t used = atomic_load_explicit(&memory->meter->used, memory_order_relaxed);
     int64_t limit = atomic_load_explicit(&memory->meter->limit, memory_order_relaxed);
-    return size <= limit - used - memory->unreported;
+    return more <= limit - used - memory->unreported;
 }
 
-void proxy_memory_trim(proxy_memory *memory)
+void proxy_memory_clear(proxy_memory *memory)
 {
     for (size_t size = SMALLEST_BLOCK; size <= LARGEST_BLOCK; size *= 2) {
         for (void *spare = NULL; (spare = take_spare(memory, size));)
             free(spare);
     }
+}
+
+void proxy_memory_trim(proxy_memory *memory)
+{
     report(memory);
+    if (memory->spare_bytes <= SPARE_WHEN_QUIET)
+        return;
+    proxy_memory_clear(memory);
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
 
 static bool move_to_larger_block(proxy_bytes *bytes, size_t needed)

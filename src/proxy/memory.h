@@ -29,10 +29,17 @@ typedef struct proxy_memory {
 void *proxy_memory_take(proxy_memory *memory, size_t size);
 void proxy_memory_give(proxy_memory *memory, void *block, size_t size);
 
-bool proxy_memory_has_room(const proxy_memory *memory, int64_t size);
+/*
+ * Whether something that holds `held` bytes may take `more`. Up to 16 KiB it always may, so that
+ * ordinary calls go on while large ones are refused.
+ */
+bool proxy_memory_has_room(const proxy_memory *memory, int64_t held, int64_t more);
 
-/* Frees the spare blocks, and brings the meter up to date. */
+/* For a quiet spell: updates the meter, and returns to the system what a burst has left spare. */
 void proxy_memory_trim(proxy_memory *memory);
+
+/* Frees the spare blocks. */
+void proxy_memory_clear(proxy_memory *memory);
 
 /*
  * A queue of bytes, which holds no memory while it is empty. Start from {.memory = ...}. A failed

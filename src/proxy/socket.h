@@ -9,7 +9,7 @@
 
 #include <openssl/types.h>
 
-/* What a read or write returns when it is not a count. A read's 0 is an orderly end. */
+/* What I/O returns in place of a count. A read's 0 is an orderly end: under TLS, close_notify. */
 enum { PROXY_IO_AGAIN = -1, PROXY_IO_FAILED = -2 };
 
 typedef struct proxy_socket proxy_socket;

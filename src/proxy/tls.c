@@ -52,8 +52,7 @@ SSL_CTX *proxy_tls_context(const respite_policy *policy, respite_error *error)
         return NULL;
     }
     SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-    /* Many servers close without close_notify. HTTP's own framing shows a cut body. */
-    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
+    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
     SSL_CTX_set_mode(context, SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_RELEASE_BUFFERS);
     if (load_trust(context, policy, error) != RESPITE_OK ||
         load_identity(context, policy, error) != RESPITE_OK) {

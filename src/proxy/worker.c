@@ -3,8 +3,6 @@
 
 #include "proxy/exchange.h"
 
-#include <malloc.h>
-
 #define QUIET_SPELL (500 * RESPITE_MILLISECOND)
 
 static bool is_drained(const proxy_worker *worker)
@@ -20,13 +18,9 @@ void proxy_worker_note_end(proxy_worker *worker)
     proxy_loop_set_timer(loop, &worker->trim, loop->now + QUIET_SPELL);
 }
 
-/* What a burst needed goes back to the system after a quiet spell. */
 static void trim(proxy_timer *timer)
 {
     proxy_memory_trim(&PROXY_OWNER(timer, proxy_worker, trim)->loop.memory);
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
 }
 
 proxy_desk *proxy_worker_desk(proxy_worker *worker)
