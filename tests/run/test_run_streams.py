@@ -94,7 +94,8 @@ def test_a_closed_descriptor_stays_closed(programs, tmp_path, closed):
 
 
 @pytest.mark.parametrize("flags, options, cause", [
-    ("--retry.buffer 100KiB", {}, "--retry.buffer"), ("", {"env": {"TMPDIR": "/absent"}}, "/absent"),
+    ("--retry.buffer 100KiB", {}, "--retry.buffer"),
+    ("", {"env": {"TMPDIR": "/absent"}}, "/absent"),
     ("", {"under": ["prlimit", "--fsize=100000"]}, "File too large")])
 def test_input_that_cannot_be_kept_is_passed_on_whole_but_once(programs, flags, options, cause):
     with piped("head", "-c", str(MIB), "/dev/zero") as stdin:
