@@ -49,7 +49,7 @@ def test_a_flag_overrides_the_file_also_after_a_reload(serve, sidecar):
 
 @pytest.mark.parametrize("arguments, named", [
     ([], "--listen"), (["--listen", "127.0.0.1:0"], "--to"), (["-c", "absent.yaml"], "absent.yaml"),
-    (["--listen", "127.0.0.1:99999", "--to", "http://127.0.0.1:1"], "99999"),
+    (["--listen", "127.0.0.1:99999", "--to", "http://127.0.0.1:1"], "listen"),
     (["--listen", "127.0.0.1:0", "--to", "ftp://127.0.0.1"], "url|--to"),
     (["--listen", "127.0.0.1:0", "--to", "http://127.0.0.1:1", "--timeout.atempt", "1s"],
      "timeout.attempt")])

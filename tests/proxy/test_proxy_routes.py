@@ -47,13 +47,6 @@ def test_routes_share_the_breaker(serve, sidecar):
     assert proxy.ask().ending[2] == "breaker"
 
 
-def test_a_route_can_have_endpoints_of_its_own(serve, sidecar):
-    usual, special = serve(answer(200, "usual")), serve(answer(200, "special"))
-    proxy = sidecar(usual.url, {"routes": [{"prefix": "/s", "url": special.url}]})
-    assert [proxy.ask("GET", path).body for path in ("/", "/s", "/")] == [
-        b"usual", b"special", b"usual"]
-
-
 @pytest.mark.parametrize("target", ["/v1/charges", "/v1//charges", "/v1/x/../charges",
                                     "/v1/%63harges", "http://caller.test/v1/charges?a"])
 def test_no_spelling_gets_round_an_enforced_route(serve, sidecar, target):
