@@ -152,9 +152,9 @@ typedef struct respite_request {
     void (*progress)(const respite_progress *progress, void *context);
 
     /*
-     * Sets any other option, on a handle that was reset, before each transfer; an attempt may
-     * make several. Respite then sets its own: the URL, method, headers, bodies, redirects,
-     * timeouts and their callbacks. Returning false ends the call.
+     * Sets any other option, on a handle that keeps none from earlier hooks, before each transfer;
+     * an attempt may make several. Respite then sets its own: the URL, method, headers, bodies,
+     * redirects, timeouts and their callbacks. Returning false ends the call.
      */
     bool (*configure)(CURL *easy, void *context);
 

@@ -103,7 +103,7 @@ static respite_code parse_url(const cli_call_plan *plan, const char *endpoint, r
 {
     const char *text = plan->url.data;
     return text[0] == '/' ? rsp_url_join(url, endpoint, text, error)
-                          : rsp_url_parse(url, NULL, text, error);
+                          : rsp_url_parse(url, text, error);
 }
 
 static respite_code read_url(cli_call_plan *plan, const char *typed, respite_error *error)
@@ -115,7 +115,9 @@ static respite_code read_url(cli_call_plan *plan, const char *typed, respite_err
     respite_code code = parse_url(plan, "http://localhost", &url, error);
     if (code)
         return code;
-    curl_url_get(url.parsed, CURLUPART_PATH, &plan->path, 0);
+    rsp_buffer path = {0};
+    rsp_url_append_part(&url, CURLUPART_PATH, "", &path);
+    plan->path = rsp_buffer_take(&path);
     rsp_url_free(&url);
     return plan->path ? RESPITE_OK : rsp_fail_memory(error);
 }
@@ -231,7 +233,7 @@ void cli_call_plan_free(cli_call_plan *plan)
     for (size_t i = 0; i < plan->header_count; i++)
         free(plan->headers[i]);
     free(plan->headers);
-    curl_free(plan->path);
+    free(plan->path);
     rsp_buffer_free(&plan->url);
     rsp_buffer_free(&plan->name);
     cli_policy_free(&plan->loaded);

@@ -16,8 +16,7 @@ void rsp_lane_leave_hop(rsp_lane *lane)
     rsp_hop *hop = &lane->hop;
     rsp_lane_close_link(lane);
     rsp_lookup_free(hop->lookup);
-    if (hop->url.parsed != lane->job->url.parsed)
-        rsp_url_free(&hop->url);
+    rsp_url_free(&hop->url);
     if (hop->site)
         rsp_pool_release(lane->job->pool, hop->site, lane->job->now);
     *hop = (rsp_hop){0};

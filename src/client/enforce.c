@@ -17,17 +17,6 @@ typedef struct description {
     rsp_buffer target, credentials, headers;
 } description;
 
-static void append_part(rsp_buffer *out, CURLU *url, CURLUPart part, const char *prefix)
-{
-    char *text = NULL;
-    CURLUcode code = curl_url_get(url, part, &text, 0);
-    if (text)
-        rsp_buffer_printf(out, "%s%s", prefix, text);
-    if (code == CURLUE_OUT_OF_MEMORY)
-        out->failed = true;
-    curl_free(text);
-}
-
 static void add_header(description *described, rsp_text name, rsp_text value)
 {
     rsp_buffer_append(&described->headers, &(rsp_header){name, value}, sizeof(rsp_header));
@@ -35,12 +24,12 @@ static void add_header(description *described, rsp_text name, rsp_text value)
 
 static bool describe(const rsp_job *job, description *described)
 {
-    CURLU *url = job->url.parsed;
-    if (url) {
-        append_part(&described->target, url, CURLUPART_PATH, "");
-        append_part(&described->target, url, CURLUPART_QUERY, "?");
-        append_part(&described->credentials, url, CURLUPART_USER, "");
-        append_part(&described->credentials, url, CURLUPART_PASSWORD, ":");
+    const rsp_url *url = &job->url;
+    if (url->text) {
+        rsp_url_append_part(url, CURLUPART_PATH, "", &described->target);
+        rsp_url_append_part(url, CURLUPART_QUERY, "?", &described->target);
+        rsp_url_append_part(url, CURLUPART_USER, "", &described->credentials);
+        rsp_url_append_part(url, CURLUPART_PASSWORD, ":", &described->credentials);
     } else {
         rsp_buffer_puts(&described->target, job->request.url);
     }

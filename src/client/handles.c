@@ -1,6 +1,7 @@
 /* Calls on easy handles that are driven by someone else: begin, prepare and finish. */
 #include "client/header_line.h"
 #include "client/transfer.h"
+#include "core/clock.h"
 #include "core/error.h"
 #include "core/units.h"
 
@@ -103,11 +104,29 @@ static void limit_idleness(const rsp_curl_call *call, CURL *easy)
     curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, seconds == 0 ? 0L : seconds - 1);
 }
 
+/* One more, because 0 means "for ever" to libcurl, whose rounding can also end a wait early. */
+static long timeout_ms(respite_time until, respite_time now)
+{
+    return (long)rsp_min(rsp_ms_until(until, now), INT32_MAX - 1) + 1;
+}
+
+static void set_timeouts(const rsp_transfer *transfer, respite_time now)
+{
+    const respite_call *call = &transfer->owner->call;
+    respite_time connected = now;
+    for (rsp_phase phase = RSP_PHASE_DNS; phase <= RSP_PHASE_TLS; phase++)
+        connected = rsp_phase_deadline(call, transfer->lane, phase, connected);
+    curl_easy_setopt(transfer->easy, CURLOPT_CONNECTTIMEOUT_MS, timeout_ms(connected, now));
+    curl_easy_setopt(transfer->easy, CURLOPT_TIMEOUT_MS,
+                     timeout_ms(respite_attempt_deadline(call, transfer->lane), now));
+}
+
 void respite_curl_prepare(respite_curl_call *call, unsigned lane, CURL *easy)
 {
     rsp_curl_call *self = (rsp_curl_call *)call;
     respite_time now = respite_now();
     rsp_transfer_prepare(rsp_transfer_start(self, lane, now), easy, self->options.headers, now);
+    set_timeouts(&self->transfers[lane], now);
     limit_idleness(self, easy);
 }
 

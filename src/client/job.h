@@ -74,7 +74,7 @@ struct rsp_job {
     rsp_curl_call curl;
     respite_time now;
 
-    rsp_url url;                /* none if the request's is a path */
+    rsp_url url;                /* borrowed; none if the request's is a path */
     struct curl_slist *headers; /* one array, which points to the request's strings */
     size_t header_count;
 

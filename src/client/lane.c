@@ -8,7 +8,7 @@ static bool find_first_hop(rsp_lane *lane)
 {
     rsp_job *job = lane->job;
     rsp_hop *hop = &lane->hop;
-    if (job->url.parsed) {
+    if (job->url.text) {
         hop->url = job->url;
         hop->site = rsp_pool_hold(job->pool, &job->url.origin);
         return hop->site != NULL;
@@ -139,7 +139,7 @@ static bool advance(rsp_lane *lane, const struct pollfd *polled, size_t count, C
 {
     rsp_hop *hop = &lane->hop;
     if (!hop->lookup)
-        return rsp_link_drive(hop->link, polled, count, result);
+        return rsp_link_drive(hop->link, polled, count, lane->job->now, result);
     rsp_lookup_drive(hop->lookup, polled, count);
     return hop->lookup->done;
 }

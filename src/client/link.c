@@ -143,7 +143,8 @@ static int readiness(short revents)
     return (revents & ~POLLOUT ? CURL_CSELECT_IN : 0) | (revents & POLLOUT ? CURL_CSELECT_OUT : 0);
 }
 
-bool rsp_link_drive(rsp_link *link, const struct pollfd *polled, size_t count, CURLcode *result)
+bool rsp_link_drive(rsp_link *link, const struct pollfd *polled, size_t count, respite_time now,
+                    CURLcode *result)
 {
     int running = 1;
     CURLMcode code = CURLM_OK;
@@ -154,12 +155,12 @@ bool rsp_link_drive(rsp_link *link, const struct pollfd *polled, size_t count, C
             code = curl_multi_socket_action(link->multi, polled[i].fd, readiness(polled[i].revents),
                                             &running);
     }
-    if (running && !code && link->due <= respite_now()) {
+    if (running && !code && link->due <= now) {
         /* libcurl sets no new timer if we came a moment before its own clock said so. */
         code = curl_multi_socket_action(link->multi, CURL_SOCKET_TIMEOUT, 0, &running);
         long ms = -1;
-        curl_multi_timeout(link->multi, &ms);
-        on_timer(link->multi, ms, link);
+        if (running && curl_multi_timeout(link->multi, &ms) == CURLM_OK)
+            on_timer(link->multi, ms, link);
     }
     discard_sigpipe(&guard);
     if (running && !code)
@@ -182,7 +183,10 @@ void rsp_link_stop(rsp_link *link)
         curl_slist_free_all(link->names);
         link->names = NULL;
     }
-    curl_easy_reset(link->easy);
+    if (link->customised) {
+        curl_easy_reset(link->easy);
+        link->customised = link->has_defaults = false;
+    }
 }
 
 /* libcurl finds it dead before the next request, and closes it. */

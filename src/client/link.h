@@ -18,9 +18,11 @@ typedef struct rsp_link {
     struct curl_slist *names; /* for CURLOPT_RESOLVE, until libcurl has read them */
     int fd;                   /* the open connection, or -1 */
     bool secure;
+    bool has_defaults; /* the options that are the same for all its transfers */
 
     /* Of the present transfer. */
     bool running, opened;
+    bool customised; /* a hook has set options that we know nothing of */
     rsp_sockets sockets;
     respite_time due; /* when to drive it though no socket is ready */
     int socket_errno; /* why it could not make a socket, or 0 */
@@ -38,9 +40,10 @@ bool rsp_link_teach(rsp_link *link, const rsp_origin *origin, const rsp_address 
 bool rsp_link_start(rsp_link *link);
 
 /* `polled` is a copy of its sockets, with poll()'s results. True once the transfer has ended. */
-bool rsp_link_drive(rsp_link *link, const struct pollfd *polled, size_t count, CURLcode *result);
+bool rsp_link_drive(rsp_link *link, const struct pollfd *polled, size_t count, respite_time now,
+                    CURLcode *result);
 
-/* Ends the transfer, if it has not ended, and resets the easy handle. */
+/* Ends the transfer, if it has not ended, and forgets a hook's options. */
 void rsp_link_stop(rsp_link *link);
 
 /* Ends the connection. The handles stay, with their TLS sessions and parsed certificates. */

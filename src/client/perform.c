@@ -229,7 +229,6 @@ respite_outcome respite_perform(respite_dependency *dependency, const respite_re
     if (job.wake_fd >= 0)
         close(job.wake_fd);
     rsp_buffer_free(&job.loaded_body);
-    rsp_url_free(&job.url);
     free(job.headers);
     return response->outcome;
 }

@@ -25,7 +25,7 @@ const char *rsp_redirect_follow(rsp_lane *lane, rsp_url *next)
     const rsp_curl_call *curl = &lane->job->curl;
     if (lane->redirects++ == MAX_REDIRECTS)
         return "too many redirects";
-    if (rsp_url_parse(next, &lane->hop.url, rsp_head_find(&lane->head, "Location"), NULL))
+    if (rsp_url_resolve(next, &lane->hop.url, rsp_head_find(&lane->head, "Location")))
         return "its Location is not an HTTP URL";
 
     bool foreign = lane->foreign || !rsp_origin_is_same(&next->origin, &lane->hop.url.origin);

@@ -62,7 +62,7 @@ static respite_code accept_url(rsp_job *job, respite_error *error)
     if (!url)
         return rsp_fail(error, RESPITE_ERROR_INVALID, "the request has no URL");
     if (url[0] != '/')
-        return rsp_url_parse(&job->url, NULL, url, error);
+        return rsp_url_parse(&job->url, url, error);
     if (job->policy->url.count == 0)
         return rsp_fail(error, RESPITE_ERROR_INVALID,
                         "the URL is only a path, and there is no `url` setting for it to follow");
@@ -124,6 +124,7 @@ static void apply_body(rsp_lane *lane, CURL *easy)
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body ? request->body : "");
         return;
     }
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, NULL);
     curl_easy_setopt(easy, CURLOPT_POST, 1L);
     curl_easy_setopt(easy, CURLOPT_READFUNCTION, read_source);
     curl_easy_setopt(easy, CURLOPT_READDATA, lane);
@@ -210,7 +211,11 @@ static bool apply_defaults(rsp_lane *lane, CURL *easy)
 {
     const rsp_site *site = lane->hop.site;
     const char *socket = site->configured ? rsp_endpoint_socket(site->configured) : NULL;
-    curl_easy_setopt(easy, CURLOPT_RESOLVE, lane->hop.link->names);
+    rsp_link *link = lane->hop.link;
+    curl_easy_setopt(easy, CURLOPT_RESOLVE, link->names);
+    if (link->has_defaults)
+        return true;
+    link->has_defaults = true;
     if (socket && curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, socket))
         return false;
     return !site->origin.secure ||
@@ -220,6 +225,9 @@ static bool apply_defaults(rsp_lane *lane, CURL *easy)
 /* Undoes what a hook may have set that would break a promise of ours. */
 static void overrule_hook(const rsp_lane *lane, CURL *easy)
 {
+    curl_easy_setopt(easy, CURLOPT_CURLU, NULL);
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, 0L);
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, 0L);
     curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, 0L);
     curl_easy_setopt(easy, CURLOPT_FAILONERROR, 0L);
     curl_easy_setopt(easy, CURLOPT_SHARE, NULL);
@@ -238,13 +246,14 @@ bool rsp_request_apply(rsp_lane *lane)
     if (!apply_defaults(lane, easy))
         return rsp_lane_blame_us(lane, RESPITE_ERROR_MEMORY, "out of memory");
     if (request->configure) {
+        lane->hop.link->customised = true;
         if (!request->configure(easy, request->context))
             return rsp_lane_blame_us(lane, RESPITE_ERROR_SYSTEM, "the configure callback failed");
         overrule_hook(lane, easy);
     }
-    if (apply_method(lane, easy) || !list_headers(lane, &headers))
+    if (curl_easy_setopt(easy, CURLOPT_URL, lane->hop.url.text) || apply_method(lane, easy) ||
+        !list_headers(lane, &headers))
         return rsp_lane_blame_us(lane, RESPITE_ERROR_MEMORY, "out of memory");
-    curl_easy_setopt(easy, CURLOPT_CURLU, lane->hop.url.parsed);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, rsp_receive_body);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, lane);
     rsp_transfer_prepare(lane->transfer, easy, headers, lane->job->now);

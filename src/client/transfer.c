@@ -3,10 +3,7 @@
 #include "client/transfer.h"
 
 #include "client/header_line.h"
-#include "core/clock.h"
-#include "core/units.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/socket.h>
 
@@ -177,6 +174,16 @@ static bool would_repeat_write(const rsp_transfer *transfer)
            method && strcmp(method, "GET") != 0;
 }
 
+/* Every request has this header, and snprintf() would add a hundredth to its cost. */
+static void write_timeout_header(rsp_transfer *transfer, int64_t ms)
+{
+    char *end = stpcpy(transfer->timeout_header, RSP_HEADER_TIMEOUT ": ");
+    for (int64_t rest = ms; rest > 0; rest /= 10)
+        end++;
+    for (*end = '\0'; ms > 0; ms /= 10)
+        *--end = (char)('0' + ms % 10);
+}
+
 /* Runs before each request leaves. Until it has, nothing was sent: no error code proves that. */
 static int on_send(void *context, char *peer, char *local, int peer_port, int local_port)
 {
@@ -195,8 +202,7 @@ static int on_send(void *context, char *peer, char *local, int peer_port, int lo
         return CURL_PREREQFUNC_ABORT;
 
     enter(transfer, RESPITE_FAILURE_HEADERS, now);
-    snprintf(transfer->timeout_header, sizeof transfer->timeout_header,
-             RSP_HEADER_TIMEOUT ": %" PRId64, rsp_advertised_timeout_ms(call, transfer->lane, now));
+    write_timeout_header(transfer, rsp_advertised_timeout_ms(call, transfer->lane, now));
     return CURL_PREREQFUNC_OK;
 }
 
@@ -277,30 +283,12 @@ static struct curl_slist *add_headers(rsp_transfer *transfer, struct curl_slist 
     return headers;
 }
 
-/* One more, because 0 means "for ever" to libcurl, whose rounding can also end a wait early. */
-static long timeout_ms(respite_time until, respite_time now)
-{
-    return (long)rsp_min(rsp_ms_until(until, now), INT32_MAX - 1) + 1;
-}
-
-static void set_timeouts(const rsp_transfer *transfer, respite_time now)
-{
-    const respite_call *call = &transfer->owner->call;
-    respite_time connected = now;
-    for (rsp_phase phase = RSP_PHASE_DNS; phase <= RSP_PHASE_TLS; phase++)
-        connected = rsp_phase_deadline(call, transfer->lane, phase, connected);
-    curl_easy_setopt(transfer->easy, CURLOPT_CONNECTTIMEOUT_MS, timeout_ms(connected, now));
-    curl_easy_setopt(transfer->easy, CURLOPT_TIMEOUT_MS,
-                     timeout_ms(respite_attempt_deadline(call, transfer->lane), now));
-}
-
 void rsp_transfer_prepare(rsp_transfer *transfer, CURL *easy, struct curl_slist *headers,
                           respite_time now)
 {
     transfer->easy = easy;
     transfer->round = 0;
     begin_request(transfer, now);
-    set_timeouts(transfer, now);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, add_headers(transfer, headers));
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);

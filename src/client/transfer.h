@@ -56,7 +56,7 @@ respite_code rsp_curl_begin(rsp_curl_call *call, respite_dependency *dependency,
 /* Starts the attempt in `lane`, with its lookup. */
 rsp_transfer *rsp_transfer_start(rsp_curl_call *call, unsigned lane, respite_time now);
 
-/* Readies a handle for the attempt's next request. */
+/* Readies a handle for the attempt's next request. Someone must also wake it at its deadline. */
 void rsp_transfer_prepare(rsp_transfer *transfer, CURL *easy, struct curl_slist *headers,
                           respite_time now);
 

@@ -1,7 +1,5 @@
 #include "client/url.h"
 
-#include "core/buffer.h"
-
 #include <arpa/inet.h>
 #include <stdlib.h>
 
@@ -62,25 +60,110 @@ static respite_code refuse(const char *text, CURLUcode code, respite_error *erro
                     scheme ? "it must start with http:// or https://" : curl_url_strerror(code));
 }
 
-respite_code rsp_url_parse(rsp_url *url, const rsp_url *base, const char *text,
-                           respite_error *error)
+static CURLUcode read_origin(const char *text, rsp_origin *origin)
 {
-    url->parsed = base ? curl_url_dup(base->parsed) : curl_url();
-    if (!url->parsed)
-        return rsp_fail_memory(error);
+    CURLU *parsed = curl_url();
+    CURLUcode code = parsed ? curl_url_set(parsed, CURLUPART_URL, text, 0) : CURLUE_OUT_OF_MEMORY;
+    if (!code)
+        code = read_scheme(parsed, origin);
+    if (!code)
+        code = read_host(parsed, origin);
+    if (!code)
+        code = read_port(parsed, origin->secure ? 443 : 80, origin);
+    curl_url_cleanup(parsed);
+    return code;
+}
+
+/*
+ * libcurl parses each URL for itself, and doing so twice would be our largest cost. So a thread
+ * remembers what the start of its last URL meant, such as "https://host:8443/".
+ */
+static _Thread_local struct {
+    char start[128];
+    size_t size;
+    rsp_origin origin;
+} last;
+
+static void remember_origin(const char *text, const rsp_origin *origin)
+{
+    size_t scheme = strcspn(text, ":");
+    if (strncmp(text + scheme, "://", 3) != 0)
+        return;
+    size_t host = strcspn(text + scheme + 3, "/?#@");
+    size_t size = scheme + 3 + host + 1;
+    if (host == 0 || text[size - 1] != '/' || size > sizeof last.start)
+        return;
+    memcpy(last.start, text, size);
+    last.size = size;
+    last.origin = *origin;
+}
+
+static bool recall_origin(const char *text, rsp_origin *origin)
+{
+    if (last.size == 0 || strncmp(text, last.start, last.size) != 0)
+        return false;
+    for (const unsigned char *at = (const unsigned char *)text + last.size; *at; at++) {
+        if (*at <= ' ' || *at == 0x7f)
+            return false;
+    }
+    *origin = last.origin;
+    return true;
+}
+
+respite_code rsp_url_parse(rsp_url *url, const char *text, respite_error *error)
+{
+    url->text = url->owned = NULL;
+    if (!recall_origin(text, &url->origin)) {
+        CURLUcode code = read_origin(text, &url->origin);
+        if (code)
+            return refuse(text, code, error);
+        remember_origin(text, &url->origin);
+    }
+    url->text = text;
+    return RESPITE_OK;
+}
+
+static respite_code adopt(rsp_url *url, rsp_buffer *text, respite_error *error)
+{
+    url->text = url->owned = NULL;
+    respite_code code = text->failed ? rsp_fail_memory(error)
+                                     : rsp_url_parse(url, rsp_buffer_text(text).data, error);
+    if (!code)
+        url->owned = rsp_buffer_take(text);
+    rsp_buffer_free(text);
+    return code;
+}
+
+/* Appends a part of `text`, or of the URL that `location` leads to from there. */
+static void append_part(const char *text, const char *location, CURLUPart part, const char *prefix,
+                        rsp_buffer *out)
+{
+    char *value = NULL;
+    CURLU *parsed = curl_url();
+    CURLUcode code = parsed ? curl_url_set(parsed, CURLUPART_URL, text, 0) : CURLUE_OUT_OF_MEMORY;
     /* Servers do put spaces and UTF-8 in Location, and curl accepts them there. */
-    unsigned leniency = base ? CURLU_URLENCODE | CURLU_ALLOW_SPACE : 0;
-    CURLUcode code = curl_url_set(url->parsed, CURLUPART_URL, text, leniency);
+    if (!code && location)
+        code = curl_url_set(parsed, CURLUPART_URL, location, CURLU_URLENCODE | CURLU_ALLOW_SPACE);
     if (!code)
-        code = read_scheme(url->parsed, &url->origin);
-    if (!code)
-        code = read_host(url->parsed, &url->origin);
-    if (!code)
-        code = read_port(url->parsed, url->origin.secure ? 443 : 80, &url->origin);
-    if (!code)
-        return RESPITE_OK;
-    rsp_url_free(url);
-    return refuse(text, code, error);
+        code = curl_url_get(parsed, part, &value, 0);
+    if (value)
+        rsp_buffer_printf(out, "%s%s", prefix, value);
+    if (code == CURLUE_OUT_OF_MEMORY)
+        out->failed = true;
+    curl_free(value);
+    curl_url_cleanup(parsed);
+}
+
+void rsp_url_append_part(const rsp_url *url, CURLUPart part, const char *prefix, rsp_buffer *out)
+{
+    append_part(url->text, NULL, part, prefix, out);
+}
+
+respite_code rsp_url_resolve(rsp_url *url, const rsp_url *base, const char *location)
+{
+    rsp_buffer whole = {0};
+    append_part(base->text, location, CURLUPART_URL, "", &whole);
+    return adopt(url, &whole, NULL);
 }
 
 const char *rsp_endpoint_socket(const char *endpoint)
@@ -97,17 +180,13 @@ respite_code rsp_url_join(rsp_url *url, const char *endpoint, const char *path,
     rsp_buffer whole = {0};
     rsp_buffer_append(&whole, base.data, base.size);
     rsp_buffer_puts(&whole, path);
-    url->parsed = NULL;
-    respite_code code =
-        whole.failed ? rsp_fail_memory(error) : rsp_url_parse(url, NULL, whole.data, error);
-    rsp_buffer_free(&whole);
-    return code;
+    return adopt(url, &whole, error);
 }
 
 void rsp_url_free(rsp_url *url)
 {
-    curl_url_cleanup(url->parsed);
-    url->parsed = NULL;
+    free(url->owned);
+    url->text = url->owned = NULL;
 }
 
 bool rsp_origin_is_same(const rsp_origin *a, const rsp_origin *b)

@@ -2,6 +2,8 @@
 #ifndef RSP_CLIENT_URL_H
 #define RSP_CLIENT_URL_H
 
+#include "core/buffer.h"
+
 #include <respite/curl.h>
 
 #define RSP_HOST_SIZE 256
@@ -13,20 +15,28 @@ typedef struct rsp_origin {
 } rsp_origin;
 
 typedef struct rsp_url {
-    CURLU *parsed; /* NULL for none */
+    const char *text; /* NULL for none */
+    char *owned;      /* `text`, unless that is borrowed */
     rsp_origin origin;
 } rsp_url;
 
 /*
- * Reads an http:// or https:// URL, which may be relative if there is a `base`. An error shows no
- * password or query, and leaves nothing to free.
+ * Each of these three gives a valid http:// or https:// URL. An error shows no password or query,
+ * and leaves nothing to free.
  */
-respite_code rsp_url_parse(rsp_url *url, const rsp_url *base, const char *text,
-                           respite_error *error);
 
-/* Reads `path` as it follows one of a dependency's endpoints. */
+/* Borrows `text`. */
+respite_code rsp_url_parse(rsp_url *url, const char *text, respite_error *error);
+
+/* `path` as it follows one of a dependency's endpoints. */
 respite_code rsp_url_join(rsp_url *url, const char *endpoint, const char *path,
                           respite_error *error);
+
+/* Where a Location header leads from `base`. */
+respite_code rsp_url_resolve(rsp_url *url, const rsp_url *base, const char *location);
+
+/* Appends `prefix` and that part, if the URL has it. */
+void rsp_url_append_part(const rsp_url *url, CURLUPart part, const char *prefix, rsp_buffer *out);
 
 void rsp_url_free(rsp_url *url);
 

@@ -1,0 +1,58 @@
+/* client-cases NAME URL...: runs one case. */
+#include "client/cases.h"
+
+#include <stdio.h>
+
+char **arguments;
+
+respite_dependency *open_patient(const char *settings)
+{
+    char all[1024];
+    snprintf(all, sizeof all,
+             "timeout.attempt=20s timeout.connect=10s timeout.tls=10s timeout.dns=10s "
+             "timeout.ledger=10s retry.min_time=1ms backoff.base=1ms %s",
+             settings);
+    respite_error error;
+    respite_dependency *dependency = respite_open("test", all, &error);
+    if (!dependency)
+        fail_msg("%s", error.message);
+    return dependency;
+}
+
+int expect(respite_dependency *dependency, respite_request request, respite_outcome outcome,
+           respite_reason reason)
+{
+    respite_response response;
+    respite_outcome got = respite_perform(dependency, &request, &response);
+    if (got != outcome || response.reason != reason)
+        fail_msg("%s (%s): %s %s", respite_outcome_name(got), respite_reason_name(response.reason),
+                 response.error.message, response.attempt_count ? response.attempts[0].detail : "");
+    int status = response.status;
+    respite_response_free(&response);
+    return status;
+}
+
+void expect_success(respite_dependency *dependency, respite_request request)
+{
+    expect(dependency, request, RESPITE_SUCCEEDED, RESPITE_REASON_OK);
+}
+
+respite_request post(void)
+{
+    return (respite_request){.url = URL, .body = "pay", .body_size = 3};
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest *lists[] = {perform_cases, pool_cases, handle_cases, memory_cases};
+    arguments = argv + 2;
+    for (size_t i = 0; argc > 2 && i < sizeof lists / sizeof(void *); i++) {
+        for (const struct CMUnitTest *test = lists[i]; test->name; test++) {
+            const struct CMUnitTest one[] = {*test};
+            if (strcmp(test->name, argv[1]) == 0)
+                return cmocka_run_group_tests(one, NULL, NULL);
+        }
+    }
+    fputs("usage: client-cases NAME URL...\n", stderr);
+    return 2;
+}

@@ -1,0 +1,470 @@
+"""`respite call`, as a user runs it."""
+
+import base64
+import gzip
+import json
+import os
+import pty
+import signal
+import subprocess
+
+import pytest
+
+from support.ports import refused_url
+from support.programs import sanitizers
+from support.server import Early
+from support.steps import Gate, answer, hang_up, send, silence, trickle, truncated
+from support.waiting import eventually
+
+OK = answer(200, "ok")
+MIB = 1 << 20
+QUICK = ["--backoff.base", "1ms"]
+
+
+@pytest.fixture
+def call(respite, tmp_path):
+    """Its result also has `report`, and `verdict`: the exit status and the reason."""
+    def run(*arguments, **options):
+        path = tmp_path / "report.json"
+        path.unlink(missing_ok=True)
+        done = respite("call", "--report", path, *QUICK, *arguments, **options)
+        done.report = json.loads(path.read_text()) if path.exists() else {}
+        done.verdict = (done.code, done.report.get("reason"))
+        return done
+    return run
+
+
+def failures(done):
+    return [(each["failure"], each["timed_out"]) for each in done.report["attempts"]]
+
+
+def moved(status, location):
+    return answer(status, "moved", {"Location": location})
+
+
+# ---- Waits
+
+
+def test_each_wait_has_its_ceiling(call, serve, tarpit, dns, tmp_path):
+    dns.silent = True
+    with (tmp_path / "big").open("wb") as big:
+        big.truncate(64 * MIB)
+    mute = tarpit(connects=True).authority
+    for url, setting, failure, more in [
+        ("http://api.test/", "dns", "dns", []),
+        (f"http://{tarpit(connects=False).authority}", "connect", "connect", []),
+        (f"https://{mute}", "tls", "tls", ["-k"]),
+        (f"http://{mute}", "stall", "send", ["-XPUT", "--data-binary", "@big"]),
+        (f"http://{mute}", "headers", "headers", []),
+        (serve(trickle("ab", 20)).url, "stall", "body", []),
+        (serve(trickle("a" * 999, 0.02)).url, "attempt", "body", []),
+    ]:
+        done = call(url, "--retry", 0, f"--timeout.{setting}", "500ms", *more, env=dns.env)
+        assert failures(done) == [(failure, True)], done
+        assert 500 <= done.report["attempts"][0]["ms"] < 4500 and done.seconds < 10
+        assert f"timeout.{setting}" in done.err
+
+
+def test_steady_progress_is_no_stall(call, serve):
+    assert call(serve(trickle("a" * 40, 0.05)).url, "--timeout.stall", "1500ms").text == "a" * 40
+
+
+def test_a_nested_call_keeps_its_callers_deadline(call, serve):
+    server = serve(silence)
+    done = call(server.url, env={"RESPITE_TIMEOUT_MS": "1000"})
+    assert done.verdict == (1, "deadline") and "RESPITE_TIMEOUT_MS" in done.err
+    assert int(server.header("Respite-Timeout-Ms")[0]) <= 950
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_interrupt(programs, serve, tmp_path, number):
+    server = serve(silence)
+    running = programs.start("respite", "call", "-dx", "-oout", "--report=r", server.url,
+                             under=["env", "--default-signal"])
+    server.wait_for(1)
+    running.signal(number)
+    assert running.wait() == 128 + number and "outcome unknown" in running.err
+    assert json.loads((tmp_path / "r").read_text())["reason"] == "cancelled"
+    assert os.listdir(tmp_path) == ["r"]
+
+
+# ---- Answers
+
+
+@pytest.mark.parametrize("step, failure", [
+    (send("HTTP/1.1 200 OK\r\nX: y\r\n", hang_up), "headers"),
+    (send("HTTP/1.1 100 Continue\r\n\r\n", hang_up), "headers"),
+    (send("not HTTP\r\n\r\n", hang_up), "headers"),
+    (send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n", hang_up), "body"),
+    (truncated("x"), "body"),
+])
+def test_a_broken_answer_is_no_success(call, serve, step, failure):
+    done = call(serve(step).url, "-dx")
+    assert (done.verdict, failures(done), done.out) == ((3, "unsafe"), [(failure, False)], b"")
+
+
+def test_an_early_refusal_is_heard(call, serve):
+    server = serve(Early(answer(413, "too big")))
+    done = call(server.url, "--data-binary", "@-", stdin=bytes(32 * MIB))
+    assert (done.verdict, done.text) == ((1, "not_retryable"), "too big")
+
+
+def test_report(call, serve):
+    done = call(serve(hang_up, answer(201)).url, "-dx", '--key=a"b', "--backoff.jitter=none")
+    for attempt in done.report["attempts"]:
+        assert attempt.pop("ms") >= 0
+    assert done.report == {
+        "outcome": "succeeded", "reason": "ok", "status": 201, "key": 'a"b', "replayed": False,
+        "attempts": [{"failure": "headers", "timed_out": False, "status": None, "sleep_ms": 1},
+                     {"failure": None, "timed_out": False, "status": 201, "sleep_ms": 0}]}
+
+
+def test_hedging(call, serve):
+    done = call(serve(silence, OK).url, "--hedge.after", "300ms")
+    assert (done.text, done.report["attempts"][0]["dropped"]) == ("ok", True)
+    gate = Gate()
+    server = serve(send(gate, answer(200, "slow")),
+                   send(answer(500, "bad"), 0.1, lambda _: gate.open()))
+    assert call(server.url, "--hedge.after", "300ms").text == "slow"
+
+
+# ---- Requests
+
+
+def test_bodies(call, serve, tmp_path):
+    (tmp_path / "form").write_bytes(b"b=2\r\nc\n")
+    server = serve(OK)
+    call(server.url, "-d", "a=1", "-d", "@form", "--data-binary", "@form", "--data-raw", "@x")
+    call(server.url, "--json", "@-", "--json", "1]", "-X", "PATCH", stdin="[\n")
+    call(server.url, "-d", "", "-H", "content-type: text/plain")
+    assert [(r.method, r.body, r.headers["Content-Type"]) for r in server.requests] == [
+        ("POST", b"a=1&b=2c&b=2\r\nc\n&@x", "application/x-www-form-urlencoded"),
+        ("PATCH", b"[\n1]", "application/json"), ("POST", b"", "text/plain")]
+
+
+def test_headers(call, serve, tmp_path):
+    (tmp_path / "lines").write_bytes(b"\xef\xbb\xbfA: 1\r\n\r\n# note\r\nB: 2")
+    server = serve(OK)
+    call(server.authority, "-H", "@lines", "-H", "Accept:", "-H", "Empty;", "-u", "me:pw")
+    headers = server.requests[0].headers
+    assert [headers[name] for name in ("A", "B", "Accept", "Empty")] == ["1", "2", None, ""]
+    assert headers["Authorization"] == "Basic " + base64.b64encode(b"me:pw").decode()
+
+
+def test_a_piped_body_is_sent_again(call, serve, tmp_path):
+    server, body = serve(hang_up, OK), os.urandom(3 * MIB)
+    (tmp_path / "body").write_bytes(body)
+    with subprocess.Popen(["cat", tmp_path / "body"], stdout=subprocess.PIPE) as cat:
+        assert call(server.url, "--key", "--data-binary", "@-", stdin=cat.stdout).code == 0
+    assert [request.body == body for request in server.requests] == [True, True]
+
+
+def test_a_file_that_changes_is_not_sent_again(call, serve, tmp_path):
+    (tmp_path / "big").write_bytes(bytes(2 * MIB))
+    server = serve(send(lambda _: (tmp_path / "big").write_bytes(b"x" * 3 * MIB), hang_up), OK)
+    done = call(server.url, "--key", "--data-binary", "@big")
+    assert done.code == 3 and "changed" in done.err
+    assert not any(request.whole for request in server.requests[1:])
+
+
+@pytest.mark.parametrize("arguments, named", [
+    (["-H", "no colon"], "Name: value"),
+    (["-H", "A: 1\nB: 2"], "line break"),
+    (["-X", "GET /"], "method"),
+    (["--key="], "key"),
+    (["--key= a"], "space"),
+    (["--key=" + "k" * 256], "255"),
+    (["--key=a", "-H", "Idempotency-Key: b"], "two"),
+    (["--key", "value"], "--key=VALUE"),
+    (["--key", "--in-doubt"], "--key=VALUE"),
+    (["-d", "@missing"], "missing"),
+    (["-d", "@."], "directory"),
+    (["-o", "no/such"], "no/such"),
+    (["-o", "."], "directory"),
+    (["-O"], "-O"),
+    (["--report", "no/such"], "no/such"),
+    (["-w", "%{nonsense}"], "nonsense"),
+    (["-u", "me"], "PASSWORD"),
+    (["-m", "0"], "max-time"),
+    (["--retry", "x"], "--retry"),
+    (["--retry", "1", "--retry.attempts", "5"], "only one"),
+    (["--cacert", "missing.pem"], "missing.pem"),
+    (["--ledger", "keys.db"], "enforce"),
+    (["--idempotency.keys", "enforce", "--key=a"], "--ledger"),
+    (["--idempotency.keys", "enforce", "--ledger", "keys.db", "--key"], "--key=VALUE"),
+    (["--idempotency.keys", "enforce", "--ledger", "keys.db", "-dx"], "--key=VALUE"),
+])
+def test_mistakes(call, serve, tmp_path, arguments, named):
+    server = serve(OK)
+    done = call(*arguments, server.url)
+    assert (done.code, server.connections, os.listdir(tmp_path)) == (2, 0, [])
+    assert named in done.err
+
+
+@pytest.mark.parametrize("url", ["ftp://127.0.0.1/", "http://", "nothing", "http://a b/", "/path",
+                                 "http://127.0.0.1:99999/", "file:///dev/null"])
+def test_bad_urls(call, url):
+    done = call(url)
+    assert done.code == 2 and url in done.err
+
+
+def test_settings_from_a_file(call, serve, tmp_path):
+    server = serve(answer(500), OK)
+    (tmp_path / "r.yaml").write_text(json.dumps({"dependencies": {"api": {
+        "url": server.url, "routes": [{"prefix": "/a", "retry": {"on": [500]}}]}}}))
+    assert call("-c", "r.yaml", "--dependency", "api", "/a?b").text == "ok"
+    assert [request.target for request in server.requests] == ["/a?b"] * 2
+
+
+# ---- Names, TLS and proxies
+
+
+def test_an_attempt_tries_each_address(call, serve, tarpit, dns):
+    server = serve(OK)
+    tarpit(connects=False, host="127.0.0.2", port=server.port)
+    dns.set("api.test", "127.0.0.3", "127.0.0.2", "127.0.0.1", "::1")
+    for _ in range(4):
+        done = call(f"http://api.test:{server.port}", "--retry=0", "--connect-timeout=1",
+                    env=dns.env)
+        assert done.text == "ok"
+
+
+def test_names_that_need_no_server(call, serve, dns):
+    four, six = serve(OK), serve(OK, host="::1")
+    for url in (f"localhost:{four.port}", f"http://a.localhost:{six.port}", six.url):
+        assert call(url, "--retry=0", "-v", env=dns.env).text == "ok"
+    assert dns.queries == []
+
+
+def test_an_unknown_name_applies_nothing(call, dns):
+    done = call("http://api.test/", "-dx", env=dns.env)
+    assert (done.code, failures(done)) == (1, [("dns", False)] * 3) and "api.test" in done.err
+
+
+def test_tls(call, serve, authority, other_authority, dns):
+    dns.set("api.test", "127.0.0.1")
+    server = serve(OK, tls=authority.server("DNS:api.test", clients=authority))
+    me = authority.issue(common_name="me")
+    flags = ["--tls.cert", me.cert, "--tls.key", me.key, "--cacert"]
+    url = f"https://api.test:{server.port}"
+    assert call(url, *flags, authority.cert, env=dns.env).text == "ok"
+    assert (server.requests[0].server_name, server.requests[0].client_name) == ("api.test", "me")
+    for wrong in ([url, *flags, other_authority.cert], [server.url, *flags, authority.cert]):
+        done = call(*wrong, "-dx", env=dns.env)
+        assert (done.verdict, failures(done)) == ((1, "not_retryable"), [("tls", False)])
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "proxy.test"])
+def test_proxy_variables(call, serve, dns, host):
+    forwarder, direct = serve(answer(200, "forwarded")), serve(OK)
+    dns.set("proxy.test", "127.0.0.1")
+    dns.set("near.test", "127.0.0.1")
+    env = {**dns.env, "http_proxy": f"{host}:{forwarder.port}", "no_proxy": "near.test"}
+    assert call("http://far.test/a", env=env).text == "forwarded"
+    assert (forwarder.requests[0].target, dns.lookups("far.test")) == ("http://far.test/a", 0)
+    assert call(f"http://near.test:{direct.port}", env=env).text == "ok"
+
+
+def test_a_proxy_that_fails_has_sent_nothing(call, serve, dns):
+    done = call("https://far.test/", "-dx", env={**dns.env, "https_proxy": serve(answer(502)).url})
+    assert (done.verdict, failures(done)) == ((1, "attempts"), [("connect", False)] * 3)
+    dns.silent = True
+    done = call("http://far.test/", "--retry=0", "--timeout.dns=300ms",
+                env={**dns.env, "all_proxy": "http://proxy.test:1"})
+    assert failures(done) == [("dns", True)] and done.seconds < 10
+
+
+# ---- Redirects
+
+
+@pytest.mark.parametrize("status, method, then", [
+    (301, "POST", "GET"), (302, "PUT", "GET"), (303, "DELETE", "GET"),
+    (307, "POST", "POST"), (308, "PUT", "PUT")])
+def test_redirected_writes(call, serve, status, method, then):
+    server = serve(moved(status, "next page"), OK)
+    assert call(f"{server.url}/a/b", "-L", "-X", method, "-dx", "--key=k", "-uu:p").text == "ok"
+    second = server.requests[1]
+    resent = then != "GET"
+    assert (second.method, second.target, second.body) == (then, "/a/next%20page", b"x" * resent)
+    assert bool(second.headers["Idempotency-Key"]) == resent and second.headers["Authorization"]
+
+
+@pytest.mark.parametrize("after", [answer(429), answer(404), hang_up, moved(302, "ftp://x/")])
+def test_a_failure_after_see_other_is_unknown(call, serve, after):
+    server = serve(moved(303, "/result"), after)
+    assert call(server.url, "-L", "-dx", "--key").code == 3
+    assert [request.method for request in server.requests] == ["POST", "GET"]
+
+
+@pytest.mark.parametrize("key", [["--key=secret"], ["--key", "-H", "Idempotency-Key: secret"]])
+def test_another_host_gets_no_secret(call, serve, key):
+    away = serve(hang_up)
+    home = serve(moved(307, away.url))
+    done = call(f"http://u:secret@{home.authority}", "-L", "--json", "1", *key,
+                "-H", "Cookie: secret", "-H", "X-Api-Key: secret", "-H", "Host: secret")
+    (request,) = away.requests
+    assert done.verdict == (3, "unsafe") and request.headers["Authorization"] is None
+    assert "secret" not in str(list(request.headers)) and request.body == b"1"
+
+
+def test_a_doubtful_write_does_not_leave_its_key_behind(call, serve):
+    away = serve(OK)
+    assert call(serve(hang_up, moved(307, away.url)).url, "-L", "-dx", "--key").code == 3
+    assert away.connections == 0
+
+
+def test_a_loop_fails(call, serve):
+    server = serve(moved(302, "/"))
+    done = call(server.url, "-L")
+    assert (done.code, len(server.requests)) == (1, 21) and "too many redirects" in done.err
+    assert call(server.url).text == "moved"
+
+
+# ---- Output
+
+
+def test_only_the_final_answer_is_written(call, serve):
+    body = os.urandom(3 * MIB)
+    script = [answer(503, body[::-1], {"X-Old": 1}), truncated(body[:-5], 5), answer(200, body)]
+    head, _, rest = call(serve(*script).url, "-i").out.partition(b"\r\n\r\n")
+    assert head.startswith(b"HTTP/1.1 200") and b"X-Old" not in head and rest == body
+
+
+def test_flags_that_shape_output(call, serve):
+    url = serve(answer(404, "gone", {"Content-Type": "a/b"})).url
+    assert call(url).text == "gone"
+    assert call(url, "-f", "-w", r"%{http_code} %{content_type}\n").text == "404 a/b\n"
+    assert call(url, "-I").text.endswith("\r\n\r\n")
+    assert call(url, "-s").err == "" and "404" in call(url, "-sS").err
+    assert call(refused_url(), "-w", "%{http_code} %{num_retries}").text == "000 2"
+    packed = serve(answer(200, gzip.compress(b"plain"), {"Content-Encoding": "gzip"}))
+    assert call(packed.url, "--compressed").text == "plain"
+
+
+def test_a_file_keeps_its_mode_and_links(call, serve, tmp_path):
+    real, link = tmp_path / "real", tmp_path / "link"
+    real.write_text("old")
+    real.chmod(0o640)
+    link.symlink_to("real")
+    for failing in (answer(500, "error"), truncated("half"), answer(304)):
+        call(serve(failing).url, "-o", link)
+        assert real.read_text() == "old"
+    call(serve(truncated("a long half"), OK).url, "-o", link)
+    assert (real.read_text(), real.stat().st_mode & 0o777, link.is_symlink()) == ("ok", 0o640, True)
+    assert sorted(os.listdir(tmp_path)) == ["link", "real", "report.json"]
+
+
+def test_outputs_that_are_not_files(call, serve, tmp_path):
+    url = serve(OK).url
+    assert call(url, "-o", "/dev/stdout", "-w", "!").text == "ok!"
+    assert call(url, "-o", "/dev/null").out == b""
+    with (tmp_path / "held").open("w+") as held:
+        call(url, "-o", f"/dev/fd/{held.fileno()}", pass_fds=[held.fileno()])
+        assert held.read() == "ok"
+    for arguments, status in ([], 1), (["-dx"], 3):
+        done = call(url, "-o", "/dev/full", *arguments)
+        assert done.code == status and "No space left" in done.err
+
+
+def test_no_buffer_streams(programs, serve):
+    gate = Gate()
+    server = serve(send("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nfirst", gate, hang_up))
+    running = programs.start("respite", "call", "-N", server.url)
+    eventually(lambda: running.text == "first")
+    gate.open()
+    assert (running.wait(), len(server.requests)) == (1, 1)
+
+
+@pytest.mark.parametrize("output", ["-", "copy"])
+def test_large_bodies_use_constant_memory(programs, serve, tmp_path, output):
+    size, peaks = 128 * MIB, []
+    with (tmp_path / "big").open("wb") as big:
+        big.truncate(size)
+
+    def measure(_):
+        peaks.append(eventually(lambda: running).memory("VmHWM"))
+
+    def swallow(exchange):
+        for _ in range(size // MIB):
+            exchange.stream.read(MIB)
+    running = None
+    server = serve(Early(send(swallow, f"HTTP/1.1 200 OK\r\nContent-Length: {size + 1}\r\n\r\n",
+                              *[bytes(MIB)] * (size // MIB), measure, "!")))
+    running = programs.start("respite", "call", "--data-binary", "@big", "-o", output, server.url,
+                             stdout=subprocess.DEVNULL)
+    assert running.wait() == 0 and peaks[0] < (120 if sanitizers() else 32) * MIB
+    for name in os.listdir(tmp_path):
+        (tmp_path / name).unlink()
+
+
+# ---- What a person is told
+
+
+def test_a_terminal_sees_retries_and_a_countdown(programs, serve):
+    server = serve(answer(503, headers={"Retry-After": 2}), trickle("abc", 0.2))
+    screen, terminal = pty.openpty()
+    done = programs.run("respite", "call", *QUICK, server.url, stderr=terminal,
+                        env={"TERM": "xterm"})
+    shown = os.read(screen, 1 << 16).decode()
+    os.close(screen)
+    os.close(terminal)
+    assert done.text == "abc" and "attempt 1 of 3: 503" in shown
+    assert "attempt 2 of 3 in 1s" in shown and "received" in shown
+
+
+def test_messages_hold_no_secrets_or_escapes(call, serve):
+    server = serve(send("HTTP/1.1 503 \x1b[2J\r\nSet-Cookie: hunter2\r\nContent-Length: 0\r\n\r\n"))
+    done = call(f"http://u:hunter2@{server.authority}/a?hunter2", "-v", "-H", "X-Api-Key: hunter2")
+    assert "> GET /a?" in done.err and "< HTTP/1.1 503" in done.err
+    assert not any(text in done.err for text in ("hunter2", "\x1b", "Basic"))
+
+
+def test_unknown_says_what_to_do(call, serve):
+    server = serve(hang_up)
+    assert "--in-doubt --key='it'\\''s'" in call(server.url, "-dx", "--key=it's").err
+    assert call(refused_url(), "-dx", "--key=it's", "--in-doubt").code == 3
+
+
+# ---- keys: enforce
+
+
+@pytest.fixture
+def enforce(call, ledger):
+    return lambda *more: call("--idempotency.keys=enforce", "--timeout.ledger=20s", "--ledger",
+                              ledger, "--key=k", "-dx", *more)
+
+
+@pytest.mark.parametrize("script, flags, verdicts, arrivals", [
+    ([answer(201, "a")], [], [(0, "ok"), (0, "ledger")], 1),
+    ([answer(402, "a")], [], [(1, "not_retryable"), (1, "ledger")], 1),
+    ([answer(401), OK], [], [(1, "not_retryable"), (0, "ok")], 2),
+    ([answer(503), OK], ["--retry.methods=POST"], [(3, "unsafe"), (3, "ledger")], 1),
+    ([truncated("a"), OK], [], [(3, "unsafe"), (3, "ledger")], 1),
+    ([moved(303, "/"), answer(401)], ["-L"], [(3, "not_retryable"), (3, "ledger")], 2),
+    ([answer(200, "a" * 99999)], ["--idempotency.max_body=1KiB"], [(0, "ok"), (3, "ledger")], 1),
+])
+def test_a_second_run(enforce, serve, script, flags, verdicts, arrivals):
+    server = serve(*script)
+    first, second = enforce(server.url, *flags), enforce(server.url, *flags)
+    assert ([first.verdict, second.verdict], len(server.requests)) == (verdicts, arrivals)
+    assert not second.report["replayed"] or second.out == first.out
+    assert first.code != 0 or first.out in (b"a", b"a" * 99999)
+
+
+def test_a_key_is_bound_to_its_request(enforce, serve):
+    server = serve(OK)
+    enforce(server.url, "-ume:1")
+    for other in ([server.url, "-ume:2"], [server.url + "/?a", "-ume:1"]):
+        assert enforce(*other).report["status"] == 422
+    assert len(server.requests) == 1
+
+
+def test_an_unsent_key_is_free_again(enforce, serve):
+    assert enforce(refused_url(), "--dependency=pay").code == 1
+    assert enforce(serve(OK).url, "--dependency=pay").verdict == (0, "ok")
+
+
+def test_without_its_ledger_nothing_is_sent(call, serve):
+    server = serve(OK)
+    done = call(server.url, "--idempotency.keys=enforce", "--ledger=no/such.db", "--key=k", "-dx")
+    assert (done.verdict, server.connections) == ((1, "ledger"), 0) and "no/such.db" in done.err
