@@ -52,12 +52,15 @@ static respite_code read_tcp(const rsp_entry *entry, const char *text, rsp_addre
     const char *colon = strrchr(text, ':');
     rsp_text host = {text, colon ? (size_t)(colon - text) : 0};
     int64_t port = 0;
+    /* It may be a URL in the wrong place, password and all. */
+    const char *shown = strpbrk(address->shown, "@?") ? "..." : address->shown;
     if (!colon || !read_host(&host) || !rsp_parse_count(rsp_text_of(colon + 1), &port))
         return rsp_entry_fail(entry, error,
-                              "expected host:port, [IPv6]:port or unix:PATH, such as "
-                              "127.0.0.1:8000, or 0.0.0.0:8000 for every interface");
+                              "\"%.60s\" is not host:port, [IPv6]:port or unix:PATH, such as "
+                              "127.0.0.1:8000, or 0.0.0.0:8000 for every interface",
+                              shown);
     if (port > UINT16_MAX)
-        return rsp_entry_fail(entry, error, "a port is at most 65535");
+        return rsp_entry_fail(entry, error, "the port of \"%.60s\" is over 65535", shown);
     address->kind = RSP_ADDRESS_TCP;
     address->port = (uint16_t)port;
     address->host = strndup(host.data, host.size);

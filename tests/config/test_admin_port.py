@@ -56,8 +56,9 @@ def test_many_at_once(running):
 
 def test_on_a_unix_socket(programs, serve, socket_folder):
     admin = str(socket_folder / "admin")
+    url = serve(answer(200)).url
     (socket_folder / "r.yaml").write_text(
-        f"admin: unix:admin\ndependencies: {{a: {{listen: 'unix:a', url: '{serve().url}'}}}}")
+        f"admin: unix:admin\ndependencies: {{a: {{listen: 'unix:a', url: '{url}'}}}}")
     programs.start("respite", "proxy", "-c", socket_folder / "r.yaml").wait_for_listener(admin)
     assert ask(admin, "GET", "/healthz").status == 200
 
