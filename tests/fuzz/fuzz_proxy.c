@@ -1,0 +1,87 @@
+/*
+ * A caller's bytes, "@@", and a dependency's, through the whole proxy. It writes only well-formed
+ * messages, every request that arrives is one that it wrote itself, and no POST is sent twice.
+ */
+#include "fuzz/fuzz.h"
+#include "fuzz/stage.h"
+#include "proxy/parser.h"
+
+typedef struct listening {
+    proxy_expected expected;
+    bool first_only; /* without knowing which request was a HEAD, its answer has no clear end */
+    size_t posts;
+} listening;
+
+static size_t occurrences(rsp_text text, const char *word)
+{
+    size_t count = 0;
+    for (; text.size >= strlen(word); text = rsp_text_skip(text, 1))
+        count += memcmp(text.data, word, strlen(word)) == 0;
+    return count;
+}
+
+static size_t fields_named(const proxy_message *message, const char *name)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < message->head.count; i++)
+        count += rsp_text_is_nocase(message->head.fields[i].name, name);
+    return count;
+}
+
+/* Returns whether HTTP may follow this message. */
+static bool check_head(const proxy_message *message, listening *ear)
+{
+    if (ear->expected == PROXY_EXPECT_REQUEST) {
+        REQUIRE(fields_named(message, "Host") == 1);
+        REQUIRE(fields_named(message, RSP_HEADER_TIMEOUT) == 1);
+        REQUIRE(fields_named(message, RSP_HEADER_ATTEMPT) <= 1);
+        ear->posts += rsp_text_is(message->method, "POST");
+    } else if (message->status >= 200) {
+        size_t outcomes = fields_named(message, RSP_HEADER_OUTCOME);
+        REQUIRE(outcomes == 1 || (outcomes == 0 && message->status < 400));
+    }
+    return !ear->first_only && message->upgrade.size == 0 && message->status != 101;
+}
+
+static void check_stream(rsp_buffer *stream, listening *ear)
+{
+    proxy_meter meter = {.limit = INT64_MAX};
+    proxy_memory memory = {.meter = &meter};
+    proxy_input input = {stream->data, stream->size};
+    for (bool more = true; more && input.size > 0;) {
+        proxy_parser parser;
+        rsp_text body;
+        proxy_parser_init(&parser, ear->expected, &memory);
+        proxy_parsed parsed = proxy_parse(&parser, &input, &body);
+        more = parsed == PROXY_PARSED_HEAD && check_head(&parser.message, ear);
+        if (more)
+            parsed = proxy_parse(&parser, &input, &body);
+        REQUIRE(parsed != PROXY_PARSED_MALFORMED);
+        more = more && parsed == PROXY_PARSED_END;
+        proxy_parser_clear(&parser);
+    }
+    proxy_memory_trim(&memory);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    rsp_text all = fuzz_text(data, size);
+    const char *mark = memmem(all.data, size, "@@", 2);
+    rsp_text request = {all.data, mark ? (size_t)(mark - all.data) : size};
+    rsp_text answer = rsp_text_skip(all, mark ? request.size + 2 : size);
+    stage_record record = {0};
+    stage_play(request, answer, &record);
+
+    listening caller = {PROXY_EXPECT_ANSWER, .first_only = occurrences(request, "HEAD") > 0};
+    listening dependency = {PROXY_EXPECT_REQUEST};
+    check_stream(&record.to_caller, &caller);
+    for (size_t i = 0; i < record.links; i++)
+        check_stream(&record.to_dependency[i], &dependency);
+
+    /* A key makes a second POST safe, however its path is spelled, and so may a 4xx. */
+    bool keyed = occurrences(request, "keyed") + occurrences(request, "%") > 0;
+    if (!keyed && occurrences(answer, " 4") == 0)
+        REQUIRE(dependency.posts <= occurrences(request, "POST"));
+    stage_record_free(&record);
+    return 0;
+}
