@@ -155,7 +155,7 @@ static const char *take_head(proxy_attempt *attempt)
         return "it switched protocols unasked";
     attempt->stage = PROXY_READING;
     judge_head(attempt);
-    if (switches)
+    if (switches && attempt->exchange->caller)
         open_tunnel(attempt);
     return NULL;
 }

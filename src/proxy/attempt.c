@@ -60,9 +60,9 @@ static void on_ready(proxy_socket *socket, int events)
     proxy_exchange *exchange = attempt->exchange;
     if (attempt->stage < PROXY_AWAITING)
         proxy_dial_ready(attempt);
-    else if (events & UV_READABLE)
+    else if ((events & UV_READABLE) && !proxy_answer_is_paused(attempt))
         proxy_answer_receive(attempt);
-    proxy_exchange_advance(exchange);
+    proxy_exchange_defer(exchange);
 }
 
 void proxy_attempt_attach(proxy_attempt *attempt, proxy_link *link)

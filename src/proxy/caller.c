@@ -127,7 +127,7 @@ static void read_between_requests(proxy_caller *caller)
     } else if (begin_exchange(caller)) {
         proxy_intake_feed(caller->exchange, &input);
         proxy_bytes_append(&caller->unread, (rsp_text){input.data, input.size});
-        proxy_exchange_advance(caller->exchange);
+        proxy_exchange_defer(caller->exchange);
     }
 }
 
@@ -153,9 +153,9 @@ static void on_ready(proxy_socket *socket, int events)
     }
     if (events & UV_DISCONNECT)
         proxy_exchange_lose_caller(exchange);
-    else if (events & UV_READABLE)
+    else if (events & proxy_intake_events(exchange) & UV_READABLE)
         read_during_request(caller);
-    proxy_exchange_advance(exchange);
+    proxy_exchange_defer(exchange);
 }
 
 static void on_arrival(proxy_mail *mail)

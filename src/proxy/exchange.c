@@ -152,6 +152,7 @@ static void finish(proxy_exchange *exchange)
     proxy_attempt_drop(exchange->answer);
     if (worker->commons->access_log)
         log_access(exchange);
+    proxy_loop_undefer(&worker->loop, &exchange->task);
     proxy_loop_recall(&worker->loop, &exchange->slot_free);
     proxy_timers_remove(&worker->loop.timers, &exchange->timer);
     proxy_parser_clear(&exchange->parser);
@@ -179,6 +180,11 @@ void proxy_exchange_advance(proxy_exchange *exchange)
         finish(exchange);
     else
         await_events(exchange);
+}
+
+static void on_task(proxy_task *task)
+{
+    proxy_exchange_advance(PROXY_OWNER(task, proxy_exchange, task));
 }
 
 /* ---- Time ---- */
@@ -219,6 +225,7 @@ proxy_exchange *proxy_exchange_begin(proxy_caller *caller)
     exchange->policy = caller->site->service->config->scope.policy;
     exchange->arrived = worker->loop.now;
     exchange->timer.fire = on_timer;
+    exchange->task.run = on_task;
     exchange->upload.bytes.memory = exchange->reply.bytes.memory = memory;
     memcpy(exchange->client, caller->address, sizeof exchange->client);
     proxy_parser_init(&exchange->parser, PROXY_EXPECT_REQUEST, memory);

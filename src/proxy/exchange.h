@@ -73,6 +73,7 @@ struct proxy_exchange {
     const respite_policy *policy;
     respite_time arrived;
     proxy_timer timer;
+    proxy_task task;
     LIST_ENTRY(proxy_exchange) entry;
 
     proxy_request request;
@@ -119,6 +120,15 @@ proxy_exchange *proxy_exchange_begin(proxy_caller *caller);
 
 /* The last thing that any event does. */
 void proxy_exchange_advance(proxy_exchange *exchange);
+
+/*
+ * The same for a socket's event, but once the other ready sockets have been read. Writes that go
+ * out together wake their readers less often, and links that were just freed or closed are known.
+ */
+static inline void proxy_exchange_defer(proxy_exchange *exchange)
+{
+    proxy_loop_defer(&exchange->worker->loop, &exchange->task);
+}
 
 /* Closes the caller's connection, because it has left or is of no more use. */
 void proxy_exchange_lose_caller(proxy_exchange *exchange);

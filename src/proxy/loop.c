@@ -29,6 +29,31 @@ void proxy_loop_set_timer(proxy_loop *loop, proxy_timer *timer, respite_time due
         set_alarm(loop, due);
 }
 
+void proxy_loop_defer(proxy_loop *loop, proxy_task *task)
+{
+    if (!task->queued)
+        TAILQ_INSERT_TAIL(&loop->tasks, task, entry);
+    task->queued = true;
+}
+
+void proxy_loop_undefer(proxy_loop *loop, proxy_task *task)
+{
+    if (task->queued)
+        TAILQ_REMOVE(&loop->tasks, task, entry);
+    task->queued = false;
+}
+
+static void run_tasks(uv_check_t *check)
+{
+    proxy_loop *loop = PROXY_OWNER(check, proxy_loop, after_reads);
+    while (!TAILQ_EMPTY(&loop->tasks)) {
+        proxy_loop_enter(&loop->uv);
+        proxy_task *task = TAILQ_FIRST(&loop->tasks);
+        proxy_loop_undefer(loop, task);
+        task->run(task);
+    }
+}
+
 static void take_out(proxy_loop *loop, proxy_mail *mail)
 {
     TAILQ_REMOVE(&loop->mailbox, mail, entry);
@@ -89,6 +114,9 @@ respite_code proxy_loop_open(proxy_loop *loop, proxy_meter *meter, respite_error
         return rsp_fail(error, RESPITE_ERROR_SYSTEM, "cannot start an event loop: %s",
                         uv_strerror(status));
     uv_timer_init(&loop->uv, &loop->alarm);
+    uv_check_init(&loop->uv, &loop->after_reads);
+    uv_check_start(&loop->after_reads, run_tasks);
+    TAILQ_INIT(&loop->tasks);
     pthread_mutex_init(&loop->mail_lock, NULL);
     TAILQ_INIT(&loop->mailbox);
     loop->mail_count = 0;
@@ -103,6 +131,7 @@ respite_code proxy_loop_open(proxy_loop *loop, proxy_meter *meter, respite_error
 void proxy_loop_stop(proxy_loop *loop)
 {
     uv_close((uv_handle_t *)&loop->alarm, NULL);
+    uv_close((uv_handle_t *)&loop->after_reads, NULL);
     pthread_mutex_lock(&loop->mail_lock);
     loop->stopped = true;
     pthread_mutex_unlock(&loop->mail_lock);

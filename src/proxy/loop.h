@@ -19,6 +19,13 @@ typedef struct proxy_mail {
     TAILQ_ENTRY(proxy_mail) entry;
 } proxy_mail;
 
+/* Work put off until every ready socket has been read. Start from {.run = ...}. */
+typedef struct proxy_task {
+    void (*run)(struct proxy_task *task);
+    bool queued;
+    TAILQ_ENTRY(proxy_task) entry;
+} proxy_task;
+
 typedef struct proxy_loop {
     uv_loop_t uv;
     respite_time now; /* read once for each event */
@@ -27,6 +34,9 @@ typedef struct proxy_loop {
     proxy_timers timers;
     uv_timer_t alarm; /* the one system timer, for the earliest of ours */
     respite_time alarm_at;
+
+    uv_check_t after_reads;
+    TAILQ_HEAD(, proxy_task) tasks;
 
     uv_async_t bell;
     pthread_mutex_t mail_lock;
@@ -54,6 +64,12 @@ static inline proxy_loop *proxy_loop_enter(uv_loop_t *uv)
 }
 
 void proxy_loop_set_timer(proxy_loop *loop, proxy_timer *timer, respite_time due);
+
+/* For a socket's event. Deferring what is already queued does nothing. */
+void proxy_loop_defer(proxy_loop *loop, proxy_task *task);
+
+/* Takes a task back, if it is queued. */
+void proxy_loop_undefer(proxy_loop *loop, proxy_task *task);
 
 /* From any thread. Mail arrives in order; posting what has not yet arrived does nothing. */
 void proxy_loop_post(proxy_loop *loop, proxy_mail *mail);
