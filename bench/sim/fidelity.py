@@ -22,12 +22,12 @@ LATENCY, STALL = 0.01, 2.0
 TOLERANCE = 0.1
 
 # The breaker's time open is random. A short one keeps a single real run near the mean.
-COMMON = {"timeout.attempt": "400ms", "breaker.open": "1s"}
+COMMON = {"timeout.attempt": "400ms", "breaker.open": "500ms"}
 POLICIES: dict[str, dict[str, Any]] = {
     "unguarded": {**COMMON, "budget.enabled": False, "breaker.enabled": False},
     "budget": {**COMMON, "breaker.enabled": False},
     "breaker": COMMON}
-FAULTS = {"error": {"status": 503}, "slow": {"latency": f"{STALL}s"}}
+FAULTS = {"error": {"status": "503"}, "slow": {"latency": f"{STALL}s"}}
 
 
 class Dependency:

@@ -40,7 +40,7 @@ static void fail_unknown(const rsp_nearest *nearest, const char *what, respite_e
 {
     rsp_fail(error, RESPITE_ERROR_INVALID,
              "%s: there is no such %s; the nearest is %s (see --list)", nearest->typed, what,
-             nearest->best ? nearest->best : sim_builtins[0].name);
+             nearest->best);
 }
 
 static sim_scenario *load_scenario(const char *name, respite_error *error)

@@ -19,7 +19,8 @@ typedef struct runner {
     size_t size;
     int64_t trial;
     double sums[SIM_FIGURE_COUNT], known[SIM_FIGURE_COUNT];
-    sim_timeline timeline;
+    sim_timeline *timeline;
+    sim_timeline timelines[]; /* one for each policy, at the current size */
 } runner;
 
 static void report_progress(const runner *self, const sim_world *world)
@@ -73,7 +74,7 @@ static void add_figures(runner *self, sim_world *world)
 static bool run_trial(runner *self, uint64_t seed)
 {
     sim_world *world = sim_world_new(self->comparison->scenario, self->policy, self->size, seed,
-                                     &self->timeline, self->error);
+                                     self->timeline, self->error);
     if (!world)
         return false;
     do
@@ -86,22 +87,39 @@ static bool run_trial(runner *self, uint64_t seed)
     return ended;
 }
 
+static double scale_of(const sim_scenario *scenario)
+{
+    return (double)RSP_ONE / (double)scenario->sample;
+}
+
 static void summarise(const runner *self, sim_run *run)
 {
     const sim_scenario *scenario = self->comparison->scenario;
-    double scale = (double)RSP_ONE / (double)scenario->sample;
     for (size_t i = 0; i < SIM_FIGURE_COUNT; i++) {
         bool grows =
             sim_figures[i].unit == SIM_UNIT_COUNT || sim_figures[i].unit == SIM_UNIT_PER_SECOND;
         run->figures[i] = self->known[i] > 0 ? self->sums[i] / self->known[i] : NAN;
-        run->figures[i] *= grows ? scale : 1;
+        run->figures[i] *= grows ? scale_of(scenario) : 1;
     }
-    sim_histogram latency = {{0}};
-    sim_timeline_finish(&self->timeline, scale / (double)scenario->trials, &run->curves, &latency);
-    run->figures[SIM_P50] = sim_histogram_quantile(&latency, 0.5);
-    run->figures[SIM_P99] = sim_histogram_quantile(&latency, 0.99);
-    run->figures[SIM_P999] = sim_histogram_quantile(&latency, 0.999);
     run->policy = self->policy->name;
+}
+
+/* Peaks can be compared only over intervals of one length, so all take the longest. */
+static void finish_timelines(runner *self, sim_run *runs)
+{
+    const sim_scenario *scenario = self->comparison->scenario;
+    respite_time step = 0;
+    for (size_t i = 0; i < scenario->policy_count; i++)
+        step = rsp_max(step, self->timelines[i].step);
+    for (size_t i = 0; i < scenario->policy_count; i++) {
+        sim_histogram latency = {{0}};
+        sim_timeline_coarsen(&self->timelines[i], step);
+        sim_timeline_finish(&self->timelines[i], scale_of(scenario) / (double)scenario->trials,
+                            &runs[i].curves, &latency);
+        runs[i].figures[SIM_P50] = sim_histogram_quantile(&latency, 0.5);
+        runs[i].figures[SIM_P99] = sim_histogram_quantile(&latency, 0.99);
+        runs[i].figures[SIM_P999] = sim_histogram_quantile(&latency, 0.999);
+    }
 }
 
 static bool run_next(runner *self)
@@ -112,13 +130,16 @@ static bool run_next(runner *self)
     self->size = comparison->run_count / scenario->policy_count;
     memset(self->sums, 0, sizeof self->sums);
     memset(self->known, 0, sizeof self->known);
-    sim_timeline_init(&self->timeline, scenario->duration);
+    self->timeline = &self->timelines[self->policy - scenario->policies];
+    sim_timeline_init(self->timeline, scenario->duration);
     /* Each policy starts from the same seeds, so that luck does not set them apart. */
     rsp_random seeds = {comparison->seed};
     for (self->trial = 0; self->trial < scenario->trials; self->trial++)
         if (!run_trial(self, rsp_random_next(&seeds)))
             return false;
     summarise(self, &comparison->runs[comparison->run_count++]);
+    if (comparison->run_count % scenario->policy_count == 0)
+        finish_timelines(self, &comparison->runs[self->size * scenario->policy_count]);
     return true;
 }
 
@@ -129,7 +150,7 @@ sim_comparison *sim_compare(const sim_scenario *scenario, uint64_t seed, sim_pro
         return NULL;
     size_t runs = scenario->size_count * scenario->policy_count;
     sim_comparison *comparison = calloc(1, sizeof *comparison + runs * sizeof(sim_run));
-    runner *self = calloc(1, sizeof *self);
+    runner *self = calloc(1, sizeof *self + scenario->policy_count * sizeof(sim_timeline));
     bool ok = comparison && self;
     if (ok) {
         comparison->scenario = scenario;

@@ -20,7 +20,23 @@ static const struct {
 typedef struct tally {
     const sim_scenario *scenario;
     double needs[NEEDS];
+    double fan_out[SIM_MAX_SERVERS]; /* the calls that one call to it makes, itself included */
 } tally;
+
+static void trace_fan_out(tally *total)
+{
+    const sim_scenario *scenario = total->scenario;
+    for (size_t round = 0; round < scenario->server_count; round++) {
+        for (size_t i = 0; i < scenario->server_count; i++) {
+            const sim_link *links = scenario->servers[i].links;
+            total->fan_out[i] = 1;
+            for (const sim_link *link = links; link < links + scenario->servers[i].link_count;
+                 link++)
+                total->fan_out[i] +=
+                    total->fan_out[link->server] * (double)link->share / (double)RSP_ONE;
+        }
+    }
+}
 
 static void add_callers(tally *total, const sim_link *link, double instances)
 {
@@ -58,7 +74,8 @@ static void add_fleet(tally *total, const sim_fleet *fleet, size_t size)
     add_callers(total, &fleet->link, instances);
     total->needs[OPEN_CALLS] += instances * most_open(scenario, fleet);
     total->needs[ALL_CALLS] += instances * calls_in(fleet, RESPITE_NEVER) *
-                               (double)scenario->trials * (double)scenario->policy_count;
+                               total->fan_out[fleet->link.server] * (double)scenario->trials *
+                               (double)scenario->policy_count;
 }
 
 static respite_code check(const tally *total, const char *name, unsigned line, respite_error *error)
@@ -94,6 +111,7 @@ static respite_code check_size(tally *total, size_t size, respite_error *error)
 respite_code sim_check_limits(const sim_scenario *scenario, respite_error *error)
 {
     tally total = {.scenario = scenario};
+    trace_fan_out(&total);
     respite_code code = RESPITE_OK;
     for (size_t size = 0; code == RESPITE_OK && size < scenario->size_count; size++)
         code = check_size(&total, size, error);

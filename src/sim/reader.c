@@ -158,9 +158,7 @@ bool sim_find_server(sim_reader *reader, const rsp_entry *entry, const char *nam
             return true;
         rsp_nearest_offer(&nearest, reader->scenario->servers[*server].name);
     }
-    if (!nearest.best)
-        return sim_ok(rsp_entry_fail(entry, reader->error, "there is no such server"));
-    return sim_ok(rsp_entry_fail(entry, reader->error, "there is no such server; did you mean %s?",
+    return sim_ok(rsp_entry_fail(entry, reader->error, "there is no such server; the nearest is %s",
                                  nearest.best));
 }
 

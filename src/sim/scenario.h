@@ -1,5 +1,4 @@
-/* A scenario, as read from its file: who calls whom, what goes wrong, and the policies to compare.
- */
+/* A scenario as read from its file: who calls whom, what goes wrong, and what to compare. */
 #ifndef SIM_SCENARIO_H
 #define SIM_SCENARIO_H
 

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #define WIDTH 920
-#define LEFT 84
+#define LEFT 94
 #define RIGHT (WIDTH - 32)
 #define PLOT_HEIGHT 150
 #define PANEL_HEIGHT (PLOT_HEIGHT + 66)

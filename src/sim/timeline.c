@@ -36,10 +36,15 @@ static void double_step(sim_timeline *timeline)
     timeline->count = (timeline->count + 1) / 2;
 }
 
+void sim_timeline_coarsen(sim_timeline *timeline, respite_time step)
+{
+    while (timeline->step < step)
+        double_step(timeline);
+}
+
 sim_interval *sim_timeline_at(sim_timeline *timeline, respite_time time)
 {
-    while (time / timeline->step >= SIM_MAX_POINTS)
-        double_step(timeline);
+    sim_timeline_coarsen(timeline, time / SIM_MAX_POINTS + 1);
     size_t index = (size_t)(time / timeline->step);
     if (index >= timeline->count)
         timeline->count = index + 1;

@@ -41,6 +41,9 @@ void sim_timeline_init(sim_timeline *timeline, respite_time duration);
 /* The interval that holds `time`, which is before the duration. */
 sim_interval *sim_timeline_at(sim_timeline *timeline, respite_time time);
 
+/* Doubles the step until it is at least `step`. */
+void sim_timeline_coarsen(sim_timeline *timeline, respite_time step);
+
 /* Counts are multiplied by `weight`. `whole` gains every latency. */
 void sim_timeline_finish(const sim_timeline *timeline, double weight, sim_curves *curves,
                          sim_histogram *whole);

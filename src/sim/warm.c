@@ -17,10 +17,15 @@ static bool is_about_call(const sim_event *event)
     return event->kind == SIM_CALL_WAKES || event->kind == SIM_ATTEMPT_TIMES_OUT;
 }
 
+static bool is_about_job(const sim_event *event)
+{
+    return event->kind == SIM_JOB_HAS_WORKED || event->kind == SIM_JOB_RETURNS;
+}
+
 /* The call that the event will probably advance, or NULL. A job must have been fetched. */
 static const sim_call *call_of(const sim_event *event)
 {
-    if (event->kind != SIM_JOB_HAS_WORKED && event->kind != SIM_JOB_RETURNS)
+    if (!is_about_job(event))
         return is_about_call(event) ? event->subject : NULL;
     const sim_job *job = event->subject;
     return event->time <= job->request.deadline ? job->request.call : NULL;
@@ -46,7 +51,7 @@ static void fetch_for_ending(const rsp_call *call)
 void sim_warm_events(const sim_event *events, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (!is_about_call(&events[i]) && events[i].subject)
+        if (is_about_job(&events[i]))
             fetch(events[i].subject, sizeof(sim_job) + SIM_CACHE_LINE / 2);
     for (size_t i = 0; i < count; i++) {
         const sim_call *call = call_of(&events[i]);

@@ -50,7 +50,7 @@ def test_a_file_reads_alike_however_it_was_saved(sim):
     ("duration: 10s", "duration: 10s\nsample: 10%", 4, "instances"),
     ("rate: 20, ", "", 3, "makes no calls"),
     ("rate: 20", "rate: -20", 3, "rate"),
-    ("calls: db", "calls: bd", 3, "did you mean db"),
+    ("calls: db", "calls: bd", 3, "nearest is db"),
     ("calls: db", "calls: [db, db]", 3, "one server"),
     ("calls: db", "calls: {to: db, policy: {retry: {atempts: 2}}}", 3, "attempts"),
     (", calls: db", "", 3, "`calls` is missing"),
@@ -64,7 +64,7 @@ def test_a_file_reads_alike_however_it_was_saved(sim):
     ("kind: error", "kind: reset", 7, "for"),
     ("at: 2s", "replica: 2", 7, "replica"),
     ("usual: {}", "usual: {timeout: {attempt: 0s}}", 9, "timeout.attempt"),
-    ("usual: {}", "usual: {servers: {bd: {}}}", 9, "did you mean db"),
+    ("usual: {}", "usual: {servers: {bd: {}}}", 9, "nearest is db"),
     ("usual: {}", "usual: {servers: {db: {replicas: 2}}}", 9, "replicas"),
     ("usual: {}", '"\\e[2J": {}', 9, "control character"),
     ("usual: {}", "usual: {}\n  usual: {}", 10, "usual"),
@@ -77,6 +77,13 @@ def test_a_mistake_gives_its_line_and_cause(sim, old, new, line, cause):
     done = sim(SMALL.replace(old, new))
     assert (done.code, done.out) == (2, b"")
     assert f"s.yaml:{line}: " in done.err and cause in done.err
+
+
+def test_calls_that_multiply_down_a_chain_are_refused_at_once(sim):
+    layers = "".join(f"  s{i}: {{calls: {[f's{i + 1}'] * 8}}}\n" for i in range(12))
+    done = sim("fleets: {f: {burst: 1, calls: s0}}\npolicies: {p: {}}\n"
+               f"servers:\n{layers}  s12: {{}}")
+    assert done.code == 2 and f"s.yaml:1: f: this makes {(8 ** 13 - 1) // 7:,} calls" in done.err
 
 
 def test_calls_that_outlast_a_day_are_an_error(sim):
@@ -114,6 +121,12 @@ def test_a_sample_says_so_and_full_runs_everything(sim):
     assert "of the instances" not in sim(scenario, "--full").text
     assert [sim(scenario, "--json", *full).json()["attempts"] for full in ([], ["--full"])] == [
         2, 20]
+
+
+def test_runs_of_different_lengths_share_a_time_step(sim):
+    runs = sim("fleets: {f: {burst: 1, calls: s}}\nservers: {s: {latency: 5ms}}\n"
+               "policies: {quick: {}, slow: {servers: {s: {latency: 1s}}}}", "--timeline").json()
+    assert [run["timeline"]["load"][0] for run in runs["runs"]] == [250, 250]
 
 
 def test_the_table_and_charts_in_a_pipe(respite):

@@ -1,5 +1,5 @@
 about: >
-  A hedge cuts the tail. Three replicas answer in about 10 ms, but one request in 100 takes a second.
+  A hedge cuts the tail. Three replicas answer in about 10 ms, but one request in 100 takes 1 s.
   A call that is slower than 95% of the others asks a second replica, and takes the first answer.
 
 duration: 2m
