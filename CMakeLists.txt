@@ -39,14 +39,9 @@ respite_library(respite-ledger ALIAS ledger FOLDERS ledger HEADERS ledger.h tran
 
 if(RESPITE_PROGRAMS)
   foreach(folder src/check src/sim src/proxy src/cli examples examples/payments)
-    if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt) #TEMP
     add_subdirectory(${folder})
-    endif() #TEMP
   endforeach()
-  add_dependencies(respite-product respite-cli)
-  if(TARGET example-payments) #TEMP
-  add_dependencies(respite-product example-payments)
-  endif() #TEMP
+  add_dependencies(respite-product respite-cli example-payments)
 endif()
 
 if(RESPITE_INSTALL)

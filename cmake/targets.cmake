@@ -38,9 +38,6 @@ function(respite_library name)
   list(TRANSFORM arg_FOLDERS REPLACE "(.+)" "src/\\1/*.c" OUTPUT_VARIABLE patterns)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   set(packages ${arg_PACKAGES} ${arg_PUBLIC_PACKAGES})
-  if(NOT sources) #TEMP
-    return() #TEMP
-  endif() #TEMP
   if(packages AND NOT RESPITE_PROGRAMS)
     pkg_check_modules(for_${arg_ALIAS} QUIET ${packages})
     if(NOT for_${arg_ALIAS}_FOUND)

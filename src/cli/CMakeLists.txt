@@ -1,15 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
-  return()
-endif()
 respite_find(jansson)
 add_executable(respite-cli ${sources})
 set_target_properties(respite-cli PROPERTIES OUTPUT_NAME respite)
-target_include_directories(respite-cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
-foreach(part respite-proxy respite-sim respite-check respite-curl-static respite-config-static
-        respite-ledger-static)
-  if(TARGET ${part})
-    target_link_libraries(respite-cli PRIVATE ${part})
-  endif()
-endforeach()
-target_link_libraries(respite-cli PRIVATE respite-static PkgConfig::jansson)
+target_link_libraries(respite-cli PRIVATE respite-proxy respite-sim respite-check respite-curl-static
+                      respite-config-static respite-ledger-static PkgConfig::jansson)

@@ -5,22 +5,13 @@
 #include <errno.h>
 #include <stdio.h>
 
-#pragma weak cli_call
-#pragma weak cli_run
-#pragma weak cli_proxy
-#pragma weak cli_ledger
-#pragma weak cli_check
-#pragma weak cli_sim
-
 const cli_command *const cli_commands[] = {&cli_call,  &cli_run, &cli_proxy, &cli_ledger,
                                            &cli_check, &cli_sim, NULL};
 
 static const cli_command *find_command(const char *name)
 {
     rsp_nearest nearest = {.typed = name};
-    for (size_t i = 0; i + 1 < RSP_COUNT(cli_commands); i++) {
-        if (!cli_commands[i])
-            continue;
+    for (size_t i = 0; cli_commands[i]; i++) {
         if (strcmp(cli_commands[i]->name, name) == 0)
             return cli_commands[i];
         rsp_nearest_offer(&nearest, cli_commands[i]->name);
