@@ -2,7 +2,7 @@
 #ifndef CLI_CALL_STASH_H
 #define CLI_CALL_STASH_H
 
-#include "cli/run_spool.h"
+#include "cli/spool.h"
 #include "core/buffer.h"
 
 #define CLI_STASH_MEMORY ((size_t)1 << 20)

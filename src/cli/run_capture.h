@@ -2,7 +2,7 @@
 #ifndef CLI_RUN_CAPTURE_H
 #define CLI_RUN_CAPTURE_H
 
-#include "cli/run_spool.h"
+#include "cli/spool.h"
 
 typedef struct cli_capture {
     bool enabled;

@@ -1,7 +1,7 @@
 /* One attempt's processes: the command, in a process group of its own, and a witness. */
 #include "cli/run_group.h"
 
-#include "cli/run_spool.h"
+#include "cli/spool.h"
 #include "core/text.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
 #ifndef CLI_RUN_INPUT_H
 #define CLI_RUN_INPUT_H
 
-#include "cli/run_spool.h"
+#include "cli/spool.h"
 
 #include <poll.h>
 

@@ -1,7 +1,7 @@
 /* Signals and job control for `respite run`. */
 #include "cli/run_signals.h"
 
-#include "cli/run_spool.h"
+#include "cli/spool.h"
 #include "core/text.h"
 
 #include <sys/signalfd.h>

@@ -1,6 +1,6 @@
 /* Bytes set aside in a file that has no name, so that they cost no memory and outlive nothing. */
-#ifndef CLI_RUN_SPOOL_H
-#define CLI_RUN_SPOOL_H
+#ifndef CLI_SPOOL_H
+#define CLI_SPOOL_H
 
 #include "core/error.h"
 

@@ -1,5 +1,5 @@
 /* Bytes set aside in a file that has no name, so that they cost no memory and outlive nothing. */
-#include "cli/run_spool.h"
+#include "cli/spool.h"
 
 #include "core/units.h"
 
