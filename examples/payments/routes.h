@@ -4,8 +4,7 @@
 
 #include "exchange.h"
 
-/* Fills in ex->ids from `path`, a copy of the target that it cuts up; or answers, and gives NULL.
- */
+/* Fills in ex->ids by cutting up `path`, a copy of the target; or answers, and gives NULL. */
 handler *route(exchange *ex, char *path);
 
 #endif

@@ -34,11 +34,11 @@ static void build_tables(parser *self)
     char *letter = stpcpy(self->letters, command->operands_end_flags ? "+:h" : ":h");
     for (const cli_flag *flag = command->flags; flag < command->flags + command->flag_count;
          flag++) {
-        int has_arg = flag->value_optional ? optional_argument : required_argument;
+        int has_arg = cli_flag_needs_value(flag) ? required_argument : optional_argument;
         add_long(self, flag->name, flag->value ? has_arg : no_argument);
         if (flag->letter)
             *letter++ = flag->letter;
-        if (flag->letter && flag->value && !flag->value_optional)
+        if (flag->letter && cli_flag_needs_value(flag))
             *letter++ = ':';
     }
     add_long(self, "help", no_argument);

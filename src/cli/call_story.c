@@ -3,6 +3,7 @@
 #include "cli/narrate.h"
 #include "cli/terminal.h"
 #include "core/units.h"
+#include "http/record.h"
 
 #include <inttypes.h>
 
@@ -99,6 +100,9 @@ static void advise(const cli_call_story *story)
         return;
     if (keys == RSP_KEYS_ENFORCE && response->key[0]) {
         advise_on_ledger(story, &advice);
+    } else if (response->status == rsp_reply_of(RSP_RULING_MISMATCH).status && response->key[0]) {
+        rsp_buffer_puts(&advice, "If it knows this key from another request, send that one again "
+                                 "to learn how it ended. A new operation needs a new key");
     } else if (keys == RSP_KEYS_SEND && response->key[0]) {
         rsp_buffer_puts(&advice, "To finish it safely, run this again with --in-doubt --key=");
         append_word(&advice, response->key);

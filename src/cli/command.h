@@ -1,5 +1,4 @@
-/* A subcommand: a table of flags, and a function. Parsing, help, man pages and completion follow.
- */
+/* A subcommand: a table of flags, and a function. Parsing, help and completion follow. */
 #ifndef CLI_COMMAND_H
 #define CLI_COMMAND_H
 
@@ -10,10 +9,14 @@ enum { CLI_EXIT_OK, CLI_EXIT_FAILED, CLI_EXIT_USAGE, CLI_EXIT_UNKNOWN };
 typedef struct cli_flag {
     const char *name;  /* without its dashes */
     char letter;       /* or 0 */
-    const char *value; /* what help calls its value, such as "FILE"; NULL if it takes none */
+    const char *value; /* as help shows it: "FILE", or "[=VALUE]" if optional; NULL for none */
     const char *help;
-    bool value_optional; /* as in --key[=VALUE] */
 } cli_flag;
+
+static inline bool cli_flag_needs_value(const cli_flag *flag)
+{
+    return flag->value && flag->value[0] != '[';
+}
 
 /* One use of a flag. */
 typedef struct cli_option {

@@ -38,7 +38,7 @@ const char *cli_flag_synopsis(const cli_flag *flag, rsp_buffer *out)
         rsp_buffer_printf(out, "-%c, ", flag->letter);
     rsp_buffer_printf(out, "--%s", flag->name);
     if (flag->value)
-        rsp_buffer_printf(out, flag->value_optional ? "[=%s]" : " %s", flag->value);
+        rsp_buffer_printf(out, cli_flag_needs_value(flag) ? " %s" : "%s", flag->value);
     return rsp_buffer_text(out).data;
 }
 

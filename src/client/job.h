@@ -114,8 +114,7 @@ respite_time rsp_lane_due(const rsp_lane *lane);
 /* `polled` is a copy of its sockets, with poll()'s results. */
 void rsp_lane_drive(rsp_lane *lane, const struct pollfd *polled, size_t count);
 
-/* ---- route.c. Each leaves the hop with a lookup or a transfer running, or ends the attempt. ----
- */
+/* ---- route.c. Each leaves a lookup or a transfer running, or ends the attempt. ---- */
 
 void rsp_route_begin(rsp_lane *lane);
 void rsp_route_end_lookup(rsp_lane *lane);

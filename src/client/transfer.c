@@ -1,5 +1,4 @@
-/* Follows a transfer through libcurl's callbacks, since its error codes do not say what was sent.
- */
+/* Follows a transfer through libcurl's callbacks, as its error codes do not say what was sent. */
 #include "client/transfer.h"
 
 #include "client/header_line.h"

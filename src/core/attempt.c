@@ -1,5 +1,4 @@
-/* One attempt's dealings with what the dependency shares: breaker, slots, endpoints and counters.
- */
+/* One attempt's dealings with what is shared: breaker, slots, endpoints and counters. */
 #include "core/call.h"
 
 void rsp_call_announce(const rsp_call *call, respite_event event)
@@ -198,7 +197,7 @@ size_t rsp_choose_endpoint(respite_call *call, unsigned lane, rsp_endpoint *cons
     rsp_dependency_lock(dependency);
     size_t chosen = rsp_endpoints_pick(candidates, count, self->tried, now, &dependency->random);
     rsp_endpoint *endpoint = candidates[chosen];
-    self->tried |= endpoint->bit;
+    self->tried = (rsp_tried){.ever = self->tried.ever | endpoint->bit, .last = endpoint->bit};
     endpoint->holders++;
     endpoint->in_flight++;
     if (attempt->endpoint)

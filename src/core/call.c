@@ -235,7 +235,7 @@ void respite_begin_at(respite_call *call, respite_dependency *dependency, unsign
     self->begun = now;
     self->callers_deadline = RESPITE_NEVER;
     self->wake_at = self->not_before = self->last_draw = 0;
-    self->tried = 0;
+    self->tried = (rsp_tried){0};
     self->flags = flags;
     self->facts = flags & RESPITE_IN_DOUBT ? RESPITE_FACT_PERHAPS : 0;
     self->attempts = self->sleeps = self->forks = 0;

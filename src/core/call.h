@@ -35,7 +35,7 @@ typedef struct rsp_call {
     respite_time wake_at;    /* the end of the sleep or of the queueing, or when a hedge is due */
     respite_time not_before; /* from the dependency's hints */
     respite_time last_draw;
-    uint64_t tried; /* endpoints */
+    rsp_tried tried;
     unsigned flags;
     unsigned facts; /* those that outlast their attempt: PERHAPS, SPENT and TOLD_NOT_TO */
     unsigned attempts, sleeps;

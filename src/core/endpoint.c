@@ -42,13 +42,14 @@ void rsp_endpoints_put(rsp_endpoints *endpoints, rsp_endpoint *endpoint)
     free(endpoint);
 }
 
-/* Lower is better: sitting out is worse than having been tried. */
-static int rank_of(const rsp_endpoint *endpoint, uint64_t tried, respite_time now)
+/* Lower is better: untried, then tried, then the one that has just failed, then sitting out. */
+static int rank_of(const rsp_endpoint *endpoint, rsp_tried tried, respite_time now)
 {
-    return 2 * (endpoint->out_until > now) + ((tried & endpoint->bit) != 0);
+    return 3 * (endpoint->out_until > now) + ((tried.ever & endpoint->bit) != 0) +
+           (tried.last == endpoint->bit);
 }
 
-size_t rsp_endpoints_pick(rsp_endpoint *const *candidates, size_t count, uint64_t tried,
+size_t rsp_endpoints_pick(rsp_endpoint *const *candidates, size_t count, rsp_tried tried,
                           respite_time now, rsp_random *random)
 {
     /* One pass draws two of the best rank, in a random order (reservoir sampling). */

@@ -1,5 +1,4 @@
-/* A dependency's endpoints: which to try next, and which sit out. All need the dependency's lock.
- */
+/* A dependency's endpoints: which to try next, and which sit out. All need its lock. */
 #ifndef RSP_CORE_ENDPOINT_H
 #define RSP_CORE_ENDPOINT_H
 
@@ -25,7 +24,12 @@ rsp_endpoint *rsp_endpoints_get(rsp_endpoints *endpoints, const char *label);
 /* Lets go of it, and frees it if no one else holds it. */
 void rsp_endpoints_put(rsp_endpoints *endpoints, rsp_endpoint *endpoint);
 
-size_t rsp_endpoints_pick(rsp_endpoint *const *candidates, size_t count, uint64_t tried,
+/* The endpoints that a call has tried, as their bits. */
+typedef struct rsp_tried {
+    uint64_t ever, last;
+} rsp_tried;
+
+size_t rsp_endpoints_pick(rsp_endpoint *const *candidates, size_t count, rsp_tried tried,
                           respite_time now, rsp_random *random);
 
 /* Charges it with the end of an attempt. */

@@ -1,5 +1,4 @@
-/* The table of settings, and the presets. A new setting is a row here and a member of the policy.
- */
+/* The table of settings, and the presets. A new setting is a row here and a member in policy.h. */
 #include "core/settings.h"
 
 #include "core/units.h"

@@ -1,5 +1,4 @@
-/* The ledger's connections: made when needed, made again when lost, and never waited on for long.
- */
+/* The ledger's connections: made when needed, made again when lost, and never long awaited. */
 #ifndef RSP_LEDGER_DATABASE_H
 #define RSP_LEDGER_DATABASE_H
 

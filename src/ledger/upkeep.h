@@ -1,5 +1,4 @@
-/* Single steps of looking after a ledger, for the public functions and for a proxy's own threads.
- */
+/* Single steps of looking after a ledger, for the public functions and a proxy's own threads. */
 #ifndef RSP_LEDGER_UPKEEP_H
 #define RSP_LEDGER_UPKEEP_H
 

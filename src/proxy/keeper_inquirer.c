@@ -134,8 +134,7 @@ typedef struct held_body {
     bool too_large;
 } held_body;
 
-/* A body too large to replay is read to its end all the same, since its status settles the record.
- */
+/* A body too large to replay is still read to its end, since its status settles the record. */
 static bool hold_body(const respite_response *response, const void *data, size_t size,
                       void *context)
 {

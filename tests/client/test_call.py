@@ -425,6 +425,11 @@ def test_unknown_says_what_to_do(call, serve):
     assert call(refused_url(), "-dx", "--key=it's", "--in-doubt").code == 3
 
 
+def test_a_key_that_the_server_knows_from_another_request_is_not_to_be_tried_again(call, serve):
+    done = call(serve(answer(422, "", {"Respite-Outcome": "unknown"})).url, "-dx", "--key=k")
+    assert (done.code, "--in-doubt" in done.err, "new key" in done.err) == (3, False, True)
+
+
 # ---- keys: enforce
 
 

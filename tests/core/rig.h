@@ -36,8 +36,7 @@ void time_out(respite_call *call);
 /* Moves the clock to the end of the call's sleep, and insists that its retry starts. */
 void sleep_and_retry(respite_call *call);
 
-/* A whole repeatable call whose attempts all end so. The clock stands still: set backoff.base=0s.
- */
+/* A whole repeatable call whose attempts all end so. Time stands still: set backoff.base=0s. */
 respite_reason play(respite_result result);
 
 void assert_stopped(respite_call *call, respite_outcome outcome, respite_reason reason);

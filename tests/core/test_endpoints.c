@@ -80,6 +80,24 @@ static void a_retry_goes_elsewhere(void **state)
     }
 }
 
+static void once_all_are_tried_a_retry_still_leaves_the_last(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        open_with_endpoints(2);
+        respite_seed(dependency, seed);
+        respite_call call;
+        size_t last = begin_among(&call, 0, 2);
+        for (int i = 0; i < 2; i++) {
+            finish(&call, 0, RESPITE_LOST);
+            sleep_and_retry(&call);
+            last = 1 - last;
+            assert_int_equal(rsp_choose_endpoint(&call, 0, endpoints, 2, now), last);
+        }
+        respite_cancel(&call, now);
+    }
+}
+
 static void a_failing_endpoint_sits_out_for_longer_each_time(void **state)
 {
     (void)state;
@@ -130,6 +148,7 @@ int main(void)
         RIG_TEST(idle_endpoints_share_evenly),
         RIG_TEST(the_busiest_is_never_chosen),
         RIG_TEST(a_retry_goes_elsewhere),
+        RIG_TEST(once_all_are_tried_a_retry_still_leaves_the_last),
         RIG_TEST(a_failing_endpoint_sits_out_for_longer_each_time),
         RIG_TEST(the_last_one_never_sits_out),
         RIG_TEST(a_dropped_endpoint_lasts_as_long_as_its_attempts),

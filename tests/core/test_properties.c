@@ -1,5 +1,4 @@
-/* Many calls at once, under random policies and random failures, each step checked as it happens.
- */
+/* Many calls at once, under random policies and failures, each step checked as it happens. */
 #include "core/rig.h"
 
 #include "core/buffer.h"

@@ -1,5 +1,4 @@
-/* The ledger through its C interfaces. Takes a ledger's location, and a pattern of tests to skip.
- */
+/* The ledger through its C interfaces. Takes its location, and a pattern of tests to skip. */
 #include "ledger/harness.h"
 
 #include "core/clock.h"

@@ -126,8 +126,9 @@ class Process:
 
     def stop(self) -> int:
         """Asks it to end, which gives LeakSanitizer its turn."""
-        self.signal(signal.SIGTERM)
+        # In this order, since a SIGCONT would undo the stop that LeakSanitizer makes at exit.
         self.signal(signal.SIGCONT)
+        self.signal(signal.SIGTERM)
         return self.wait(PATIENCE + 10)
 
     def kill(self) -> None:

@@ -11,6 +11,18 @@ _Static_assert(sizeof(respite_error) == 512, "ABI");
 _Static_assert(sizeof(respite_call) == 384, "ABI");
 _Static_assert(sizeof(respite_step) == 16, "ABI");
 _Static_assert(sizeof(respite_ending) == 40, "ABI");
+_Static_assert(sizeof(respite_response_header) == 16, "ABI");
+_Static_assert(sizeof(respite_attempt) == 224, "ABI");
+_Static_assert(sizeof(respite_response) == 944, "ABI");
+_Static_assert(sizeof(respite_request) == 208, "ABI");
+_Static_assert(sizeof(respite_curl_call) == 2432, "ABI");
+_Static_assert(sizeof(respite_curl_options) == 104, "ABI");
+_Static_assert(sizeof(respite_ledger_options) == 64, "ABI");
+_Static_assert(sizeof(respite_record_filter) == 80, "ABI");
+_Static_assert(sizeof(respite_reconciler) == 64, "ABI");
+_Static_assert(sizeof(respite_field) == 16, "ABI");
+_Static_assert(sizeof(respite_incoming) == 88, "ABI");
+_Static_assert(sizeof(respite_answer) == 72, "ABI");
 #endif
 
 int main(int argc, char **argv)
