@@ -77,7 +77,7 @@ static void draw_limit(const drawing *d, const char *label, respite_time limit, 
 static void note_hedge(const drawing *d)
 {
     const respite_policy *policy = d->subject->policy;
-    if (policy->hedge.after.delay == 0 && policy->hedge.after.percentile == 0)
+    if (!rsp_policy_hedges(policy))
         return;
     rsp_buffer_puts(d->out, "  hedge     after ");
     rsp_policy_show(policy, rsp_setting_find("hedge.after", NULL), d->out);

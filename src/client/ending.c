@@ -1,5 +1,6 @@
 /* Ends an attempt: lets go of what it held, notes how it went, and tells the engine. */
 #include "client/job.h"
+#include "core/settings.h"
 #include "core/units.h"
 
 #include <stdarg.h>
@@ -109,6 +110,14 @@ void rsp_lane_fail_for_memory(rsp_lane *lane)
     rsp_lane_fail_as_blamed(lane);
 }
 
+/* With one attempt, the default total is that attempt's limit, which is then the one to raise. */
+static const char *name_of_total(const respite_policy *policy)
+{
+    return policy->retry.attempts == 1 && !rsp_policy_is_given(policy, "timeout.total")
+               ? "timeout.attempt"
+               : "timeout.total";
+}
+
 void rsp_lane_time_out(rsp_lane *lane)
 {
     static const char *const waits[][2] = {
@@ -122,7 +131,7 @@ void rsp_lane_time_out(rsp_lane *lane)
     respite_time now = lane->job->now;
     const char *limit = waits[lane->transfer->stage][1];
     if (now >= rsp_call_total_deadline(call))
-        limit = "timeout.total";
+        limit = name_of_total(lane->job->policy);
     else if (now >= rsp_call_deadline(call))
         limit = "the caller's deadline";
     else if (now >= respite_attempt_deadline(call, lane->index))

@@ -55,7 +55,8 @@ static bool start_streaming(rsp_lane *lane)
     if (rsp_lane_is_open(&job->curl.call, lane->index ^ 1))
         return rsp_lane_blame_us(lane, RESPITE_ERROR_MEMORY, "a hedged failure is over 1MiB");
     /* A 2xx has ended hedging. Beside any other answer a hedge could start, and want the sink. */
-    bool may_be_joined = !is_2xx(lane) && (job->curl.request.flags & RESPITE_HEDGEABLE);
+    bool may_be_joined = !is_2xx(lane) && (job->curl.request.flags & RESPITE_HEDGEABLE) &&
+                         rsp_policy_hedges(job->policy);
     if (!job->request.rewind || may_be_joined)
         respite_hand_on(&job->curl.call);
     lane->streaming = job->sink_used = true;

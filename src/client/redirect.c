@@ -25,7 +25,13 @@ const char *rsp_redirect_follow(rsp_lane *lane, rsp_url *next)
     const rsp_curl_call *curl = &lane->job->curl;
     if (lane->redirects++ == MAX_REDIRECTS)
         return "too many redirects";
-    if (rsp_url_resolve(next, &lane->hop.url, rsp_head_find(&lane->head, "Location")))
+    const char *location = rsp_head_find(&lane->head, "Location");
+    respite_code code = rsp_url_resolve(next, &lane->hop.url, location);
+    if (code == RESPITE_ERROR_MEMORY) {
+        rsp_fail_memory(&lane->job->response->error);
+        return "out of memory";
+    }
+    if (code != RESPITE_OK)
         return "its Location is not an HTTP URL";
 
     bool foreign = lane->foreign || !rsp_origin_is_same(&next->origin, &lane->hop.url.origin);

@@ -341,6 +341,13 @@ static rsp_cause cause_of(CURLcode result)
     }
 }
 
+static bool tunnel_was_refused(const rsp_transfer *transfer)
+{
+    long status = 0;
+    curl_easy_getinfo(transfer->easy, CURLINFO_HTTP_CONNECTCODE, &status);
+    return status >= 300;
+}
+
 rsp_cause rsp_transfer_diagnose(rsp_transfer *transfer, CURLcode result)
 {
     notice_new_round(transfer, transfer->since);
@@ -355,7 +362,8 @@ rsp_cause rsp_transfer_diagnose(rsp_transfer *transfer, CURLcode result)
     /* These can pass through a stage between two callbacks. */
     if (cause == RSP_CAUSE_BAD_CERTIFICATE || result == CURLE_SSL_CONNECT_ERROR)
         transfer->stage = RESPITE_FAILURE_TLS;
-    else if (result == CURLE_COULDNT_CONNECT || result == CURLE_PROXY)
+    else if (result == CURLE_COULDNT_CONNECT || result == CURLE_PROXY ||
+             tunnel_was_refused(transfer))
         transfer->stage = RESPITE_FAILURE_CONNECT;
     return result == CURLE_UNSUPPORTED_PROTOCOL ? RSP_CAUSE_OURS : cause;
 }

@@ -129,4 +129,9 @@ respite_time rsp_policy_time_needed(const respite_policy *policy, bool is_first,
 /* The longest that the attempts and sleeps can take: attempts × attempt + Σ backoff ceilings. */
 respite_time rsp_policy_plan(const respite_policy *policy);
 
+static inline bool rsp_policy_hedges(const respite_policy *policy)
+{
+    return policy->hedge.after.delay > 0 || policy->hedge.after.percentile > 0;
+}
+
 #endif

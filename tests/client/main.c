@@ -1,5 +1,6 @@
 /* client-cases NAME URL...: runs one case. */
 #include "client/cases.h"
+#include "core/settings.h"
 
 #include <stdio.h>
 
@@ -7,15 +8,19 @@ char **arguments;
 
 respite_dependency *open_patient(const char *settings)
 {
-    char all[1024];
-    snprintf(all, sizeof all,
-             "timeout.attempt=20s timeout.connect=10s timeout.tls=10s timeout.dns=10s "
-             "timeout.ledger=10s retry.min_time=1ms backoff.base=1ms %s",
-             settings);
     respite_error error;
-    respite_dependency *dependency = respite_open("test", all, &error);
+    respite_policy *policy = respite_policy_new(
+        "timeout.attempt=20s timeout.connect=10s timeout.tls=10s timeout.dns=10s "
+        "timeout.ledger=10s retry.min_time=1ms backoff.base=1ms",
+        NULL);
+    respite_policy *changes = respite_policy_new(settings, &error);
+    if (!changes || rsp_policy_overlay(policy, changes, &error))
+        fail_msg("%s", error.message);
+    respite_dependency *dependency = respite_open_policy("test", policy, &error);
     if (!dependency)
         fail_msg("%s", error.message);
+    respite_policy_free(changes);
+    respite_policy_free(policy);
     return dependency;
 }
 

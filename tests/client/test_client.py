@@ -142,16 +142,22 @@ def test_no_hidden_resend(case, serve, authority, secure, death):
     ("retry.attempts=1", send(OK, hang_up), "GET 300ms POST", [1, 2]),
     ("retry.attempts=1", send(OK, OK), "GET 300ms POST", [1, 2]),
     ("retry.attempts=1", send("HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\nxy"), "GET GET", [1, 2]),
-    ("retry.attempts=1", send("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\nxy"), "GET GET", [1, 2]),
-    ("retry.attempts=1", send("HTTP/1.1 204 None\r\n\r\nxy"), "GET GET", [1, 2]),
-    ("retry.attempts=1", send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\nxy"),
-     "GET GET", [1, 2]),
-], ids=["reused", "write-after-1s", "idle", "keep-alive", "closed", "second-answer", "spare-byte",
-        "spare-after-empty", "spare-after-204", "spare-after-chunks"])
+], ids=["reused", "write-after-1s", "idle", "keep-alive", "closed", "second-answer", "spare-byte"])
 def test_reuse(case, serve, settings, first, steps, expected):
     server = serve(first, OK)
     case("follows_steps", server.url, settings, *steps.split())
     assert connections(server) == expected
+
+
+@pytest.mark.parametrize("whole", [
+    "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n",
+    "HTTP/1.1 204 None\r\n\r\n",
+    "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+], ids=["empty", "204", "chunks"])
+def test_spare_bytes_that_libcurl_drops_are_never_the_next_answer(case, serve, whole):
+    server = serve(send(whole + "HTTP/1.1 500 Spare\r\nContent-Length: 0\r\n\r\n"), OK)
+    case("follows_steps", server.url, "retry.attempts=1", "GET", "GET")
+    assert len(server.requests) == 2
 
 
 def test_a_surplus_closes(case, serve):

@@ -126,7 +126,8 @@ def test_each_library_links_only_what_it_is_for(prefix):
 
 def test_only_librespite_keeps_the_list_of_dependencies(prefix):
     holders = [library for library in LIBRARIES
-               if " respite_close\n" in run("nm", "-U", prefix / f"lib/lib{library}.so")]
+               if "respite_close" in run("nm", "--defined-only", "-j",
+                                         prefix / f"lib/lib{library}.so").split()]
     assert holders == ["respite"]
 
 

@@ -2,6 +2,7 @@
 #include <respite/config.h>
 #include <respite/curl.h>
 #include <respite/ledger.h>
+#include <respite/transaction.h>
 
 #include <stdio.h>
 
