@@ -239,7 +239,8 @@ def test_own_handle_sends_a_post_once(case, serve):
 
 def test_own_handle_keeps_its_key(case, serve):
     server = serve(hang_up, answer(503), OK)
-    assert said(case("own_handle", server.url, "idempotency.keys=send", "POST"))[-1] == "succeeded ok"
+    done = case("own_handle", server.url, "idempotency.keys=send", "POST")
+    assert said(done)[-1] == "succeeded ok"
     assert len(set(server.header("Idempotency-Key")) - {None}) == 1
     assert server.header("X-Mine") == ["1"] * 3
     assert server.header("Respite-Attempt") == [None, "2", "3"]
@@ -266,7 +267,8 @@ def test_own_handle_after_a_redirect(case, serve):
 
 def test_own_handle_keeps_the_key_from_other_hosts(case, serve):
     away = serve(hang_up)
-    home = serve(answer(307, headers={"Location": "/b"}), answer(307, headers={"Location": away.url}))
+    home = serve(answer(307, headers={"Location": "/b"}),
+                 answer(307, headers={"Location": away.url}))
     done = case("own_handle", home.url, "idempotency.keys=send", "POST")
     assert said(done) == ["headers", "unknown unsafe"]
     assert all(home.header("Idempotency-Key")) and away.header("Idempotency-Key") == [None]

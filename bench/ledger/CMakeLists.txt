@@ -1,0 +1,1 @@
+respite_tool(bench-ledger SOURCES ledger.c LINK respite-ledger-static)
