@@ -277,8 +277,7 @@ static int conclude(session *self)
     write_answer(self);
     write_summaries(self);
     if (shows_errors(self)) {
-        self->story.local_error = &during;
-        cli_call_story_end(&self->story);
+        cli_call_story_end(&self->story, &during);
         if (self->local_error.code && (succeeded || !during.code))
             cli_say(CLI_RED, "%s%s", succeeded ? "the call succeeded, but " : "",
                     self->local_error.message);

@@ -124,11 +124,11 @@ static const char *last_failure(const respite_response *response)
     return NULL;
 }
 
-static void say_why(const cli_call_story *story)
+static void say_why(const cli_call_story *story, const respite_error *local_error)
 {
     const respite_response *response = story->response;
     const respite_policy *policy = story->plan->loaded.policy;
-    const respite_error *ours = story->local_error->code ? story->local_error : &response->error;
+    const respite_error *ours = local_error->code ? local_error : &response->error;
     cli_stop stop = {.reason = response->reason,
                      .attempts = (unsigned)response->attempt_count,
                      .what = last_failure(response),
@@ -147,11 +147,11 @@ static void say_why(const cli_call_story *story)
     cli_narrate_stop(policy, &stop);
 }
 
-void cli_call_story_end(const cli_call_story *story)
+void cli_call_story_end(const cli_call_story *story, const respite_error *local_error)
 {
     const respite_response *response = story->response;
     if (response->outcome != RESPITE_SUCCEEDED)
-        say_why(story);
+        say_why(story, local_error);
     if (response->attempt_count > 0 && response->error.code == RESPITE_ERROR_LEDGER)
         cli_say(CLI_YELLOW, "the ledger has not recorded this yet: %s", response->error.message);
     if (response->outcome == RESPITE_UNKNOWN)

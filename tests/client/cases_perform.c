@@ -257,7 +257,7 @@ static void *fire_soon(void *unused)
 static void fire_on_signal(int number)
 {
     (void)number;
-    respite_canceller_fire(canceller);
+    respite_canceller_fire(canceller); /* NOLINT(bugprone-signal-handler): it promises to be safe */
 }
 
 static void expect_cancelled(respite_request request, respite_outcome outcome)

@@ -8,8 +8,10 @@ int open_desk(void **state)
     respite_error error;
     opened.ledger =
         respite_ledger_open(location, &(respite_ledger_options){.timeout = PATIENCE}, &error);
-    if (!opened.ledger)
-        fail_msg("%s", error.message);
+    if (!opened.ledger) {
+        print_error("%s\n", error.message);
+        return -1;
+    }
     opened.policy = respite_policy_new("timeout.ledger=30s timeout.total=5m", NULL);
     run_sql(&opened, "DELETE FROM respite_records");
     *state = &opened;

@@ -167,23 +167,22 @@ static void a_record_gives_its_reply(void **state)
 {
     (void)state;
     static const struct {
-        rsp_state state;
-        bool same;
         const char *answer;
+        rsp_state state;
         int status;
         respite_outcome outcome;
-        bool replayed, forbids_retry;
+        bool same, replayed, forbids_retry;
     } cases[] = {
-        {RSP_STATE_DONE, false, "201 \r\n\r\n", 422, RESPITE_UNKNOWN, false, true},
-        {RSP_STATE_IN_FLIGHT, false, "", 422, RESPITE_UNKNOWN, false, true},
-        {RSP_STATE_IN_FLIGHT, true, "", 409, RESPITE_UNKNOWN, false, false},
-        {RSP_STATE_DONE, true, "201 \r\n\r\n", 201, RESPITE_SUCCEEDED, true, false},
-        {RSP_STATE_DONE, true, "303 \r\n\r\n", 303, RESPITE_SUCCEEDED, true, false},
-        {RSP_STATE_DONE, true, "402 \r\n\r\n", 402, RESPITE_FAILED, true, false},
-        {RSP_STATE_DONE, true, "", 410, RESPITE_UNKNOWN, false, true},
-        {RSP_STATE_DONE, true, "damaged", 410, RESPITE_UNKNOWN, false, true},
-        {RSP_STATE_UNKNOWN, true, "500 \r\n\r\n", 500, RESPITE_UNKNOWN, true, true},
-        {RSP_STATE_UNKNOWN, true, "", 502, RESPITE_UNKNOWN, false, true},
+        {"201 \r\n\r\n", RSP_STATE_DONE, 422, RESPITE_UNKNOWN, false, false, true},
+        {"", RSP_STATE_IN_FLIGHT, 422, RESPITE_UNKNOWN, false, false, true},
+        {"", RSP_STATE_IN_FLIGHT, 409, RESPITE_UNKNOWN, true, false, false},
+        {"201 \r\n\r\n", RSP_STATE_DONE, 201, RESPITE_SUCCEEDED, true, true, false},
+        {"303 \r\n\r\n", RSP_STATE_DONE, 303, RESPITE_SUCCEEDED, true, true, false},
+        {"402 \r\n\r\n", RSP_STATE_DONE, 402, RESPITE_FAILED, true, true, false},
+        {"", RSP_STATE_DONE, 410, RESPITE_UNKNOWN, true, false, true},
+        {"damaged", RSP_STATE_DONE, 410, RESPITE_UNKNOWN, true, false, true},
+        {"500 \r\n\r\n", RSP_STATE_UNKNOWN, 500, RESPITE_UNKNOWN, true, true, true},
+        {"", RSP_STATE_UNKNOWN, 502, RESPITE_UNKNOWN, true, false, true},
     };
     for (size_t i = 0; i < RSP_COUNT(cases); i++) {
         rsp_reply reply =
