@@ -1,9 +1,11 @@
 /* The `respite` program: finds the subcommand, reads its arguments, and runs it. */
 #include "cli/arguments.h"
 #include "cli/help.h"
+#include "ledger/threads.h"
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 const cli_command *const cli_commands[] = {&cli_call,  &cli_run, &cli_proxy, &cli_ledger,
                                            &cli_check, &cli_sim, NULL};
@@ -81,6 +83,9 @@ int main(int argc, char **argv)
 {
     int status = dispatch(argc - 1, argv + 1);
     if (fflush(stdout) != 0 && status == CLI_EXIT_OK)
-        return cli_fail(CLI_EXIT_FAILED, "cannot write the output: %s", strerror(errno));
+        status = cli_fail(CLI_EXIT_FAILED, "cannot write the output: %s", strerror(errno));
+    /* A crash on the way out would replace the status, which may be a payment's outcome. */
+    if (rsp_thread_was_left_behind())
+        _Exit(status);
     return status;
 }

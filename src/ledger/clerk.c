@@ -404,7 +404,7 @@ static void end_lane(work_lane *lane, bool stuck)
 {
     if (stuck) {
         if (lane->started)
-            pthread_detach(lane->thread);
+            rsp_thread_leave_behind(lane->thread);
         return;
     }
     if (lane->started)

@@ -133,7 +133,7 @@ void rsp_dial_abandon(rsp_dial **dial)
         pthread_join(thread, NULL);
         free_dial(leaving);
     } else {
-        pthread_detach(thread);
+        rsp_thread_leave_behind(thread);
     }
 }
 

@@ -4,7 +4,10 @@
 #include "core/error.h"
 
 #include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
+
+static atomic_bool left_behind;
 
 respite_code rsp_thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
                               void *context, respite_error *error)
@@ -18,6 +21,17 @@ respite_code rsp_thread_start(pthread_t *thread, const char *name, void *(*run)(
         return rsp_fail(error, RESPITE_ERROR_SYSTEM, "no new thread: %s", strerror(failure));
     pthread_setname_np(*thread, name);
     return RESPITE_OK;
+}
+
+void rsp_thread_leave_behind(pthread_t thread)
+{
+    left_behind = true;
+    pthread_detach(thread);
+}
+
+bool rsp_thread_was_left_behind(void)
+{
+    return left_behind;
 }
 
 void rsp_condition_init(pthread_cond_t *condition)

@@ -10,6 +10,12 @@
 respite_code rsp_thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
                               void *context, respite_error *error);
 
+/* Detaches a thread that is stuck where it cannot be interrupted, to end when it can. */
+void rsp_thread_leave_behind(pthread_t thread);
+
+/* If so, exit() would run the destructors of libraries that such a thread may still be in. */
+bool rsp_thread_was_left_behind(void);
+
 /* A condition for rsp_condition_wait(). */
 void rsp_condition_init(pthread_cond_t *condition);
 

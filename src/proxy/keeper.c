@@ -173,7 +173,7 @@ static bool stop_threads(proxy_keeper *keeper)
         if (stopped)
             pthread_join(keeper->threads[i], NULL);
         else
-            pthread_detach(keeper->threads[i]);
+            rsp_thread_leave_behind(keeper->threads[i]);
     }
     return stopped;
 }
