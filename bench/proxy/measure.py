@@ -30,8 +30,8 @@ PARTS = {
 def main() -> int:
     parser = argparse.ArgumentParser("bench/proxy/run", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (all)")
-    parser.add_argument("--rounds", type=int, default=6, help="medians are of this many (6)")
-    parser.add_argument("--seconds", type=int, default=3, help="the length of a round (3)")
+    parser.add_argument("--rounds", type=int, default=15, help="medians are of this many (15)")
+    parser.add_argument("--seconds", type=int, default=2, help="the length of a round (2)")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")

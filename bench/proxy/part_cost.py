@@ -1,14 +1,21 @@
 """What a request and a connection cost, beside nginx and HAProxy."""
 
 import contextlib
+import statistics
 from functools import partial
+from typing import Sequence
 
 from support.caller import Caller, ask
 
 from contenders import all_three
-from rig import Rig, note, summarise
+from rig import Rig, Round, note, summarise
 
 IDLE_CONNECTIONS = 10_000
+
+
+def _cpu_ratio(ours: Sequence[Round], theirs: Sequence[Round]) -> float:
+    """Compares round by round, since a shared machine's speed drifts."""
+    return statistics.median(a.cpu_us / b.cpu_us for a, b in zip(ours, theirs))
 
 
 def cpu(rig: Rig) -> None:
@@ -20,9 +27,10 @@ def cpu(rig: Rig) -> None:
             rig.load(proxy, f"/{size}", seconds=1)
         rounds = rig.interleave({name: partial(rig.load, proxy, f"/{size}")
                                  for name, proxy in proxies.items()})
-        ours, nginx, haproxy = (summarise(f"{name}, {size} B", rounds[name]) for name in proxies)
+        ours, _, haproxy = (summarise(f"{name}, {size} B", rounds[name]) for name in proxies)
         rig.at_most(f"CPU over the better peer's, {size} B",
-                    ours.cpu_us / min(nginx.cpu_us, haproxy.cpu_us), 0.9)
+                    max(_cpu_ratio(rounds["respite"], rounds[peer])
+                        for peer in ("nginx", "haproxy")), 0.9)
         rig.at_most(f"p99 over HAProxy's, {size} B", ours.p99_ms / haproxy.p99_ms, 1)
 
 

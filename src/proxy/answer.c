@@ -84,7 +84,7 @@ static void take_content(proxy_attempt *attempt, rsp_text content, bool is_last)
     if (!is_claimed(attempt) && (!is_last || attempt->ending.failure == RESPITE_FAILURE_NONE))
         commit_to(attempt);
     if (attempt->relaying && !attempt->is_late) {
-        proxy_reply_add(attempt->exchange, content);
+        proxy_reply_lend(attempt->exchange, content);
     } else if (!attempt->too_long_to_hold || !is_unwanted(attempt)) {
         proxy_bytes_append(&attempt->held, content);
         attempt->too_long_to_hold |= !can_hold(attempt);
@@ -220,6 +220,7 @@ static void take_close(proxy_attempt *attempt, bool is_orderly)
 
 void proxy_answer_receive(proxy_attempt *attempt)
 {
+    proxy_exchange *exchange = attempt->exchange;
     ssize_t count = proxy_socket_read(&attempt->link->socket);
     /* A write that fails takes the socket's error, and a reset then reads like an orderly close. */
     if (count == 0 || count == PROXY_IO_FAILED)
@@ -227,5 +228,7 @@ void proxy_answer_receive(proxy_attempt *attempt)
     else if (count > 0 && !attempt->has_left)
         proxy_attempt_fail(attempt, PROXY_TROUBLE_MALFORMED, "it spoke before it was asked");
     else if (count > 0)
-        take_input(attempt, (proxy_input){attempt->exchange->worker->loop.scratch, (size_t)count});
+        take_input(attempt, (proxy_input){exchange->worker->loop.scratch, (size_t)count});
+    /* Only now, since the engine must hear of an attempt's end before the caller does. */
+    proxy_reply_spend_loan(exchange);
 }

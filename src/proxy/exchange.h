@@ -42,6 +42,7 @@ typedef struct proxy_reply {
     enum { PROXY_REPLY_NONE, PROXY_REPLY_OPEN, PROXY_REPLY_WHOLE, PROXY_REPLY_BROKEN } state;
     proxy_framing framing;
     proxy_bytes bytes;
+    rsp_text lent;      /* content that follows them, still in the loop's scratch */
     respite_time since; /* the last progress */
     int status;
     int64_t content_size;
@@ -185,6 +186,13 @@ void proxy_claim_advance(proxy_exchange *exchange);
 void proxy_reply_relay(proxy_exchange *exchange, const proxy_message *answer);
 void proxy_reply_add(proxy_exchange *exchange, rsp_text content);
 void proxy_reply_end(proxy_exchange *exchange, const proxy_section *trailers);
+
+/*
+ * Adds content that has just been read, and may put off copying it. The loan must be spent before
+ * the next read, which writes what the caller will take and copies only the rest.
+ */
+void proxy_reply_lend(proxy_exchange *exchange, rsp_text content);
+void proxy_reply_spend_loan(proxy_exchange *exchange);
 
 /* A reply of our own: its status, then any fields straight into `reply.bytes`, then the rest. */
 void proxy_reply_start(proxy_exchange *exchange, int status, rsp_text phrase);

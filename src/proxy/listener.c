@@ -24,7 +24,7 @@ static int bind_socket(const struct sockaddr *address, socklen_t size)
         return -1;
     if (address->sa_family != AF_UNIX) {
         setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-        proxy_socket_tune(fd);
+        proxy_socket_tune(fd, address);
     }
     if (bind(fd, address, size) == 0)
         return fd;

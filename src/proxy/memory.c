@@ -22,10 +22,7 @@ struct proxy_spare {
 
 static unsigned size_class(size_t size)
 {
-    unsigned index = 0;
-    while (SMALLEST_BLOCK << index < size)
-        index++;
-    return index;
+    return size <= SMALLEST_BLOCK ? 0 : 64 - (unsigned)__builtin_clzll((size - 1) / SMALLEST_BLOCK);
 }
 
 static size_t block_size(size_t size)
@@ -52,6 +49,7 @@ static void *take_spare(proxy_memory *memory, size_t size)
     struct proxy_spare *spare = *spares;
     if (spare) {
         *spares = spare->next;
+        __builtin_prefetch(spare->next, 1); /* The kernel's work has pushed it out of the cache. */
         memory->spare_bytes -= size;
     }
     return spare;

@@ -140,7 +140,7 @@ static int start_connecting(const proxy_address *address)
     if (fd < 0)
         return -1;
     if (address->any.sa_family != AF_UNIX)
-        proxy_socket_tune(fd);
+        proxy_socket_tune(fd, &address->any);
     if (connect(fd, &address->any, address->size) == 0 || errno == EINPROGRESS)
         return fd;
     int error = errno;

@@ -1,6 +1,9 @@
 /* Writes the reply, with the call's verdict in its head, and parts with the caller after it. */
 #include "proxy/exchange.h"
 
+/* Shorter content is cheaper to copy, and to write along with the other replies of its round. */
+#define WORTH_NO_COPY 4096
+
 /* ---- The head ---- */
 
 void proxy_reply_start(proxy_exchange *exchange, int status, rsp_text phrase)
@@ -85,6 +88,16 @@ void proxy_reply_add(proxy_exchange *exchange, rsp_text content)
     proxy_put_body(&reply->bytes, reply->framing, content);
 }
 
+void proxy_reply_lend(proxy_exchange *exchange, rsp_text content)
+{
+    proxy_reply *reply = &exchange->reply;
+    if (content.size < WORTH_NO_COPY || reply->framing == PROXY_FRAMING_CHUNKED ||
+        exchange->claim.state != PROXY_CLAIM_NONE)
+        proxy_reply_add(exchange, content);
+    else
+        reply->lent = content;
+}
+
 void proxy_reply_end(proxy_exchange *exchange, const proxy_section *trailers)
 {
     proxy_reply *reply = &exchange->reply;
@@ -146,6 +159,26 @@ static void note_progress(proxy_exchange *exchange)
     exchange->reply.since = proxy_now(exchange);
     if (source && source->relaying)
         source->since = proxy_now(exchange);
+}
+
+/* A failed write is left for proxy_reply_flush() to meet again. */
+void proxy_reply_spend_loan(proxy_exchange *exchange)
+{
+    proxy_reply *reply = &exchange->reply;
+    rsp_text before = proxy_bytes_text(&reply->bytes), content = reply->lent;
+    reply->lent.size = 0;
+    if (content.size == 0 || !exchange->caller || reply->bytes.failed)
+        return;
+    ssize_t count = proxy_socket_write(&exchange->caller->socket, before, content);
+    if (count > 0) {
+        size_t of_before = (size_t)count < before.size ? (size_t)count : before.size;
+        size_t of_content = (size_t)count - of_before;
+        proxy_bytes_consume(&reply->bytes, of_before);
+        reply->content_size += (int64_t)of_content;
+        content = rsp_text_skip(content, of_content);
+        note_progress(exchange);
+    }
+    proxy_reply_add(exchange, content);
 }
 
 void proxy_reply_flush(proxy_exchange *exchange)

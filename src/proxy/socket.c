@@ -16,8 +16,19 @@
  */
 #define MAX_UNSENT (2 * PROXY_READ_SIZE)
 
-void proxy_socket_tune(int fd)
+static bool is_loopback(const struct sockaddr *address)
 {
+    if (address->sa_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
+    return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
+void proxy_socket_tune(int fd, const struct sockaddr *address)
+{
+    /* Loopback has no congestion, yet a host's BBR would model and pace every write to it. */
+    static const char simplest[] = "reno";
+    if (is_loopback(address))
+        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, simplest, sizeof simplest - 1);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){MAX_UNSENT}, sizeof(int));
 }

@@ -27,7 +27,7 @@ struct proxy_socket {
 };
 
 /* Sets the options of a TCP connection. A listener hands them down to those that it accepts. */
-void proxy_socket_tune(int fd);
+void proxy_socket_tune(int fd, const struct sockaddr *address);
 
 /* A failure leaves `fd` open. */
 bool proxy_socket_open(proxy_socket *socket, proxy_loop *loop, int fd, proxy_socket_ready ready);
