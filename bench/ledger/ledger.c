@@ -4,17 +4,14 @@
  */
 #include "ledger/ledger.h"
 
-#include "core/random.h"
-
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#define ROUNDS 15
-#define CALLS 500
-#define FILL_STEP 50000
+#define ROUNDS 25
+#define CALLS 200
 #define MOST_GROWTH 2.0
 #define LONGEST_CLAIM_MS 250.0 /* a quarter of the default timeout.ledger */
 #define MOST_SAMPLES 1000000
@@ -26,7 +23,7 @@
 
 typedef struct subject {
     respite_ledger *ledger;
-    int64_t stored, next_key;
+    int64_t next_key, next_replay, stride;
     double claims[ROUNDS], replays[ROUNDS];
 } subject;
 
@@ -69,8 +66,8 @@ static void claim(subject *self)
 
 static void replay(subject *self)
 {
-    static rsp_random random;
-    rsp_admission admission = admit(self, rsp_random_between(&random, 0, self->stored - 1));
+    rsp_admission admission = admit(self, self->next_replay);
+    self->next_replay += self->stride;
     require(admission.reply.replayed, "replay");
     rsp_admission_free(&admission);
 }
@@ -81,7 +78,7 @@ static void change(const subject *self, rsp_query query)
             "change the ledger");
 }
 
-/* Makes key 0 in the ordinary way, and copies its record under the other keys. */
+/* The keys to be replayed are made in the ordinary way. Those between are copies of a record. */
 static void fill(subject *self, const char *location, int64_t count)
 {
     static const char copy[] =
@@ -93,12 +90,12 @@ static void fill(subject *self, const char *location, int64_t count)
         " FROM respite_records, numbers WHERE key = '0" KEY_SUFFIX "'";
     self->ledger = respite_ledger_open(location, NULL, &error);
     require(self->ledger, "open a ledger");
-    claim(self);
-    for (int64_t from = 1; from < count; from += FILL_STEP) {
-        int64_t to = from + FILL_STEP < count ? from + FILL_STEP : count;
-        change(self, (rsp_query){copy, {rsp_sql_integer(from), rsp_sql_integer(to)}});
+    self->stride = count / ROUNDS / CALLS;
+    for (int64_t end = self->stride; end <= count; end += self->stride) {
+        claim(self);
+        change(self, (rsp_query){copy, {rsp_sql_integer(self->next_key), rsp_sql_integer(end)}});
+        self->next_key = end;
     }
-    self->stored = self->next_key = count;
 }
 
 static double mean_us(void (*operation)(subject *self), subject *self, int calls)
@@ -157,7 +154,8 @@ static void *purge(void *context)
 static bool measure_purge(subject *self, const char *location, int64_t expired)
 {
     static double took[MOST_SAMPLES];
-    change(self, (rsp_query){"UPDATE respite_records SET due_at = 1 WHERE token BETWEEN 1 AND $1",
+    change(self, (rsp_query){"UPDATE respite_records SET due_at = 1 WHERE {row} IN"
+                             " (SELECT {row} FROM respite_records ORDER BY due_at LIMIT $1)",
                              {rsp_sql_integer(expired)}});
     purger other = {.location = location};
     pthread_t thread;

@@ -11,14 +11,21 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define CHECKPOINT_PAGES 2000
+/*
+ * A longer log writes each page back less often, but claims wait for its checkpoint. So its length
+ * follows the disk's speed.
+ */
+#define SHORTEST_LOG_PAGES 1000
+#define LONGEST_LOG_PAGES 16000
+#define CHECKPOINT_TIME (80 * RESPITE_MILLISECOND)
+
 #define STEPS_BETWEEN_CLOCK_READS 20000
 
 /* A connection of the ledger's own. */
 typedef struct own_session {
     rsp_session session;
     sqlite3 *checkpointer; /* opened when it is first needed */
-    int log_pages;
+    int log_pages, log_limit;
     size_t statement_count;
     struct {
         const char *sql;
@@ -154,17 +161,9 @@ static int prepare_once(own_session *own, const char *sql, sqlite3_stmt **statem
     return result;
 }
 
-static respite_code run_own(rsp_session *session, rsp_query *queries, size_t count,
-                            respite_error *error)
+static respite_code run_prepared(rsp_session *session, rsp_query *queries, size_t count,
+                                 respite_error *error)
 {
-    /* SQLite would go on writing to a file that no restart could find. */
-    int moved = 0;
-    sqlite3_file_control(session->connection, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
-    if (moved) {
-        session->lost = true;
-        return rsp_fail(error, RESPITE_ERROR_LEDGER, "its file was moved or deleted");
-    }
-
     respite_code code = RESPITE_OK;
     for (size_t i = 0; code == RESPITE_OK && i < count; i++) {
         sqlite3_stmt *statement = NULL;
@@ -176,6 +175,32 @@ static respite_code run_own(rsp_session *session, rsp_query *queries, size_t cou
         sqlite3_reset(statement);
     }
     return code;
+}
+
+/* They then share one lock and one cache. After a failure, closing the session ends the snapshot.
+ */
+static respite_code run_in_snapshot(rsp_session *session, rsp_query *queries, size_t count,
+                                    respite_error *error)
+{
+    respite_code code = run_prepared(session, &(rsp_query){.sql = "BEGIN"}, 1, error);
+    if (code == RESPITE_OK)
+        code = run_prepared(session, queries, count, error);
+    return code == RESPITE_OK ? run_prepared(session, &(rsp_query){.sql = "END"}, 1, error) : code;
+}
+
+static respite_code run_own(rsp_session *session, rsp_query *queries, size_t count,
+                            respite_error *error)
+{
+    /* SQLite would go on writing to a file that no restart could find. */
+    int moved = 0;
+    sqlite3_file_control(session->connection, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    if (moved) {
+        session->lost = true;
+        return rsp_fail(error, RESPITE_ERROR_LEDGER, "its file was moved or deleted");
+    }
+    bool are_lookups = count > 1 && sqlite3_get_autocommit(session->connection);
+    return are_lookups ? run_in_snapshot(session, queries, count, error)
+                       : run_prepared(session, queries, count, error);
 }
 
 /* BEGIN IMMEDIATE has locked the whole file already, so the schema needs no lock of its own. */
@@ -282,6 +307,7 @@ static respite_code open_session(rsp_link *link, const char *path, bool create,
     own_session *own = calloc(1, sizeof *own);
     if (!own)
         return rsp_fail_memory(error);
+    own->log_limit = SHORTEST_LOG_PAGES;
 
     sqlite3 *connection = NULL;
     int result = open_file(path, &connection);
@@ -313,6 +339,15 @@ static bool open_checkpointer(own_session *own)
     return false;
 }
 
+static void checkpoint(own_session *own)
+{
+    respite_time start = respite_now();
+    sqlite3_wal_checkpoint(own->checkpointer, "main");
+    int64_t fitting = own->log_limit * CHECKPOINT_TIME / rsp_max(respite_now() - start, 1);
+    int64_t most = rsp_min(2 * (int64_t)own->log_limit, LONGEST_LOG_PAGES);
+    own->log_limit = (int)rsp_max(rsp_min(fitting, most), SHORTEST_LOG_PAGES);
+}
+
 /*
  * SQLite up to 3.51.2 is reported to lose commits if one connection writes while another starts a
  * checkpoint. So we hold the write lock throughout, which takes a second connection, as none can
@@ -321,12 +356,12 @@ static bool open_checkpointer(own_session *own)
 static void checkpoint_if_due(rsp_session *session)
 {
     own_session *own = (own_session *)session;
-    if (own->log_pages < CHECKPOINT_PAGES || !open_checkpointer(own))
+    if (own->log_pages < own->log_limit || !open_checkpointer(own))
         return;
     own->log_pages = 0;
     session->deadline = 0;
     if (rsp_sql_do(session, own_dialect.begin, NULL) == RESPITE_OK)
-        sqlite3_wal_checkpoint(own->checkpointer, "main");
+        checkpoint(own);
     session->deadline = RESPITE_NEVER;
     sqlite3_exec(session->connection, "ROLLBACK", NULL, NULL, NULL);
 }

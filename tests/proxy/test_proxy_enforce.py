@@ -434,3 +434,13 @@ def test_a_status_query_that_hangs_delays_neither_calls_nor_exit(serve, guard):
     assert pay(proxy, "next").status == 201
     asked = time.monotonic()
     assert (proxy.process.stop(), time.monotonic() - asked < 8) == (0, True)
+
+
+def test_a_running_proxy_moves_sqlites_log_into_its_file(serve, sidecar, tmp_path):
+    file, body = tmp_path / "keys.db", bytes(range(256)) * 4096
+    proxy = sidecar(serve(answer(201, body)).url, {"idempotency.keys": "enforce"},
+                    {"ledger": str(file)})
+    for key in "abcdefgh":
+        assert pay(proxy, key).status == 201
+    assert file.stat().st_size > 3 << 20
+    assert in_parallel(8, lambda n: pay(proxy, "abcdefgh"[n]).body) == [body] * 8
