@@ -13,10 +13,10 @@ from .stage import RED, Stage, paint
 
 
 def main(programs: Path) -> int:
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda received, _: sys.exit(128 + received))
     with tempfile.TemporaryDirectory(prefix="respite-demo-") as folder:
         with contextlib.closing(Workshop(programs, Path(folder))) as workshop:
+            for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, workshop.interrupt)
             try:
                 for scene in (scenes.calls, scenes.charges, scenes.proxy, scenes.farewell):
                     scene(Stage(workshop), workshop)

@@ -6,6 +6,7 @@ import signal
 import socket
 import sqlite3
 import subprocess
+import sys
 import threading
 import time
 from collections import Counter
@@ -51,8 +52,17 @@ class Workshop:
         self.environment = {"PATH": f"{programs}:{os.environ['PATH']}", "HOME": str(folder),
                             "CURL_HOME": str(folder)}
         self.log = self.cleanup.enter_context(open(folder / "log", "a"))
+        self._spawning = False
+        self._interruption = 0
+
+    def interrupt(self, number: int, _: object) -> None:
+        """A signal's handler. It waits for a spawn to end, or `close` would miss that process."""
+        self._interruption = number
+        if not self._spawning:
+            sys.exit(128 + number)
 
     def spawn(self, command: list[str], output: Union[int, IO[str]]) -> "subprocess.Popen[str]":
+        self._spawning = True
         try:
             process = subprocess.Popen(command, cwd=self.folder, env=self.environment, text=True,
                                        stdin=subprocess.DEVNULL, stdout=output,
@@ -60,6 +70,9 @@ class Workshop:
         except OSError as error:
             raise Disappointment(f"cannot run {command[0]}: {error.strerror}") from error
         self.cleanup.callback(self._end, process)
+        self._spawning = False
+        if self._interruption:
+            sys.exit(128 + self._interruption)
         return process
 
     def logs(self) -> str:

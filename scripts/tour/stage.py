@@ -58,12 +58,14 @@ class Stage:
 
     def run(self, command: str, aloud: bool = False) -> Result:
         output = ""
-        with self._workshop.spawn(["sh", "-c", command], subprocess.PIPE) as process:
-            for line in process.stdout or ():
+        process = self._workshop.spawn(["sh", "-c", command], subprocess.PIPE)
+        assert process.stdout
+        with process.stdout:  # `with process` would make an interruption wait for the command.
+            for line in process.stdout:
                 output += line
                 if aloud:
                     self._echo(line.rstrip())
-        return Result(process.returncode, output)
+        return Result(process.wait(), output)
 
     def _echo(self, line: str) -> None:
         for part in textwrap.wrap(line, WIDTH - 4, subsequent_indent="  ", break_on_hyphens=False):
