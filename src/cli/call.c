@@ -4,6 +4,7 @@
 #include "cli/call_output.h"
 #include "cli/call_report.h"
 #include "cli/call_story.h"
+#include "cli/spool.h"
 #include "cli/terminal.h"
 #include "http/request.h"
 
@@ -309,6 +310,7 @@ static int run(const cli_arguments *arguments)
 {
     session self = {.arguments = arguments};
     respite_error error = {0};
+    cli_reserve_standard_descriptors();
     int status =
         prepare(&self, &error) ? cli_fail(CLI_EXIT_USAGE, "%s", error.message) : call(&self);
     if (respite_ledger_close(self.ledger, &error) && shows_errors(&self))

@@ -1,6 +1,7 @@
 /* respite ledger: looking into a ledger, and settling its unknown records. */
 #include "cli/command.h"
 #include "cli/ledger_actions.h"
+#include "cli/spool.h"
 #include "core/settings.h"
 
 #include <errno.h>
@@ -96,6 +97,7 @@ static int open_and_run(const action *chosen, const char *location, cli_ledger_j
     if (rsp_policy_is_given(job->settings, "timeout.ledger"))
         options.timeout = job->settings->timeout.ledger;
     respite_error error;
+    cli_reserve_standard_descriptors();
     job->ledger = respite_ledger_open(location, &options, &error);
     if (!job->ledger) {
         bool mistyped = error.code == RESPITE_ERROR_INVALID ||

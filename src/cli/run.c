@@ -8,7 +8,6 @@
 #include <respite/http.h>
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -116,16 +115,6 @@ static bool load_policy(const cli_arguments *arguments, cli_policy *loaded, resp
     return !refusal;
 }
 
-/* Keeps our descriptors out of a closed stdin, stdout or stderr. The command finds it closed. */
-static void reserve_standard_descriptors(void)
-{
-    int fd = -1;
-    do
-        fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    while (fd >= 0 && fd <= STDERR_FILENO);
-    cli_close(&fd);
-}
-
 static int release_output(cli_capture *output, int status)
 {
     signal(SIGPIPE, SIG_IGN);
@@ -140,7 +129,7 @@ static int release_output(cli_capture *output, int status)
 
 static int run_job(const cli_retry *retry, cli_job *job)
 {
-    reserve_standard_descriptors();
+    cli_reserve_standard_descriptors();
     if (!cli_relay_open(&job->relay))
         return cli_fail(CLI_RUN_OUR_FAULT, "cannot watch for signals: %s", strerror(errno));
     bool limited = rsp_policy_is_given(retry->policy, "retry.buffer");

@@ -86,6 +86,15 @@ bool cli_write_fully(int fd, const char *data, size_t size)
     return true;
 }
 
+void cli_reserve_standard_descriptors(void)
+{
+    int fd = -1;
+    do
+        fd = open("/", O_PATH | O_CLOEXEC);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    cli_close(&fd);
+}
+
 void cli_close(int *fd)
 {
     if (*fd >= 0)

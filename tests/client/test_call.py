@@ -366,6 +366,16 @@ def test_outputs_that_are_not_files(call, serve, tmp_path):
         assert done.code == status and "No space left" in done.err
 
 
+def test_a_closed_descriptor_is_not_taken_for_a_file(call, serve, tmp_path):
+    def closing(which):
+        return ["sh", "-c", f'exec "$0" "$@" {which}']
+    server = serve(answer(503), answer(200, "8 bytes."))
+    assert call(server.url, "-o", "out", under=closing("<&- 2>&-")).code == 0
+    assert (tmp_path / "out").read_text() == "8 bytes."
+    assert call(server.url, under=closing(">&-")).code == 1
+    assert call(server.url, "-d@-", under=closing("<&-")).code == 2
+
+
 def test_no_buffer_streams(programs, serve):
     gate = Gate()
     server = serve(send("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nfirst", gate, hang_up))
