@@ -6,7 +6,7 @@
 bool rsp_redirect_is_due(const rsp_lane *lane)
 {
     int status = lane->head.status;
-    return lane->job->request.follow_redirects &&
+    return lane->job->request.follow_redirects && !rsp_transfer_is_told_unknown(lane->transfer) &&
            (status == 302 || status == 303 || rsp_status_moves_request(status)) &&
            rsp_head_find(&lane->head, "Location");
 }

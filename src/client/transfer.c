@@ -37,9 +37,16 @@ rsp_transfer *rsp_transfer_start(rsp_curl_call *call, unsigned lane, respite_tim
     return transfer;
 }
 
+bool rsp_transfer_is_told_unknown(const rsp_transfer *transfer)
+{
+    return transfer->answer.outcome_unknown &&
+           !(transfer->owner->request.flags & RESPITE_READ_ONLY);
+}
+
 void rsp_transfer_follow(rsp_transfer *transfer, respite_time now)
 {
-    if (transfer->answer.status >= 301 && transfer->answer.status <= 303)
+    if ((transfer->answer.status >= 301 && transfer->answer.status <= 303) ||
+        rsp_transfer_is_told_unknown(transfer))
         transfer->redirected = true;
     begin_request(transfer, now);
 }

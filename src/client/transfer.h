@@ -19,7 +19,7 @@ typedef struct rsp_transfer {
     void *header_data; /* for the options' header_function */
 
     /* Of the whole attempt, redirects included. */
-    bool redirected; /* it followed a 301, 302 or 303 */
+    bool redirected; /* it followed an answer that may have come after the write */
     bool keyless;    /* it left the origin that its key was meant for */
 
     /* Of the present request. */
@@ -59,6 +59,9 @@ rsp_transfer *rsp_transfer_start(rsp_curl_call *call, unsigned lane, respite_tim
 /* Readies a handle for the attempt's next request. Someone must also wake it at its deadline. */
 void rsp_transfer_prepare(rsp_transfer *transfer, CURL *easy, struct curl_slist *headers,
                           respite_time now);
+
+/* Whether the answer says that this write may have been applied, so that it must go no further. */
+bool rsp_transfer_is_told_unknown(const rsp_transfer *transfer);
 
 /* The answer sent the attempt elsewhere, and it goes there. */
 void rsp_transfer_follow(rsp_transfer *transfer, respite_time now);

@@ -313,6 +313,12 @@ def test_a_doubtful_write_does_not_leave_its_key_behind(call, serve):
     assert away.connections == 0
 
 
+@pytest.mark.parametrize("status", [301, 303, 307])
+def test_a_redirect_that_says_unknown_is_the_last_word(call, serve, status):
+    server = serve(answer(status, "", {"Location": "/b", "Respite-Outcome": "unknown"}), OK)
+    assert (call(server.url, "-L", "-dx").code, len(server.requests)) == (3, 1)
+
+
 def test_a_loop_fails(call, serve):
     server = serve(moved(302, "/"))
     done = call(server.url, "-L")

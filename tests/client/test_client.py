@@ -265,6 +265,12 @@ def test_own_handle_after_a_redirect(case, serve):
     assert len(server.requests) == 2
 
 
+def test_own_handle_does_not_take_an_unknown_write_elsewhere(case, serve):
+    server = serve(answer(307, headers={"Location": "/b", "Respite-Outcome": "unknown"}), OK)
+    assert said(case("own_handle", server.url, "", "POST"))[-1].startswith("unknown")
+    assert len(server.requests) == 1
+
+
 def test_own_handle_keeps_the_key_from_other_hosts(case, serve):
     away = serve(hang_up)
     home = serve(answer(307, headers={"Location": "/b"}),
