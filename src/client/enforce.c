@@ -159,6 +159,9 @@ void rsp_enforce_admit(rsp_job *job)
     apply(job, &admission);
     job->now = respite_now();
     job->claim = admission.claim;
+    /* A refusal speaks for this call alone. Only a record can clear an earlier one's doubt. */
+    if (job->request.in_doubt && !admission.reply.replayed)
+        admission.reply.outcome = RESPITE_UNKNOWN;
     if (!admission.claim && admission.reply.ruling != RSP_RULING_PASS) {
         answer(job, &admission);
         rsp_call_stop_at_ledger(&job->curl.call, admission.reply.outcome, job->now);

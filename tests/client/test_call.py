@@ -489,3 +489,9 @@ def test_without_its_ledger_nothing_is_sent(call, serve):
     server = serve(OK)
     done = call(server.url, "--idempotency.keys=enforce", "--ledger=no/such.db", "--key=k", "-dx")
     assert (done.verdict, server.connections) == ((1, "ledger"), 0) and "no/such.db" in done.err
+
+
+def test_doubt_outlasts_a_ledger_that_cannot_be_reached(call, serve):
+    done = call(serve(OK).url, "--idempotency.keys=enforce", "--ledger=no/such.db", "--key=k",
+                "-dx", "--in-doubt")
+    assert (done.verdict, done.json()["outcome"]) == ((3, "ledger"), "unknown")
