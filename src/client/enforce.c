@@ -155,6 +155,9 @@ static void answer(rsp_job *job, const rsp_admission *admission)
 
 void rsp_enforce_admit(rsp_job *job)
 {
+    /* The engine starts no attempt after the deadline, and the ledger is not to blame for that. */
+    if (job->now > rsp_call_deadline(&job->curl.call))
+        return;
     rsp_admission admission = {.reply = rsp_reply_of(RSP_RULING_UNREACHABLE)};
     apply(job, &admission);
     job->now = respite_now();
@@ -162,7 +165,9 @@ void rsp_enforce_admit(rsp_job *job)
     /* A refusal speaks for this call alone. Only a record can clear an earlier one's doubt. */
     if (job->request.in_doubt && !admission.reply.replayed)
         admission.reply.outcome = RESPITE_UNKNOWN;
-    if (!admission.claim && admission.reply.ruling != RSP_RULING_PASS) {
+    if (admission.reply.ruling == RSP_RULING_UNREACHABLE && is_cancelled(job->request.canceller)) {
+        respite_cancel(&job->curl.call, job->now);
+    } else if (!admission.claim && admission.reply.ruling != RSP_RULING_PASS) {
         answer(job, &admission);
         rsp_call_stop_at_ledger(&job->curl.call, admission.reply.outcome, job->now);
     }

@@ -6,6 +6,7 @@ import json
 import os
 import pty
 import signal
+import socket
 import subprocess
 
 import pytest
@@ -495,3 +496,22 @@ def test_doubt_outlasts_a_ledger_that_cannot_be_reached(call, serve):
     done = call(serve(OK).url, "--idempotency.keys=enforce", "--ledger=no/such.db", "--key=k",
                 "-dx", "--in-doubt")
     assert (done.verdict, done.json()["outcome"]) == ((3, "ledger"), "unknown")
+
+
+def test_the_ledger_is_not_blamed_for_a_deadline_that_had_passed(call, serve):
+    server = serve(OK)
+    done = call(server.url, "--idempotency.keys=enforce", "--ledger=keys.db", "--key=k", "-dx",
+                env={"RESPITE_TIMEOUT_MS": "0"})
+    assert (done.verdict, done.out, server.connections) == ((1, "deadline"), b"", 0)
+
+
+def test_the_ledger_is_not_blamed_for_an_interrupt(programs, serve):
+    database = socket.create_server(("127.0.0.1", 0))
+    database.settimeout(20)
+    server, where = serve(OK), f"postgresql://127.0.0.1:{database.getsockname()[1]}/keys"
+    running = programs.start("respite", "call", "--idempotency.keys=enforce", "--ledger", where,
+                             "--timeout.ledger=2s", "--key=k", "-dx", "--report=-", server.url)
+    with database, database.accept()[0]:
+        running.signal(signal.SIGTERM)
+        eventually(lambda: running.out)
+    assert (running.wait(), running.json()["reason"]) == (128 + signal.SIGTERM, "cancelled")
