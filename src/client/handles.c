@@ -36,10 +36,21 @@ static respite_code find_key(rsp_curl_call *call, respite_error *error)
     return call->options.key ? take_key(call, rsp_text_of(call->options.key), error) : RESPITE_OK;
 }
 
+/* Some servers take "post" for POST, and it would reach them without a record. */
+static bool is_miscased(rsp_text method)
+{
+    return !rsp_method_takes_key(method) &&
+           (rsp_text_is_nocase(method, "POST") || rsp_text_is_nocase(method, "PATCH"));
+}
+
 static respite_code settle_key(rsp_curl_call *call, const respite_policy *policy,
                                respite_error *error)
 {
     const respite_curl_options *options = &call->options;
+    if (policy->idempotency.keys == RSP_KEYS_ENFORCE && is_miscased(rsp_text_of(options->method)))
+        return rsp_fail(error, RESPITE_ERROR_INVALID,
+                        "under idempotency.keys enforce, the method %s must be in capitals",
+                        options->method);
     respite_code code = find_key(call, error);
     if (code || !rsp_method_takes_key(rsp_text_of(options->method)))
         return code;

@@ -194,6 +194,7 @@ def test_a_file_that_changes_is_not_sent_again(call, serve, tmp_path):
     (["--idempotency.keys", "enforce", "--key=a"], "--ledger"),
     (["--idempotency.keys", "enforce", "--ledger", "keys.db", "--key"], "--key=VALUE"),
     (["--idempotency.keys", "enforce", "--ledger", "keys.db", "-dx"], "--key=VALUE"),
+    (["--idempotency.keys", "enforce", "--ledger", "keys.db", "--key=a", "-Xpost"], "capitals"),
 ])
 def test_mistakes(call, serve, tmp_path, arguments, named):
     server = serve(OK)
