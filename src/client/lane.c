@@ -92,6 +92,8 @@ static const char *explain(const rsp_lane *lane, CURLcode result)
         return "the connection closed with no answer";
     if (result == CURLE_OK)
         return "the connection closed inside the answer's headers";
+    if (strstr(lane->hop.link->message, "Unsupported proxy")) /* it goes on to quote the password */
+        return "the proxy's URL cannot be used (see http_proxy, https_proxy and all_proxy)";
     return lane->hop.link->message[0] ? lane->hop.link->message : curl_easy_strerror(result);
 }
 

@@ -276,6 +276,12 @@ def test_a_proxy_that_fails_has_sent_nothing(call, serve, dns):
     assert failures(done) == [("dns", True)] and done.seconds < 10
 
 
+@pytest.mark.parametrize("proxy", ["http://u:hunter2@127.0.0.1:x", "odd://u:hunter2@127.0.0.1:1"])
+def test_a_bad_proxys_password_is_not_shown(call, serve, proxy):
+    done = call(serve(OK).url, env={"http_proxy": proxy})
+    assert done.code == 1 and "http_proxy" in done.err and "hunter2" not in done.err
+
+
 # ---- Redirects
 
 
