@@ -26,16 +26,17 @@ static bool is_secret(rsp_text name)
     return false;
 }
 
-/* Leaves out each query, and whatever a terminal might obey. */
-static void append_safely(rsp_buffer *out, rsp_text line)
+/* Leaves out the rest of a word after any of `marks`, and whatever a terminal might obey. */
+static void append_safely(rsp_buffer *out, rsp_text line, const char *marks)
 {
     bool in_query = false;
     for (size_t i = 0; i < line.size; i++) {
         char c = line.data[i];
+        bool is_mark = c != '\0' && strchr(marks, c);
         in_query = in_query && c != ' ';
         if (!in_query)
-            rsp_buffer_printf(out, "%c%s", c >= ' ' && c <= '~' ? c : '.', c == '?' ? "***" : "");
-        in_query = in_query || c == '?';
+            rsp_buffer_printf(out, "%c%s", c >= ' ' && c <= '~' ? c : '.', is_mark ? "***" : "");
+        in_query = in_query || is_mark;
     }
 }
 
@@ -48,7 +49,7 @@ static void show_line(char mark, rsp_text line)
     if (is_header && (is_secret(header.name) || has_login))
         rsp_buffer_printf(&shown, "%.*s: ***", RSP_TEXT_ARGS(header.name));
     else
-        append_safely(&shown, line);
+        append_safely(&shown, line, is_header ? "?#" : "?"); /* OAuth puts tokens in fragments */
     cli_progress_clear();
     fprintf(stderr, "%s%c %s%s\n", cli_paint(stderr, CLI_DIM), mark, rsp_buffer_text(&shown).data,
             cli_paint(stderr, CLI_PLAIN));
@@ -73,6 +74,9 @@ static int on_debug(CURL *easy, curl_infotype kind, char *data, size_t size, voi
     rsp_text rest = {data, size};
     if (kind == CURLINFO_TEXT && is_about_connection(rest))
         show_line('*', rsp_text_trim(rest));
+    /* A folded line has no name to say whether it continues a secret. */
+    if (kind == CURLINFO_HEADER_IN && size > 0 && (data[0] == ' ' || data[0] == '\t'))
+        rest = rsp_text_of("***");
     while (rest.size > 0 && (kind == CURLINFO_HEADER_IN || kind == CURLINFO_HEADER_OUT))
         show_line(kind == CURLINFO_HEADER_IN ? '<' : '>', rsp_text_split(&rest, '\n'));
     return 0;

@@ -437,7 +437,8 @@ def test_a_terminal_sees_retries_and_a_countdown(programs, serve):
 
 
 def test_messages_hold_no_secrets_or_escapes(call, serve):
-    server = serve(send("HTTP/1.1 503 \x1b[2J\r\nSet-Cookie: hunter2\r\nContent-Length: 0\r\n\r\n"))
+    server = serve(send("HTTP/1.1 503 \x1b[2J\r\nSet-Cookie: hunter2\r\n hunter2\r\n"
+                        "Location: /#token=hunter2\r\nContent-Length: 0\r\n\r\n"))
     done = call(f"http://u:hunter2@{server.authority}/a?hunter2", "-v", "-H", "X-Api-Key: hunter2")
     assert "> GET /a?" in done.err and "< HTTP/1.1 503" in done.err
     assert not any(text in done.err for text in ("hunter2", "\x1b", "Basic"))
