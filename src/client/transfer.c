@@ -397,6 +397,6 @@ respite_ending rsp_transfer_judge_failure(const rsp_transfer *transfer, rsp_caus
 {
     respite_ending ending = rsp_judge_failure(transfer->stage, cause);
     if (transfer->stage == RESPITE_FAILURE_BODY)
-        ending.status = transfer->answer.status;
+        rsp_judge_broken_answer(&transfer->answer, &ending);
     return allow_for_redirects(transfer, ending);
 }

@@ -46,6 +46,9 @@ typedef enum rsp_cause {
 /* Its ending. `failure` is SEND or later as soon as one byte of the request may have left. */
 respite_ending rsp_judge_failure(respite_failure failure, rsp_cause cause);
 
+/* Adds what the headers said to the failure of an answer whose body broke off. */
+void rsp_judge_broken_answer(const rsp_answer *answer, respite_ending *ending);
+
 /* Corrects an ending that came after following a 301, 302 or 303, which may have done the write. */
 void rsp_judge_after_redirect(rsp_request_class request, respite_ending *ending);
 

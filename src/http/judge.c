@@ -84,6 +84,16 @@ respite_ending rsp_judge_failure(respite_failure failure, rsp_cause cause)
                             .facts = facts[cause] | (is_unsent ? 0 : RESPITE_FACT_PERHAPS)};
 }
 
+void rsp_judge_broken_answer(const rsp_answer *answer, respite_ending *ending)
+{
+    ending->status = answer->status;
+    if (answer->status < 400) /* on a success, "do not retry" assumes that it arrived */
+        return;
+    ending->retry_after = rsp_max(rsp_answer_retry_after(answer), 0);
+    if (answer->retry_forbidden)
+        ending->facts |= RESPITE_FACT_TOLD_NOT_TO;
+}
+
 void rsp_judge_after_redirect(rsp_request_class request, respite_ending *ending)
 {
     if (ending->failure != RESPITE_FAILURE_NONE && !(request.flags & RESPITE_READ_ONLY))

@@ -104,6 +104,16 @@ def test_a_broken_answer_is_no_success(call, serve, step, failure):
     assert (done.verdict, failures(done), done.out) == ((3, "unsafe"), [(failure, False)], b"")
 
 
+@pytest.mark.parametrize("head, verdict", [
+    ("429 Slow\r\nRetry-After: 3600", (1, "retry_after")),
+    ("503 Down\r\nX-Should-Retry: false", (1, "told_not_to")),
+    ("200 OK\r\nStripe-Should-Retry: false", (0, "ok")),
+])
+def test_a_refusal_that_breaks_off_keeps_its_hints(call, serve, head, verdict):
+    server = serve(send(f"HTTP/1.1 {head}\r\nContent-Length: 9\r\n\r\nhalf", hang_up), OK)
+    assert call(server.url).verdict == verdict
+
+
 def test_an_early_refusal_is_heard(call, serve):
     server = serve(Early(answer(413, "too big")))
     done = call(server.url, "--data-binary", "@-", stdin=bytes(32 * MIB))
