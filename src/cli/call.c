@@ -10,6 +10,7 @@
 
 #include <respite/ledger.h>
 
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -240,9 +241,9 @@ static void write_summaries(session *self)
     rsp_buffer text = {0};
     if (!cli_call_write_out(&text, rsp_buffer_text(&self->write_out).data, &self->response,
                             respite_now() - self->story.began, &self->local_error) &&
-        text.size > 0)
-        fwrite(text.data, 1, text.size, stdout);
-    fflush(stdout);
+        !cli_write_fully(STDOUT_FILENO, text.data, text.size) && !self->local_error.code)
+        rsp_fail(&self->local_error, RESPITE_ERROR_SYSTEM, "cannot write standard output: %s",
+                 strerror(errno));
     rsp_buffer_free(&text);
     if (!has(self, CALL_REPORT))
         return;

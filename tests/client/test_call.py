@@ -390,6 +390,12 @@ def test_outputs_that_are_not_files(call, serve, tmp_path):
         assert done.code == status and "No space left" in done.err
 
 
+def test_a_lost_write_out_is_reported(call, serve):
+    with open("/dev/full", "wb") as full:
+        done = call(serve(OK).url, "-dx", "-o/dev/null", "-w%{http_code}", stdout=full)
+    assert done.code == 3 and "succeeded, but" in done.err
+
+
 def test_a_closed_descriptor_is_not_taken_for_a_file(call, serve, tmp_path):
     def closing(which):
         return ["sh", "-c", f'exec "$0" "$@" {which}']
