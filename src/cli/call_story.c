@@ -4,6 +4,9 @@
 #include "cli/terminal.h"
 #include "core/units.h"
 #include "http/record.h"
+#include "http/request.h"
+
+#include <respite/http.h>
 
 #include <inttypes.h>
 
@@ -80,14 +83,27 @@ static void append_word(rsp_buffer *out, const char *word)
 
 static void advise_on_ledger(const cli_call_story *story, rsp_buffer *advice)
 {
+    char key[RESPITE_KEY_SIZE]; /* as the ledger has it, without any quotes */
+    const char *sent = story->response->key;
+    bool is_read = respite_read_key(sent, strlen(sent), key, NULL) == RESPITE_OK;
     rsp_buffer_puts(advice, "This key will not be sent again. Find out, then run `respite ledger "
                             "resolve --ledger ");
     append_word(advice, story->ledger_name);
-    rsp_buffer_puts(advice, " ");
-    append_word(advice, story->response->key);
+    rsp_buffer_puts(advice, key[0] == '-' ? " -- " : " ");
+    append_word(advice, is_read ? key : sent);
     rsp_buffer_puts(advice, "` with --applied or --not-applied");
     if (story->plan->loaded.policy->reconcile.url)
         rsp_buffer_puts(advice, "; or have `respite ledger reconcile` ask");
+}
+
+/* Under enforce: whether the doubt is in a record, rather than only in the caller's mind. */
+static bool is_on_record(const cli_call_story *story)
+{
+    const respite_response *response = story->response;
+    if (!rsp_method_takes_key(rsp_text_of(story->plan->method)))
+        return false;
+    return response->attempt_count > 0 || response->replayed ||
+           response->status == rsp_reply_of(RSP_RULING_UNKNOWN).status;
 }
 
 static void advise(const cli_call_story *story)
@@ -98,8 +114,11 @@ static void advise(const cli_call_story *story)
     /* These say that the key is busy, misused or done, which no one can resolve. */
     if (response->reason == RESPITE_REASON_LEDGER && response->status < 500)
         return;
-    if (keys == RSP_KEYS_ENFORCE && response->key[0]) {
+    if (keys == RSP_KEYS_ENFORCE && response->key[0] && is_on_record(story)) {
         advise_on_ledger(story, &advice);
+    } else if (keys == RSP_KEYS_ENFORCE && response->key[0]) {
+        rsp_buffer_puts(&advice, "The ledger cannot say. Check before you send it again, and keep "
+                                 "the same key");
     } else if (response->status == rsp_reply_of(RSP_RULING_MISMATCH).status && response->key[0]) {
         rsp_buffer_puts(&advice, "If it knows this key from another request, send that one again "
                                  "to learn how it ended. A new operation needs a new key");

@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import pty
+import shlex
 import signal
 import socket
 import subprocess
@@ -539,3 +540,18 @@ def test_the_ledger_is_not_blamed_for_an_interrupt(programs, serve):
         running.signal(signal.SIGTERM)
         eventually(lambda: running.out)
     assert (running.wait(), running.json()["reason"]) == (128 + signal.SIGTERM, "cancelled")
+
+
+@pytest.mark.parametrize("key", ['"a b"', "-k"])
+def test_the_advice_to_resolve_can_be_pasted(call, respite, serve, key):
+    done = call(serve(hang_up).url, "--idempotency.keys=enforce", "--ledger=keys.db",
+                "--timeout.ledger=20s", f"--key={key}", "-dx")
+    _, *words = shlex.split(done.err.split("`")[1])
+    assert respite(*words[:2], "--applied", *words[2:]).code == 0
+
+
+def test_no_one_is_sent_to_resolve_a_record_that_is_not_there(enforce, serve):
+    server = serve(hang_up)
+    for flag in "--in-doubt", "-XDELETE":
+        done = enforce(server.url, flag)
+        assert done.code == 3 and "Check before" in done.err and "resolve" not in done.err
