@@ -169,7 +169,9 @@ static const char *read_framing(proxy_parser *parser, const proxy_hop *hop)
 
     /* A 204 that announces a body may send one, which would be taken for the next answer. */
     bool may_overrun = message->status == 204 && (chunked || message->length > 0);
-    message->keep_alive = llhttp_should_keep_alive(&parser->llhttp) && !may_overrun;
+    /* After a 101 the connection no longer speaks HTTP, whether or not a tunnel is opened. */
+    message->keep_alive =
+        llhttp_should_keep_alive(&parser->llhttp) && !may_overrun && message->status != 101;
     return NULL;
 }
 

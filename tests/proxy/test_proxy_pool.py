@@ -1,5 +1,8 @@
 """Which connections to a dependency are used again, and for how long."""
 
+import os
+import signal
+import threading
 import time
 
 import pytest
@@ -52,6 +55,24 @@ def test_a_late_answer_goes_to_nobody_else(serve, sidecar):
     assert proxy.ask().status == 504
     gate.open()
     assert proxy.ask("GET", "/mine").body == b"/mine"
+
+
+def test_a_connection_that_switched_protocols_goes_to_nobody_else(serve, sidecar):
+    upgrade = {"Connection": "Upgrade", "Upgrade": "websocket"}
+    gate, switched = Gate(), threading.Event()
+    server = serve(send(gate, response_head(101, upgrade), lambda _: switched.set()), echo)
+    proxy = sidecar(server.url)
+    with proxy.connect() as caller:
+        caller.send(headers=upgrade)
+        server.wait_for()
+        # So that it learns in one round that the caller has left, and that the 101 has come.
+        proxy.process.signal(signal.SIGSTOP)
+        os.waitpid(proxy.process.pid, os.WUNTRACED)
+    gate.open()
+    eventually(switched.is_set)
+    proxy.process.signal(signal.SIGCONT)
+    eventually(lambda: proxy.metric("respite_calls_total"))
+    assert (proxy.ask("GET", "/mine").body, connections(server)) == (b"/mine", [1, 2])
 
 
 def test_the_idle_timeout_closes_a_connection_unasked(serve, sidecar):
