@@ -83,7 +83,7 @@ static void set_addresses(proxy_origin *origin, const proxy_address *addresses, 
         drop_stand_in(origin);
     else if (!origin->unresolved)
         origin->unresolved =
-            rsp_endpoint_hold(origin->site->service->dependency, origin->url->text);
+            rsp_endpoint_hold(origin->site->service->dependency, origin->url->shown);
     list_places(origin->site);
 }
 

@@ -20,7 +20,7 @@ static void report(proxy_attempt *attempt, respite_ending ending)
     if (exchange->upload.spent)
         ending.facts |= RESPITE_FACT_SPENT;
     exchange->last.ending = ending;
-    exchange->last.endpoint = attempt->origin ? attempt->origin->url->text : NULL;
+    exchange->last.endpoint = attempt->origin ? attempt->origin->url->shown : NULL;
     note_in_history(attempt, &ending);
     respite_finish(&exchange->call, attempt->lane, &ending, proxy_now(exchange));
     exchange->poll_due = true;

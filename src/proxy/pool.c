@@ -13,11 +13,11 @@
 static rsp_endpoint *hold_endpoint(const proxy_peer *peer)
 {
     if (peer->url->address.size > 0)
-        return rsp_endpoint_hold(peer->service->dependency, peer->url->text);
+        return rsp_endpoint_hold(peer->service->dependency, peer->url->shown);
     char address[INET6_ADDRSTRLEN];
     char *label = NULL;
     proxy_address_show(&peer->address, address);
-    if (asprintf(&label, "%s (%s)", peer->url->text, address) < 0)
+    if (asprintf(&label, "%s (%s)", peer->url->shown, address) < 0)
         return NULL;
     rsp_endpoint *endpoint = rsp_endpoint_hold(peer->service->dependency, label);
     free(label);

@@ -6,6 +6,7 @@
 
 typedef struct proxy_url {
     const char *text; /* borrowed */
+    char *shown;      /* in metrics and logs */
     bool is_https;
     char *host, *port;     /* the host has no brackets */
     char *authority;       /* for the Host header */
@@ -15,6 +16,13 @@ typedef struct proxy_url {
 
 /* Free it either way. */
 respite_code proxy_url_parse(proxy_url *url, const char *text, respite_error *error);
+
+/*
+ * Leaves the base path out of `shown`. A `number` above 0 is put in, to keep apart endpoints that
+ * differ in nothing else. False if memory ran out.
+ */
+bool proxy_url_hide_base(proxy_url *url, size_t number);
+
 void proxy_url_free(proxy_url *url);
 
 #endif

@@ -84,6 +84,22 @@ def test_no_secret_is_shown(serve, logging, log, tmp_path):
         assert "hunter2" not in text
 
 
+def test_a_token_in_an_endpoints_path_is_not_shown(serve, sidecar, log):
+    server = serve(answer(503), answer())
+    proxy = sidecar([server.url + "/a${TOKEN}", server.url + "/b${TOKEN}"],
+                    env={"TOKEN": "hunter2"}, arguments=("--access-log", "access.log"))
+    assert proxy.ask().status == 200
+    assert {request.target for request in server.requests} == {"/ahunter2/", "/bhunter2/"}
+    endpoints = proxy.status()["dependencies"]["api"]["endpoints"]
+    assert [each["endpoint"] for each in endpoints] == [f"{server.url}/***#{n}" for n in (1, 2)]
+    proxy.dependencies["api"]["url"] = "http://[bad/${TOKEN}"
+    proxy.reload()
+    proxy.process.wait_for_err("the reload failed")
+    for text in (json.dumps(log(1)), json.dumps(proxy.status()), proxy.metrics(),
+                 proxy.process.err):
+        assert "hunter2" not in text
+
+
 def test_every_line_is_whole_and_written_by_exit(serve, logging, log):
     proxy = logging(serve(answer()).url, {}, {"threads": 4})
     in_parallel(200, lambda n: proxy.ask("GET", f'/{n}/"\\', {"traceparent": "\xff"}), threads=12)
