@@ -83,7 +83,7 @@ static void on_admitted(void *context, rsp_admission *admission)
     if (admission->claim) {
         exchange->claim.state = PROXY_CLAIM_OWNED;
         exchange->claim.right = admission->claim;
-        if (exchange->call_state == PROXY_CALL_BEGUN)
+        if (exchange->call_state == PROXY_CALL_BEGUN && !exchange->worker->aborting)
             proxy_call_run(exchange);
     } else if (reply->replayed &&
                !proxy_memory_has_room(&loop->memory, 0, (int64_t)reply->stored.body.size)) {

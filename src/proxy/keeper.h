@@ -65,9 +65,13 @@ typedef struct proxy_desk proxy_desk;
 proxy_desk *proxy_desk_open(proxy_keeper *keeper, uv_loop_t *loop, respite_error *error);
 
 /*
- * Makes the callbacks that are still due, without waiting for the ledger. The loop must run again
- * to free it, and to make those of requests whose large bodies are being hashed. Accepts NULL.
+ * Makes the callbacks that are still due, without waiting for the ledger, and claims no more keys.
+ * The loop must run again to make those of requests whose large bodies are being hashed. Accepts
+ * NULL.
  */
+void proxy_desk_hurry(proxy_desk *desk);
+
+/* The same, and the loop then frees it. */
 void proxy_desk_close(proxy_desk *desk);
 
 /*

@@ -31,7 +31,7 @@ struct proxy_desk {
     proxy_keeper *keeper;
     rsp_clerk *clerk;
     uv_async_t bell;
-    bool closing;
+    bool hurried, closing;
     LIST_HEAD(, errand) open;
 
     pthread_mutex_t mutex; /* guards those that are ready, which the clerk's threads add to */
@@ -147,7 +147,7 @@ static void after_hashing(uv_work_t *work, int status)
     (void)status;
     errand *waiting = work->data;
     waiting->hashing = false;
-    if (waiting->claim && !waiting->desk->closing) {
+    if (waiting->claim && !waiting->desk->hurried) {
         submit(waiting, waiting->claim);
     } else {
         rsp_claim_free(waiting->claim);
@@ -205,14 +205,21 @@ proxy_desk *proxy_desk_open(proxy_keeper *keeper, uv_loop_t *loop, respite_error
     return desk;
 }
 
-void proxy_desk_close(proxy_desk *desk)
+void proxy_desk_hurry(proxy_desk *desk)
 {
     if (!desk)
         return;
-    desk->closing = true;
+    desk->hurried = true;
     for (errand *each = LIST_FIRST(&desk->open); each; each = LIST_NEXT(each, among_open)) {
         if (!each->hashing)
             rsp_clerk_give_up(desk->clerk, &each->ticket);
     }
     deliver_all(&desk->bell);
+}
+
+void proxy_desk_close(proxy_desk *desk)
+{
+    if (desk)
+        desk->closing = true;
+    proxy_desk_hurry(desk);
 }

@@ -81,10 +81,13 @@ void proxy_worker_drain(proxy_worker *worker)
     proxy_loop_post(&worker->loop, &worker->drain);
 }
 
-/* An exchange that is at the ledger stays until that step ends. */
+/* Those that wait at the ledger go first, so that they get its ruling, or the answer it holds up.
+ */
 static void on_abort(proxy_mail *mail)
 {
     proxy_worker *worker = PROXY_OWNER(mail, proxy_worker, abort);
+    worker->aborting = true;
+    proxy_desk_hurry(worker->desk);
     for (proxy_exchange *each = LIST_FIRST(&worker->exchanges), *next; each; each = next) {
         next = LIST_NEXT(each, entry);
         proxy_exchange_abort(each);

@@ -23,7 +23,7 @@ typedef struct proxy_worker {
     proxy_desk *desk;           /* opened for the first claim */
     LIST_HEAD(, proxy_caller) callers;
     LIST_HEAD(, proxy_exchange) exchanges;
-    bool draining;
+    bool draining, aborting;
     proxy_timer trim;
     proxy_mail drain, abort;
     pthread_t thread;

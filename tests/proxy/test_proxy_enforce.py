@@ -311,6 +311,31 @@ def test_a_drain_that_runs_out_frees_no_key(serve, guard, ledger):
     assert states(ledger)["k"] in ("unknown", "in_flight")
 
 
+def test_a_drain_that_runs_out_ends_the_wait_for_a_key_in_flight(serve, guard):
+    server = serve(silence)
+    owner = guard(server.url)
+    proxy = guard(server.url, {"idempotency.wait": "50s"}, drain="1s")
+    with begin_paying(owner):
+        server.wait_for()
+        with begin_paying(proxy) as waiter:
+            proxy.process.signal(signal.SIGTERM)
+            assert waiter.read().ending == (409, "unknown", "ledger", 0)
+        assert proxy.process.wait(10) == 0
+
+
+def test_a_drain_that_runs_out_gives_an_answer_that_waits_for_the_ledger(serve, guard, ledger):
+    gate = Gate()
+    server = serve(send(gate, answer(201, "made")))
+    proxy = guard(server.url, drain="1s")
+    with begin_paying(proxy) as caller:
+        server.wait_for()
+        with write_lock(ledger):
+            gate.open()
+            proxy.process.signal(signal.SIGTERM)
+            assert caller.read().body == b"made"
+    assert (proxy.process.wait(), states(ledger)) == (0, {"k": "done"})
+
+
 def test_a_ledger_that_takes_no_writes(serve, guard, ledger):
     server = serve(answer(201))
     proxy = guard(server.url, {"routes": [{"prefix": "/hasty", "timeout.ledger": "300ms"}]})
