@@ -116,6 +116,17 @@ static void ask(proxy_exchange *exchange)
         refuse(exchange, RSP_RULING_UNREACHABLE);
 }
 
+/* With no time left, the engine counts the call and stops it. */
+void proxy_claim_miss_deadline(proxy_exchange *exchange)
+{
+    exchange->claim.state = PROXY_CLAIM_OVER;
+    proxy_call_begin(exchange);
+    respite_set_deadline(&exchange->call, proxy_now(exchange));
+    respite_step stop = respite_poll(&exchange->call, proxy_now(exchange));
+    (void)stop;
+    proxy_call_end(exchange);
+}
+
 /* ---- Settling ---- */
 
 void proxy_claim_note(const proxy_attempt *attempt)

@@ -174,6 +174,9 @@ void proxy_call_end(proxy_exchange *exchange);
 /* At the head: finds out whether the request needs a claim. */
 void proxy_claim_screen(proxy_exchange *exchange);
 
+/* Ends a request whose caller's deadline came before all of its body, and so before its claim. */
+void proxy_claim_miss_deadline(proxy_exchange *exchange);
+
 /* Remembers how far an attempt came, in case it is the last. */
 void proxy_claim_note(const proxy_attempt *attempt);
 

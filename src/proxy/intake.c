@@ -151,18 +151,33 @@ int proxy_intake_events(const proxy_exchange *exchange)
     return is_full || proxy_bytes_size(&exchange->caller->unread) > 0 ? UV_DISCONNECT : UV_READABLE;
 }
 
+/* Less the margin, as the engine will have it once the call has begun. */
+static respite_time callers_deadline(const proxy_exchange *exchange)
+{
+    respite_time given = exchange->request.timeout;
+    if (!is_held_for_claim(exchange) || given == RESPITE_NEVER)
+        return RESPITE_NEVER;
+    return rsp_add(exchange->arrived,
+                   given - rsp_min(exchange->policy->timeout.margin, given / 10));
+}
+
 respite_time proxy_intake_deadline(const proxy_exchange *exchange)
 {
     if (exchange->call_state != PROXY_CALL_NONE)
         return RESPITE_NEVER;
     if (exchange->upload.state == PROXY_UPLOAD_UNKNOWN)
         return exchange->arrived + PROXY_HEAD_TIMEOUT;
-    return rsp_min(exchange->upload.since + exchange->policy->timeout.stall,
-                   exchange->arrived + exchange->policy->timeout.total);
+    respite_time ours = rsp_min(exchange->upload.since + exchange->policy->timeout.stall,
+                                exchange->arrived + exchange->policy->timeout.total);
+    return rsp_min(ours, callers_deadline(exchange));
 }
 
 void proxy_intake_expire(proxy_exchange *exchange)
 {
+    if (callers_deadline(exchange) <= proxy_now(exchange)) {
+        proxy_claim_miss_deadline(exchange);
+        return;
+    }
     break_off(exchange, 408,
               exchange->upload.state == PROXY_UPLOAD_UNKNOWN
                   ? "the request's headers took over 10s to arrive"

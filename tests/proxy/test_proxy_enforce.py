@@ -151,6 +151,15 @@ def test_an_answer_too_long_to_keep_is_given_once(serve, guard):
     assert (pay(proxy).ending, len(server.requests)) == ((410, "unknown", "ledger", 0), 2)
 
 
+def test_the_callers_deadline_cuts_the_wait_for_its_body(serve, guard, ledger):
+    server = serve(answer(201))
+    with guard(server.url).connect() as caller:
+        caller.send("POST", "/", {"Idempotency-Key": "k", "Respite-Timeout-Ms": 300,
+                                  "Content-Length": 5})
+        assert caller.read().ending == (503, "failed", "deadline", 0)
+    assert (server.requests, states(ledger)) == ([], {})
+
+
 def test_an_unfinished_request_claims_nothing(serve, guard):
     server = serve(answer(201))
     proxy = guard(server.url)
