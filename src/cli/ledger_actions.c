@@ -225,6 +225,26 @@ static bool reconcile_record(const respite_record *record, void *context)
     return code == RESPITE_OK;
 }
 
+static bool note_any(const respite_record *record, void *found)
+{
+    (void)record;
+    *(bool *)found = true;
+    return false;
+}
+
+/* A mistyped key must not pass for one that is settled. */
+static int report_none_unknown(const cli_ledger_job *job)
+{
+    bool found = !job->filter.key;
+    int status = found ? CLI_EXIT_OK : each_record(job, 0, note_any, &found);
+    if (status != CLI_EXIT_OK)
+        return status;
+    if (!found)
+        return fail_for_no_record(job);
+    cli_say(CLI_PLAIN, "no unknown records");
+    return CLI_EXIT_OK;
+}
+
 static int reconcile_all(const cli_ledger_job *job, reconciliation *work)
 {
     if (add_fallback(work->inquirer, job->settings, &work->error) != RESPITE_OK ||
@@ -236,7 +256,7 @@ static int reconcile_all(const cli_ledger_job *job, reconciliation *work)
     if (work->error.code != RESPITE_OK)
         return cli_fail(CLI_EXIT_FAILED, "%s", work->error.message);
     if (work->records == 0)
-        cli_say(CLI_PLAIN, "no unknown records");
+        return report_none_unknown(job);
     if (work->unsettled == 0)
         return CLI_EXIT_OK;
     return cli_fail(CLI_EXIT_UNKNOWN,

@@ -66,6 +66,7 @@ def test_resolve(user, serve):
     again = user.run("resolve", "yes", "--not-applied")
     assert again.code == FAILED and "done" in again.err
     assert user.run("resolve", "nothing", "--applied").code == FAILED
+    assert [user.run("reconcile", key).code for key in ("yes", "nothing")] == [0, FAILED]
     assert user.states() == {"yes": "done", "-no": "done"}
 
 
