@@ -1,14 +1,12 @@
 #include "client/lookup.h"
 
+#include "client/ttl.h"
 #include "core/units.h"
 
 #include <ares.h>
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-/* /etc/hosts has no TTL, and some servers give 0: neither should cost a lookup on every call. */
-#define LEAST_TTL RESPITE_SECOND
 
 size_t rsp_addresses_find(const rsp_addresses *addresses, const rsp_address *address)
 {
@@ -37,17 +35,13 @@ static void keep_addresses(rsp_lookup *lookup, const struct ares_addrinfo *found
 {
     rsp_addresses *addresses = &lookup->addresses;
     size_t of_family[2] = {0, 0};
-    int64_t ttl = INT32_MAX;
-    for (const struct ares_addrinfo_cname *alias = found->cnames; alias; alias = alias->next)
-        ttl = rsp_min(ttl, alias->ttl);
     for (const struct ares_addrinfo_node *node = found->nodes; node; node = node->ai_next) {
         rsp_address address = show_address(node);
-        ttl = rsp_min(ttl, node->ai_ttl);
         if (rsp_addresses_find(addresses, &address) == addresses->count &&
             of_family[node->ai_family == AF_INET]++ < RSP_MAX_ADDRESSES / 2)
             addresses->items[addresses->count++] = address;
     }
-    lookup->ttl = rsp_max(ttl * RESPITE_SECOND, LEAST_TTL);
+    lookup->ttl = rsp_ttl_of(found);
 }
 
 static void on_result(void *context, int status, int timeouts, struct ares_addrinfo *found)

@@ -51,7 +51,7 @@ static void connect_to(rsp_lane *lane, const rsp_address *address)
         rsp_lane_fail_for_memory(lane);
 }
 
-/* All the addresses share timeout.connect: each but the last may take half of what is left. */
+/* All the addresses share timeout.connect. */
 static void try_address(rsp_lane *lane)
 {
     rsp_job *job = lane->job;
@@ -67,7 +67,9 @@ static void try_address(rsp_lane *lane)
     if (!hop->connect_by)
         hop->connect_by =
             rsp_phase_deadline(rsp_lane_call(lane), lane->index, RSP_PHASE_CONNECT, job->now);
-    hop->address_by = hop->untried ? job->now + (hop->connect_by - job->now) / 2 : hop->connect_by;
+    hop->address_by = hop->untried
+                          ? rsp_address_deadline(rsp_lane_call(lane), hop->connect_by, job->now)
+                          : hop->connect_by;
     connect_to(lane, &hop->address);
 }
 

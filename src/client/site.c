@@ -1,26 +1,31 @@
 #include "client/site.h"
 
+#include "core/buffer.h"
 #include "core/units.h"
 #include "http/request.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-
-#define SURPLUS_IDLE RESPITE_SECOND
 
 /* Labels read "https://host:443" for a site, and "https://host:443 (10.0.0.7)" for an address. */
 static rsp_endpoint *hold_endpoint(respite_dependency *dependency, const rsp_site *site,
                                    const rsp_address *address)
 {
-    char origin[RSP_HOST_SIZE + 24];
-    char label[2 * RSP_HOST_SIZE];
-    snprintf(origin, sizeof origin, "%s://%s:%d", site->origin.secure ? "https" : "http",
-             site->origin.host, site->origin.port);
-    const char *name = site->configured ? site->configured : origin;
-    if (!address)
-        return rsp_endpoint_hold(dependency, name);
-    snprintf(label, sizeof label, "%.400s (%s)", name, address->text);
-    return rsp_endpoint_hold(dependency, label);
+    const rsp_list *urls = &respite_dependency_policy(dependency)->url;
+    char *configured = site->configured ? rsp_endpoint_label(urls, site->configured) : NULL;
+    if (site->configured && !configured)
+        return NULL;
+    rsp_buffer label = {0};
+    if (configured)
+        rsp_buffer_puts(&label, configured);
+    else
+        rsp_buffer_printf(&label, "%s://%s:%d", site->origin.secure ? "https" : "http",
+                          site->origin.host, site->origin.port);
+    if (address)
+        rsp_buffer_printf(&label, " (%s)", address->text);
+    rsp_endpoint *endpoint = label.failed ? NULL : rsp_endpoint_hold(dependency, label.data);
+    rsp_buffer_free(&label);
+    free(configured);
+    return endpoint;
 }
 
 static void drop_endpoints(respite_dependency *dependency, rsp_endpoint **endpoints)
@@ -138,7 +143,7 @@ void rsp_site_sweep(rsp_site *site, const respite_policy *policy, respite_time n
         bool withdrawn = link->address.text[0] && address == site->addresses.count;
         bool surplus = withdrawn || kept[address]++ >= policy->limit.idle_connections;
         respite_time idle = now - link->idle_since;
-        if (idle >= policy->timeout.idle || (surplus && idle >= SURPLUS_IDLE)) {
+        if (idle >= policy->timeout.idle || (surplus && idle >= RSP_SURPLUS_IDLE)) {
             *at = link->next;
             link->next = *spent;
             *spent = link;

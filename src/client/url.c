@@ -166,11 +166,6 @@ respite_code rsp_url_resolve(rsp_url *url, const rsp_url *base, const char *loca
     return adopt(url, &whole, NULL);
 }
 
-const char *rsp_endpoint_socket(const char *endpoint)
-{
-    return strncmp(endpoint, "unix:", 5) == 0 ? endpoint + 5 : NULL;
-}
-
 respite_code rsp_url_join(rsp_url *url, const char *endpoint, const char *path,
                           respite_error *error)
 {

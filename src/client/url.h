@@ -3,6 +3,7 @@
 #define RSP_CLIENT_URL_H
 
 #include "core/buffer.h"
+#include "core/url.h"
 
 #include <respite/curl.h>
 
@@ -39,9 +40,6 @@ respite_code rsp_url_resolve(rsp_url *url, const rsp_url *base, const char *loca
 void rsp_url_append_part(const rsp_url *url, CURLUPart part, const char *prefix, rsp_buffer *out);
 
 void rsp_url_free(rsp_url *url);
-
-/* The socket of a unix: endpoint, or NULL. */
-const char *rsp_endpoint_socket(const char *endpoint);
 
 bool rsp_origin_is_same(const rsp_origin *a, const rsp_origin *b);
 

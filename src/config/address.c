@@ -2,6 +2,7 @@
 #include "config/address.h"
 
 #include "core/units.h"
+#include "core/url.h"
 
 #include <arpa/inet.h>
 #include <stdlib.h>
@@ -78,8 +79,8 @@ respite_code rsp_entry_address(const rsp_entry *entry, rsp_address *address, res
     rsp_address read = {.line = entry->line, .shown = strdup(entry->value->written)};
     if (!read.shown)
         return rsp_fail_memory(error);
-    code = strncmp(text, "unix:", 5) == 0 ? read_unix(entry, text + 5, &read, error)
-                                          : read_tcp(entry, text, &read, error);
+    const char *socket = rsp_endpoint_socket(text);
+    code = socket ? read_unix(entry, socket, &read, error) : read_tcp(entry, text, &read, error);
     rsp_address_free(code ? &read : address);
     if (!code)
         *address = read;

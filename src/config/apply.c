@@ -1,5 +1,6 @@
 /* A mapping of settings, applied to a policy. The settings table says what each may be. */
 #include "config/tree.h"
+#include "core/url.h"
 #include "core/value.h"
 
 #include <stdio.h>
@@ -89,9 +90,12 @@ static respite_code rebase_paths(respite_policy *policy, const rsp_setting *sett
     respite_code code = RESPITE_OK;
     if (setting->type == RSP_TYPE_PATH && value.string)
         code = rebase(document, &value.string, 0, error);
-    for (size_t i = 0; setting->type == RSP_TYPE_URLS && !code && i < value.list.count; i++)
-        if (rsp_text_is_nocase((rsp_text){value.list.items[i], 5}, "unix:"))
-            code = rebase(document, &value.list.items[i], 5, error);
+    for (size_t i = 0; setting->type == RSP_TYPE_URLS && !code && i < value.list.count; i++) {
+        char **url = &value.list.items[i];
+        const char *socket = rsp_endpoint_socket(*url);
+        if (socket)
+            code = rebase(document, url, (size_t)(socket - *url), error);
+    }
     rsp_value_store(policy, setting, &value);
     return code;
 }

@@ -15,8 +15,8 @@ void rsp_call_fix_deadline(rsp_call *call)
     if (call->callers_deadline == RESPITE_NEVER)
         return;
     respite_time given = rsp_max(call->callers_deadline, call->begun) - call->begun;
-    respite_time margin = rsp_min(call->policy->timeout.margin, given / 10);
-    call->deadline = rsp_min(call->deadline, call->begun + given - margin);
+    call->deadline =
+        rsp_min(call->deadline, call->begun + rsp_policy_less_margin(call->policy, given));
 }
 
 bool rsp_callers_deadline_binds(const rsp_call *call)
@@ -58,6 +58,14 @@ respite_time rsp_phase_deadline(const respite_call *call, unsigned lane, rsp_pha
         [RSP_PHASE_STALL] = policy->timeout.stall,
     };
     return rsp_min(since + ceilings[phase], respite_attempt_deadline(call, lane));
+}
+
+/* An address that hangs leaves half the time to the next, unless that would be too little. */
+respite_time rsp_address_deadline(const respite_call *call, respite_time connect_by,
+                                  respite_time now)
+{
+    respite_time left = connect_by - now;
+    return left > rsp_call_read(call)->policy->timeout.connect / 3 ? now + left / 2 : connect_by;
 }
 
 respite_time rsp_call_deadline(const respite_call *call)

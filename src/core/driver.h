@@ -24,6 +24,10 @@ typedef enum rsp_phase {
 respite_time rsp_phase_deadline(const respite_call *call, unsigned lane, rsp_phase phase,
                                 respite_time since);
 
+/* When to give up on one address of a name that has others to try, all by `connect_by`. */
+respite_time rsp_address_deadline(const respite_call *call, respite_time connect_by,
+                                  respite_time now);
+
 const respite_policy *rsp_call_policy(const respite_call *call);
 
 /* The earlier of timeout.total's end and the caller's deadline less the margin. */

@@ -49,8 +49,7 @@ void rsp_limit_resize(rsp_limit *limit, int64_t slots, int64_t queue_size)
 
 bool rsp_limit_try(rsp_limit *limit)
 {
-    /* Adding first and undoing a mistake moves the cache line once, where a compare moves it twice.
-     */
+    /* Adding, and undoing a mistake, moves the cache line once; a compare moves it twice. */
     if (limit->in_flight++ < limit->slots && limit->queued == 0)
         return true;
     rsp_limit_release(limit);

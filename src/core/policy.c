@@ -25,6 +25,11 @@ bool rsp_policy_is_given(const respite_policy *policy, const char *name)
     return setting && (policy->given & bit_of(setting)) != 0;
 }
 
+respite_time rsp_policy_less_margin(const respite_policy *policy, respite_time given)
+{
+    return given - rsp_min(policy->timeout.margin, given / 10);
+}
+
 respite_time rsp_policy_plan(const respite_policy *policy)
 {
     return rsp_add(rsp_multiply(policy->timeout.attempt, policy->retry.attempts),

@@ -126,8 +126,14 @@ static inline void rsp_statuses_add(rsp_statuses *statuses, int status)
 respite_time rsp_policy_time_needed(const respite_policy *policy, bool is_first,
                                     respite_time time_given);
 
+/* Of the time that a caller gives, what is left after the margin. */
+respite_time rsp_policy_less_margin(const respite_policy *policy, respite_time given);
+
 /* The longest that the attempts and sleeps can take: attempts × attempt + Σ backoff ceilings. */
 respite_time rsp_policy_plan(const respite_policy *policy);
+
+/* How long a connection past limit.idle_connections is kept unused. */
+#define RSP_SURPLUS_IDLE RESPITE_SECOND
 
 static inline bool rsp_policy_hedges(const respite_policy *policy)
 {

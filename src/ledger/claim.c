@@ -89,8 +89,7 @@ size_t rsp_claim_queries(rsp_claim *claim, rsp_query queries[RSP_QUERIES_PER_TAS
     size_t count = 0;
     if (claim->task == RSP_TASK_FIND)
         queries[count++] = rsp_query_find(terms, &claim->found);
-    /* A DELETE alone would not see a claim that is still being committed; an INSERT waits for it.
-     */
+    /* A DELETE alone would miss a claim that is still being committed; an INSERT waits. */
     if (claim->task == RSP_TASK_CLAIM || claim->task == RSP_TASK_WITHDRAW)
         queries[count++] = rsp_query_claim(terms);
     if (rsp_claim_is_owed(claim))

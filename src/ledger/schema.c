@@ -50,8 +50,8 @@ static const char *const definitions[] = {
     " answer {bytes},"
     " PRIMARY KEY (key, dependency, scope))",
     "CREATE INDEX respite_records_due ON respite_records (state, due_at)",
-    "CREATE INDEX respite_records_open ON respite_records (key, dependency, scope)"
-    " WHERE state <> 'done'",
+    ("CREATE INDEX respite_records_open ON respite_records (key, dependency, scope)"
+     " WHERE state <> 'done'"),
     "CREATE TABLE respite_format (version BIGINT NOT NULL)",
     "INSERT INTO respite_format VALUES (1)",
 };

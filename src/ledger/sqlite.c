@@ -177,8 +177,7 @@ static respite_code run_prepared(rsp_session *session, rsp_query *queries, size_
     return code;
 }
 
-/* They then share one lock and one cache. After a failure, closing the session ends the snapshot.
- */
+/* They then share a lock and a cache. After a failure, closing the session ends the snapshot. */
 static respite_code run_in_snapshot(rsp_session *session, rsp_query *queries, size_t count,
                                     respite_error *error)
 {

@@ -56,14 +56,6 @@ static respite_time stage_deadline(const proxy_attempt *attempt, rsp_phase phase
     return rsp_phase_deadline(&attempt->exchange->call, attempt->lane, phase, attempt->since);
 }
 
-/* An address that hangs leaves half the time to the next, unless that would be too little. */
-static respite_time time_for_address(const proxy_attempt *attempt)
-{
-    respite_time left = stage_deadline(attempt, RSP_PHASE_CONNECT) - proxy_now(attempt->exchange);
-    bool is_worth_sharing = left > attempt->exchange->policy->timeout.connect / 3;
-    return is_worth_sharing && count_untried(attempt) > 0 ? left / 2 : left;
-}
-
 /* Returns 0, or an errno. */
 static int try_peer(proxy_attempt *attempt, size_t index)
 {
@@ -76,7 +68,10 @@ static int try_peer(proxy_attempt *attempt, size_t index)
         return 0;
     }
     attempt->peers_tried |= UINT64_C(1) << index;
-    attempt->connect_until = proxy_now(exchange) + time_for_address(attempt);
+    attempt->connect_until = stage_deadline(attempt, RSP_PHASE_CONNECT);
+    if (count_untried(attempt) > 0)
+        attempt->connect_until =
+            rsp_address_deadline(&exchange->call, attempt->connect_until, proxy_now(exchange));
     link = proxy_peer_connect(peer);
     if (!link)
         return errno;

@@ -97,9 +97,8 @@ static respite_ending judge(const proxy_attempt *attempt, proxy_trouble trouble)
         ending.facts |= RESPITE_FACT_TIMED_OUT;
     if (trouble != PROXY_TROUBLE_TIMED_OUT && is_callers_doing(attempt))
         ending.facts |= RSP_FACT_EXCUSED;
-    /* A head's hints hold even if its body breaks off. */
-    ending.retry_after = attempt->ending.retry_after;
-    ending.facts |= attempt->ending.facts & RESPITE_FACT_TOLD_NOT_TO;
+    if (attempt->stage >= PROXY_READING)
+        rsp_judge_broken_answer(&attempt->hints, &ending);
     return ending;
 }
 

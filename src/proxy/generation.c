@@ -2,7 +2,6 @@
 #include "proxy/generation.h"
 
 #include "core/driver.h"
-#include "core/settings.h"
 #include "proxy/log.h"
 #include "proxy/tls.h"
 
@@ -67,19 +66,6 @@ static SSL_CTX *tls_for(const proxy_generation *generation, const proxy_service 
     return proxy_tls_context(policy, error);
 }
 
-/* Some APIs take their token in the path, and that comes from the environment. */
-static respite_code read_url(proxy_service *service, size_t index, respite_error *error)
-{
-    const rsp_scope *scope = &service->config->scope;
-    proxy_url *url = &service->urls[index];
-    respite_code code = proxy_url_parse(url, scope->policy->url.items[index], error);
-    ptrdiff_t row = rsp_setting_find("url", NULL) - rsp_settings;
-    if (code != RESPITE_OK || !(scope->origins.from_environment >> row & 1))
-        return code;
-    size_t number = scope->policy->url.count > 1 ? index + 1 : 0;
-    return proxy_url_hide_base(url, number) ? RESPITE_OK : rsp_fail_memory(error);
-}
-
 static bool prepare(proxy_generation *generation, proxy_service *service, proxy_registry *registry,
                     respite_error *error)
 {
@@ -92,7 +78,7 @@ static bool prepare(proxy_generation *generation, proxy_service *service, proxy_
     }
     for (size_t i = 0; i < policy->url.count; i++) {
         service->url_count++;
-        if (read_url(service, i, error) != RESPITE_OK)
+        if (proxy_url_parse(&service->urls[i], &policy->url, i, error) != RESPITE_OK)
             return false;
         needs_tls |= service->urls[i].is_https;
     }

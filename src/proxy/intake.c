@@ -157,8 +157,7 @@ static respite_time callers_deadline(const proxy_exchange *exchange)
     respite_time given = exchange->request.timeout;
     if (!is_held_for_claim(exchange) || given == RESPITE_NEVER)
         return RESPITE_NEVER;
-    return rsp_add(exchange->arrived,
-                   given - rsp_min(exchange->policy->timeout.margin, given / 10));
+    return rsp_add(exchange->arrived, rsp_policy_less_margin(exchange->policy, given));
 }
 
 respite_time proxy_intake_deadline(const proxy_exchange *exchange)

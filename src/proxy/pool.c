@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define SURPLUS_LIFE RESPITE_SECOND
-
 static rsp_endpoint *hold_endpoint(const proxy_peer *peer)
 {
     if (peer->url->address.size > 0)
@@ -119,7 +117,8 @@ void proxy_link_rest(proxy_link *link, const respite_policy *policy, respite_tim
     link->idle_until = rsp_add(now, rsp_idle_limit(policy, RESPITE_REPEATABLE, server_idle));
     link->socket.ready = on_idle_ready;
     proxy_socket_watch(&link->socket, UV_READABLE);
-    proxy_loop_set_timer(peer->loop, &link->timer, rsp_min(link->idle_until, now + SURPLUS_LIFE));
+    proxy_loop_set_timer(peer->loop, &link->timer,
+                         rsp_min(link->idle_until, now + RSP_SURPLUS_IDLE));
     LIST_INSERT_HEAD(&peer->idle, link, entry);
     peer->idle_count++;
 }

@@ -1,6 +1,7 @@
 /* Gives c-ares the loop's sockets and timers. */
 #include "proxy/resolver.h"
 
+#include "client/ttl.h"
 #include "core/units.h"
 
 #include <ares.h>
@@ -9,9 +10,6 @@
 /* A lost packet is sent again well within timeout.dns. The wait doubles with each round. */
 #define RESEND_AFTER_MS 400
 #define ROUNDS 4
-
-/* Also the life of an address from the hosts file, which has no TTL. */
-#define MIN_TTL RESPITE_SECOND
 
 typedef struct proxy_resolver_socket {
     uv_poll_t poll;
@@ -114,20 +112,16 @@ static void on_answer(void *context, int status, int timeouts, struct ares_addri
     proxy_lookup *lookup = context;
     proxy_address addresses[PROXY_MAX_ADDRESSES] = {0};
     proxy_found found = {addresses, .denied = status == ARES_ENOTFOUND || status == ARES_ENODATA};
-    int64_t ttl = INT32_MAX;
     if (answer) {
-        for (struct ares_addrinfo_cname *alias = answer->cnames; alias; alias = alias->next)
-            ttl = rsp_min(ttl, alias->ttl);
         for (struct ares_addrinfo_node *node = answer->nodes;
              node && found.count < PROXY_MAX_ADDRESSES; node = node->ai_next) {
             proxy_address *address = &addresses[found.count++];
             address->size = node->ai_addrlen;
             memcpy(&address->v6, node->ai_addr, node->ai_addrlen);
-            ttl = rsp_min(ttl, node->ai_ttl);
         }
+        found.ttl = rsp_ttl_of(answer);
         ares_freeaddrinfo(answer);
     }
-    found.ttl = rsp_max(ttl * RESPITE_SECOND, MIN_TTL);
     lookup->done(lookup, &found);
 }
 

@@ -1,14 +1,12 @@
 /* Parses endpoints with libcurl's parser, so that the proxy and the client read them alike. */
 #include "proxy/url.h"
 
-#include "core/buffer.h"
 #include "core/error.h"
+#include "core/url.h"
 
 #include <curl/curl.h>
 #include <netdb.h>
 #include <stdlib.h>
-
-#define UNIX_SCHEME "unix:"
 
 static respite_code parse_unix(proxy_url *url, const char *path, respite_error *error)
 {
@@ -69,34 +67,24 @@ static CURLUcode parse_http(proxy_url *url, CURLU *parts)
     return code;
 }
 
-respite_code proxy_url_parse(proxy_url *url, const char *text, respite_error *error)
+respite_code proxy_url_parse(proxy_url *url, const rsp_list *urls, size_t index,
+                             respite_error *error)
 {
+    const char *text = urls->items[index], *socket = rsp_endpoint_socket(text);
     *url = (proxy_url){.text = text, .is_https = strncasecmp(text, "https:", 6) == 0};
-    if (!(url->shown = strdup(text)))
+    if (!(url->shown = rsp_endpoint_label(urls, text)))
         return rsp_fail_memory(error);
-    if (strncasecmp(text, UNIX_SCHEME, strlen(UNIX_SCHEME)) == 0)
-        return parse_unix(url, text + strlen(UNIX_SCHEME), error);
+    if (socket)
+        return parse_unix(url, socket, error);
 
     CURLU *parts = curl_url();
     CURLUcode code = parts ? parse_http(url, parts) : CURLUE_OUT_OF_MEMORY;
     curl_url_cleanup(parts);
-    if (code != CURLUE_OK) /* The URL is not repeated, since it may hold a secret. */
-        return rsp_fail(error, RESPITE_ERROR_INVALID, "url: %s", curl_url_strerror(code));
+    if (code != CURLUE_OK)
+        return rsp_fail(error, RESPITE_ERROR_INVALID, "url: %s: %s", url->shown,
+                        curl_url_strerror(code));
     read_numeric_host(url);
     return RESPITE_OK;
-}
-
-bool proxy_url_hide_base(proxy_url *url, size_t number)
-{
-    if (url->base[0] == '\0')
-        return true;
-    rsp_buffer shown = {0};
-    rsp_buffer_printf(&shown, "%s://%s/***", url->is_https ? "https" : "http", url->authority);
-    if (number > 0)
-        rsp_buffer_printf(&shown, "#%zu", number);
-    free(url->shown);
-    url->shown = rsp_buffer_take(&shown);
-    return url->shown != NULL;
 }
 
 void proxy_url_free(proxy_url *url)

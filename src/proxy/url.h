@@ -2,6 +2,7 @@
 #ifndef PROXY_URL_H
 #define PROXY_URL_H
 
+#include "core/policy.h"
 #include "proxy/resolver.h"
 
 typedef struct proxy_url {
@@ -15,14 +16,8 @@ typedef struct proxy_url {
 } proxy_url;
 
 /* Free it either way. */
-respite_code proxy_url_parse(proxy_url *url, const char *text, respite_error *error);
-
-/*
- * Leaves the base path out of `shown`. A `number` above 0 is put in, to keep apart endpoints that
- * differ in nothing else. False if memory ran out.
- */
-bool proxy_url_hide_base(proxy_url *url, size_t number);
-
+respite_code proxy_url_parse(proxy_url *url, const rsp_list *urls, size_t index,
+                             respite_error *error);
 void proxy_url_free(proxy_url *url);
 
 #endif

@@ -81,8 +81,7 @@ void proxy_worker_drain(proxy_worker *worker)
     proxy_loop_post(&worker->loop, &worker->drain);
 }
 
-/* Those that wait at the ledger go first, so that they get its ruling, or the answer it holds up.
- */
+/* Those that wait at the ledger go first, to get its ruling or the answer that it holds up. */
 static void on_abort(proxy_mail *mail)
 {
     proxy_worker *worker = PROXY_OWNER(mail, proxy_worker, abort);

@@ -212,8 +212,9 @@ def test_addresses_are_endpoints(case, serve, dns, as_path):
 
 def test_url_list(case, serve, socket_folder):
     local, remote = serve(OK, path=str(socket_folder / "s")), serve(OK)
-    case("follows_steps", "/pay?n=1",
-         f"url={refused_url()},{local.url},{remote.url}/v1/ retry.attempts=2", *["POST"] * 60)
+    urls = f"{refused_url()},{local.url.replace('unix', 'UNIX')},{remote.url}/v1/"
+    done = case("follows_steps", "/pay?n=1", f"url={urls} retry.attempts=2", *["POST"] * 60)
+    assert f'"{remote.url}/***#3"' in done.text and "/v1" not in done.text
     assert {r.target for r in local.requests} == {"/pay?n=1"}
     assert {r.target for r in remote.requests} == {"/v1/pay?n=1"}
     assert len(local.requests) + len(remote.requests) == 60
