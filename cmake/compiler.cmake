@@ -25,3 +25,6 @@ if(RESPITE_SANITIZE)
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${RESPITE_SANITIZE})
 endif()
+if(RESPITE_SANITIZE MATCHES address)
+  add_compile_definitions(RSP_CHECKS_ADDRESSES) # GCC and Clang have no macro in common for it.
+endif()

@@ -10,7 +10,7 @@
 #define ALWAYS_FITS (16 * 1024)
 #define SPARE_WHEN_QUIET (256 * 1024)
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef RSP_CHECKS_ADDRESSES
 #define MAX_SPARE_BYTES 0 /* Reuse would hide a use after free. */
 #else
 #define MAX_SPARE_BYTES (8 << 20)
