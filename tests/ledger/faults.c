@@ -5,7 +5,7 @@
  *   kill-before, kill-after   SIGKILL, on one side of the call
  *   full                      this and every later write to a file finds the disk full
  *   io-error                  this one write or sync of a file fails
- *   cut                       the socket is shut down once these bytes have left
+ *   cut                       the socket dies once these bytes have left, before any answer
  *   hang                      this write or sync of a file never returns
  */
 #include <dlfcn.h>
@@ -57,6 +57,15 @@ static bool file_fails(bool due)
     return true;
 }
 
+/* A quick peer may have answered already, and a shutdown leaves that answer readable. */
+static void cut(int socket)
+{
+    char answer[4096];
+    shutdown(socket, SHUT_RDWR);
+    while (recv(socket, answer, sizeof answer, MSG_DONTWAIT) > 0)
+        continue;
+}
+
 /* The C library names its parameters with underscores. NOLINTBEGIN(readability-inconsistent-*) */
 ssize_t pwrite64(int file, const void *data, size_t size, off64_t offset)
 {
@@ -80,7 +89,7 @@ ssize_t send(int socket, const void *data, size_t size, int flags)
     bool due = is_due();
     ssize_t sent = REAL(send)(socket, data, size, flags);
     if (due && fault_is("cut"))
-        shutdown(socket, SHUT_RDWR);
+        cut(socket);
     return afterwards(due, sent);
 }
 /* NOLINTEND(readability-inconsistent-*) */
