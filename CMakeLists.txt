@@ -26,19 +26,19 @@ find_package(PkgConfig REQUIRED)
 # Everything but the tests and benchmarks.
 add_custom_target(respite-product)
 
-respite_library(respite ALIAS respite FOLDERS core http HEADERS respite.h http.h
+respite_library(respite ALIAS respite FOLDERS base policy engine http idempotency HEADERS respite.h http.h
                 ABOUT "Respite's engine: timeouts, retries, budget, breaker and limit")
-respite_library(respite-curl ALIAS curl FOLDERS client HEADERS curl.h
+respite_library(respite-curl ALIAS curl FOLDERS dns client HEADERS curl.h
                 PUBLIC_PACKAGES libcurl PACKAGES libcares
                 ABOUT "Respite's HTTP client, on libcurl")
 respite_library(respite-config ALIAS config FOLDERS config HEADERS config.h PACKAGES yaml-0.1
                 ABOUT "Respite's policies, read from YAML")
-respite_library(respite-ledger ALIAS ledger FOLDERS ledger HEADERS ledger.h transaction.h
+respite_library(respite-ledger ALIAS ledger FOLDERS ledger ledger/sql HEADERS ledger.h transaction.h
                 PACKAGES sqlite3 libpq libcrypto jansson
                 ABOUT "Respite's ledger of idempotency keys, on SQLite and PostgreSQL")
 
 if(RESPITE_PROGRAMS)
-  foreach(folder src/check src/sim src/proxy src/cli examples examples/payments)
+  foreach(folder src/check src/sim src/io src/ledger/service src/proxy src/cli examples examples/payments)
     add_subdirectory(${folder})
   endforeach()
   add_dependencies(respite-product respite-cli example-payments)
@@ -51,7 +51,8 @@ endif()
 if(top_level AND RESPITE_PROGRAMS AND BUILD_TESTING)
   enable_testing()
   respite_find(cmocka)
-  file(GLOB lists CONFIGURE_DEPENDS tests/*/CMakeLists.txt bench/*/CMakeLists.txt)
+  file(GLOB lists CONFIGURE_DEPENDS tests/*/CMakeLists.txt tests/proxy/*/CMakeLists.txt
+       bench/*/CMakeLists.txt)
   foreach(list ${lists})
     get_filename_component(folder ${list} DIRECTORY)
     add_subdirectory(${folder})

@@ -83,7 +83,7 @@ endfunction()
 
 # respite_part(NAME LIBRARY...): the C files of this folder, as a part of the `respite` program.
 function(respite_part name)
-  file(GLOB sources CONFIGURE_DEPENDS *.c)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${name} PUBLIC respite-static ${ARGN})

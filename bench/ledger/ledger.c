@@ -43,7 +43,7 @@ static rsp_admission admit(const subject *self, int64_t n)
     char key[RESPITE_KEY_SIZE];
     snprintf(key, sizeof key, "%" PRId64 KEY_SUFFIX, n * 2654435761 % 4294967296);
     rsp_header header = {rsp_text_of(RSP_HEADER_KEY), rsp_text_of(key)};
-    rsp_applicant applicant = {
+    rsp_claim_request applicant = {
         .dependency = "payments",
         .policy = policy,
         .request = {rsp_text_of("POST"), rsp_text_of("/"), &header, 1, rsp_text_of("{}")}};

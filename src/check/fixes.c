@@ -1,7 +1,7 @@
 /* Values that clear a finding, and that the settings table accepts. */
 #include "check/fixes.h"
 
-#include "core/units.h"
+#include "base/units.h"
 
 #include <stdio.h>
 

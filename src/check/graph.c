@@ -4,7 +4,7 @@
  */
 #include "check/graph.h"
 
-#include "core/units.h"
+#include "base/units.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* A report as JSON. Jansson's functions accept the NULL that a failed one returns. */
+#include "base/units.h"
 #include "check/rules.h"
 #include "check/show.h"
-#include "core/units.h"
 
 #include <jansson.h>
 

@@ -1,10 +1,10 @@
 /* The rules: when each holds, its arithmetic, and its fix. */
 #include "check/rules.h"
 
+#include "base/units.h"
 #include "check/fixes.h"
 #include "config/route.h"
-#include "core/backoff.h"
-#include "core/units.h"
+#include "policy/backoff.h"
 
 #include <inttypes.h>
 

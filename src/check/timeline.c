@@ -1,8 +1,8 @@
 /* Each policy's worst case, drawn to scale against its total and its caller's deadline. */
+#include "base/units.h"
 #include "check/rules.h"
 #include "check/show.h"
-#include "core/backoff.h"
-#include "core/units.h"
+#include "policy/backoff.h"
 
 #define WIDTH 40
 

@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 respite_find(jansson)
 add_executable(respite-cli ${sources})
 set_target_properties(respite-cli PROPERTIES OUTPUT_NAME respite)
@@ -9,6 +9,8 @@ target_link_libraries(respite-cli PRIVATE respite-proxy respite-sim respite-chec
 # their archives are linked by other people's compilers.
 include(CheckIPOSupported)
 check_ipo_supported(RESULT can_inline LANGUAGES C)
-if(can_inline AND CMAKE_C_COMPILER_ID STREQUAL GNU AND NOT RESPITE_SANITIZE)
-  set_target_properties(respite-proxy respite-cli PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+if(can_inline AND CMAKE_C_COMPILER_ID STREQUAL GNU AND NOT RESPITE_SANITIZE AND
+   NOT CMAKE_BUILD_TYPE STREQUAL Debug)
+  set_target_properties(respite-io respite-proxy respite-cli PROPERTIES
+                        INTERPROCEDURAL_OPTIMIZATION ON)
 endif()

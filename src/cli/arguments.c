@@ -1,6 +1,6 @@
 #include "cli/arguments.h"
 
-#include "core/settings.h"
+#include "policy/settings.h"
 
 #include <getopt.h>
 #include <limits.h>

@@ -1,6 +1,6 @@
 /* The `respite` program: finds the subcommand, reads its arguments, and runs it. */
 #include "cli/arguments.h"
-#include "cli/help.h"
+#include "cli/help/help.h"
 #include "ledger/threads.h"
 
 #include <errno.h>

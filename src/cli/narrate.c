@@ -1,9 +1,9 @@
 /* The story of one call, told on stderr: its failed attempts, its waits, and why it stopped. */
 #include "cli/narrate.h"
 
+#include "base/units.h"
 #include "cli/policy_source.h"
 #include "cli/terminal.h"
-#include "core/units.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
 #ifndef CLI_NARRATE_H
 #define CLI_NARRATE_H
 
-#include "core/policy.h"
+#include "policy/policy.h"
 
 /* In each function, `what` is the way an attempt failed: "503 Service Unavailable", "exit 7". */
 

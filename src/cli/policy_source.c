@@ -2,8 +2,8 @@
 #include "cli/policy_source.h"
 
 #include "config/config.h"
-#include "core/settings.h"
 #include "http/names.h"
+#include "policy/settings.h"
 
 #include <respite/http.h>
 

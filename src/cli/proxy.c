@@ -1,6 +1,6 @@
 /* `respite proxy`: turns its flags into a configuration, and serves that. */
 #include "cli/command.h"
-#include "proxy/server.h"
+#include "proxy/server/server.h"
 
 enum {
     CONFIG,

@@ -2,8 +2,8 @@
 #include "cli/command.h"
 #include "cli/terminal.h"
 #include "config/config.h"
-#include "sim/builtin.h"
-#include "sim/report.h"
+#include "sim/report/report.h"
+#include "sim/scenario/builtin.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Bytes set aside in a file that has no name, so that they cost no memory and outlive nothing. */
 #include "cli/spool.h"
 
-#include "core/units.h"
+#include "base/units.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #ifndef CLI_SPOOL_H
 #define CLI_SPOOL_H
 
-#include "core/error.h"
+#include "base/error.h"
 
 #include <sys/types.h>
 

@@ -2,7 +2,7 @@
 #ifndef CLI_TERMINAL_H
 #define CLI_TERMINAL_H
 
-#include "core/error.h"
+#include "base/error.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* A flag and a descriptor, so that cancelling both shows at once and wakes poll(). */
 #include "client/canceller.h"
 
-#include "core/error.h"
+#include "base/error.h"
 
 #include <errno.h>
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 /* Ends an attempt: lets go of what it held, notes how it went, and tells the engine. */
+#include "base/units.h"
 #include "client/job.h"
-#include "core/settings.h"
-#include "core/units.h"
+#include "policy/settings.h"
 
 #include <stdarg.h>
 #include <stdio.h>

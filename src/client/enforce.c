@@ -66,17 +66,17 @@ static bool is_cancelled(void *canceller)
     return rsp_canceller_has_fired(canceller);
 }
 
-/* Leaves the ruling at UNREACHABLE if it cannot get as far as asking. */
+/* Leaves the decision at UNREACHABLE if it cannot get as far as asking. */
 static void apply(rsp_job *job, rsp_admission *admission)
 {
     const respite_request *request = &job->request;
     description described = {0};
     if (job->curl.key[0] && !rsp_body_fits_ledger(job->policy, request->body_size)) {
-        admission->reply = rsp_reply_of(RSP_RULING_TOO_LARGE);
+        admission->reply = rsp_reply_of(RSP_DECISION_TOO_LARGE);
     } else if (!describe(job, &described)) {
         rsp_fail_memory(&admission->error);
     } else if (load_body(job, &admission->error) == RESPITE_OK) {
-        rsp_applicant applicant = {
+        rsp_claim_request applicant = {
             .dependency = respite_dependency_name(job->dependency),
             .policy = job->policy,
             .request = {.method = rsp_text_of(request->method),
@@ -158,16 +158,17 @@ void rsp_enforce_admit(rsp_job *job)
     /* The engine starts no attempt after the deadline, and the ledger is not to blame for that. */
     if (job->now > rsp_call_deadline(&job->curl.call))
         return;
-    rsp_admission admission = {.reply = rsp_reply_of(RSP_RULING_UNREACHABLE)};
+    rsp_admission admission = {.reply = rsp_reply_of(RSP_DECISION_UNREACHABLE)};
     apply(job, &admission);
     job->now = respite_now();
     job->claim = admission.claim;
     /* A refusal speaks for this call alone. Only a record can clear an earlier one's doubt. */
     if (job->request.in_doubt && !admission.reply.replayed)
         admission.reply.outcome = RESPITE_UNKNOWN;
-    if (admission.reply.ruling == RSP_RULING_UNREACHABLE && is_cancelled(job->request.canceller)) {
+    if (admission.reply.decision == RSP_DECISION_UNREACHABLE &&
+        is_cancelled(job->request.canceller)) {
         respite_cancel(&job->curl.call, job->now);
-    } else if (!admission.claim && admission.reply.ruling != RSP_RULING_PASS) {
+    } else if (!admission.claim && admission.reply.decision != RSP_DECISION_PASS) {
         answer(job, &admission);
         rsp_call_stop_at_ledger(&job->curl.call, admission.reply.outcome, job->now);
     }

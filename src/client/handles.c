@@ -1,9 +1,9 @@
 /* Calls on easy handles that are driven by someone else: begin, prepare and finish. */
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/units.h"
 #include "client/header_line.h"
 #include "client/transfer.h"
-#include "core/clock.h"
-#include "core/error.h"
-#include "core/units.h"
 
 _Static_assert(sizeof(rsp_curl_call) <= sizeof(respite_curl_call), "the public type is too small");
 

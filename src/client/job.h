@@ -16,7 +16,7 @@
 #include "client/pool.h"
 #include "client/response.h"
 #include "client/transfer.h"
-#include "ledger/store.h"
+#include "idempotency/store.h"
 
 #include <stdatomic.h>
 

@@ -1,6 +1,6 @@
 /* Takes one attempt from its start, through any redirects, to its end. */
+#include "base/units.h"
 #include "client/job.h"
-#include "core/units.h"
 
 /* ---- Hops ---- */
 

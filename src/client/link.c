@@ -1,7 +1,7 @@
 #include "client/link.h"
 
-#include "core/buffer.h"
-#include "core/units.h"
+#include "base/buffer.h"
+#include "base/units.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "client/lookup.h"
 
-#include "client/ttl.h"
-#include "core/units.h"
+#include "base/units.h"
+#include "dns/ttl.h"
 
 #include <ares.h>
 #include <arpa/inet.h>

@@ -1,8 +1,8 @@
 /* respite_perform(): does what the engine says, and waits in one poll() for whatever comes next. */
+#include "base/clock.h"
+#include "base/units.h"
 #include "client/canceller.h"
 #include "client/job.h"
-#include "core/clock.h"
-#include "core/units.h"
 
 #include <sys/eventfd.h>
 #include <unistd.h>

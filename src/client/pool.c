@@ -1,7 +1,7 @@
 #include "client/pool.h"
 
-#include "core/buffer.h"
-#include "core/units.h"
+#include "base/buffer.h"
+#include "base/units.h"
 #include "http/request.h"
 
 #include <errno.h>

@@ -2,9 +2,9 @@
  * Takes an answer to memory or to the sink. A sink gets a 2xx as it comes. Any other answer is held
  * back, as it may be retried; so is one that the ledger must first record.
  */
+#include "base/units.h"
 #include "client/header_line.h"
 #include "client/job.h"
-#include "core/units.h"
 
 #define MAX_HEAD ((size_t)1 << 20)
 #define MAX_HELD ((size_t)1 << 20)

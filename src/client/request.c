@@ -1,7 +1,7 @@
 /* Checks a request, and puts it on an easy handle. */
+#include "base/units.h"
 #include "client/header_line.h"
 #include "client/job.h"
-#include "core/units.h"
 
 #include <stdlib.h>
 

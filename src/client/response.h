@@ -2,7 +2,7 @@
 #ifndef RSP_CLIENT_RESPONSE_H
 #define RSP_CLIENT_RESPONSE_H
 
-#include "core/buffer.h"
+#include "base/buffer.h"
 #include "http/names.h"
 
 #include <respite/curl.h>

@@ -3,7 +3,7 @@
 #define RSP_CLIENT_SITE_H
 
 #include "client/link.h"
-#include "core/driver.h"
+#include "engine/driver.h"
 
 typedef struct rsp_site {
     /* These never change. */

@@ -2,7 +2,7 @@
 #ifndef RSP_CLIENT_TRANSFER_H
 #define RSP_CLIENT_TRANSFER_H
 
-#include "core/driver.h"
+#include "engine/driver.h"
 #include "http/answer.h"
 #include "http/names.h"
 

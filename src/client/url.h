@@ -2,8 +2,8 @@
 #ifndef RSP_CLIENT_URL_H
 #define RSP_CLIENT_URL_H
 
-#include "core/buffer.h"
-#include "core/url.h"
+#include "base/buffer.h"
+#include "policy/url.h"
 
 #include <respite/curl.h>
 

@@ -1,8 +1,8 @@
 /* An address to listen on: host:port, [IPv6]:port or unix:PATH. */
 #include "config/address.h"
 
-#include "core/units.h"
-#include "core/url.h"
+#include "base/units.h"
+#include "policy/url.h"
 
 #include <arpa/inet.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* A mapping of settings, applied to a policy. The settings table says what each may be. */
 #include "config/tree.h"
-#include "core/url.h"
-#include "core/value.h"
+#include "policy/url.h"
+#include "policy/value.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef RSP_CONFIG_ARENA_H
 #define RSP_CONFIG_ARENA_H
 
-#include "core/text.h"
+#include "base/text.h"
 
 typedef struct rsp_arena {
     struct rsp_arena_block *block;

@@ -4,7 +4,7 @@
 #include "config/route.h"
 #include "config/scope.h"
 #include "config/tree.h"
-#include "core/value.h"
+#include "policy/value.h"
 
 #include <stdlib.h>
 

@@ -5,7 +5,7 @@
 #ifndef RSP_CONFIG_DOCUMENT_H
 #define RSP_CONFIG_DOCUMENT_H
 
-#include "core/settings.h"
+#include "policy/settings.h"
 
 #define RSP_DOCUMENT_MAX_BYTES (16 << 20)
 #define RSP_DOCUMENT_MAX_DEPTH 32

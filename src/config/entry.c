@@ -1,6 +1,6 @@
 /* Reading entries as the kinds and types that their keys call for. */
+#include "base/units.h"
 #include "config/tree.h"
-#include "core/units.h"
 
 static const char *const kind_names[] = {
     [RSP_NODE_EMPTY] = "nothing",

@@ -1,6 +1,6 @@
 /* Making a configuration, from a file or from flags, and the keys at its top level. */
+#include "base/units.h"
 #include "config/dependencies.h"
-#include "core/units.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* Scopes in layers: defaults, then a dependency, then a route, with flags over each. */
 #include "config/scope.h"
 
-#include "core/units.h"
+#include "base/units.h"
 
 #include <stdio.h>
 

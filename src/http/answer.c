@@ -1,7 +1,7 @@
 /* Reading the hints in an answer's headers. */
 #include "http/answer.h"
 
-#include "core/units.h"
+#include "base/units.h"
 #include "http/date.h"
 #include "http/names.h"
 

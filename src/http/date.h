@@ -2,7 +2,7 @@
 #ifndef RSP_HTTP_DATE_H
 #define RSP_HTTP_DATE_H
 
-#include "core/text.h"
+#include "base/text.h"
 
 #include <stdint.h>
 

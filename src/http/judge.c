@@ -1,8 +1,8 @@
 /* The failure map: whether the server may have acted, and whether to try again. */
 #include "http/answer.h"
 
-#include "core/driver.h"
-#include "core/units.h"
+#include "base/units.h"
+#include "engine/driver.h"
 
 enum {
     CONFLICT = 409,

@@ -2,7 +2,7 @@
 #ifndef RSP_HTTP_NAMES_H
 #define RSP_HTTP_NAMES_H
 
-#include "core/text.h"
+#include "base/text.h"
 
 #define RSP_HEADER_TIMEOUT "Respite-Timeout-Ms"
 #define RSP_HEADER_GRPC_TIMEOUT "grpc-timeout"

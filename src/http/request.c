@@ -1,7 +1,7 @@
 #include "http/request.h"
 
-#include "core/driver.h"
-#include "core/units.h"
+#include "base/units.h"
+#include "engine/driver.h"
 #include "http/names.h"
 
 #include <respite/http.h>

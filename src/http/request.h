@@ -2,7 +2,7 @@
 #ifndef RSP_HTTP_REQUEST_H
 #define RSP_HTTP_REQUEST_H
 
-#include "core/policy.h"
+#include "policy/policy.h"
 
 /* POST and PATCH: the methods that get a key under `send`, and need one under `enforce`. */
 bool rsp_method_takes_key(rsp_text method);

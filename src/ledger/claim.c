@@ -1,11 +1,11 @@
 #include "ledger/claim.h"
 
-#include "core/units.h"
+#include "base/units.h"
 
 /* A large answer may need longer than its caller waits. This allows it 2 MB a second. */
 #define TIME_PER_BYTE 500
 
-static rsp_claim *allocate(const rsp_applicant *applicant, const char **route)
+static rsp_claim *allocate(const rsp_claim_request *applicant, const char **route)
 {
     const char *prefix = applicant->route ? applicant->route : "";
     size_t name_size = strlen(applicant->dependency) + 1, prefix_size = strlen(prefix) + 1;
@@ -17,7 +17,7 @@ static rsp_claim *allocate(const rsp_applicant *applicant, const char **route)
     return claim;
 }
 
-static void set_times(rsp_claim *claim, const rsp_applicant *applicant)
+static void set_times(rsp_claim *claim, const rsp_claim_request *applicant)
 {
     respite_time now = respite_now();
     respite_time deadline = applicant->deadline > 0 ? applicant->deadline : RESPITE_NEVER;
@@ -27,19 +27,20 @@ static void set_times(rsp_claim *claim, const rsp_applicant *applicant)
     rsp_claim_begin_step(claim, now);
 }
 
-rsp_claim *rsp_claim_new(const rsp_applicant *applicant, rsp_admission *admission)
+rsp_claim *rsp_claim_new(const rsp_claim_request *applicant, rsp_admission *admission)
 {
-    *admission = (rsp_admission){.reply = rsp_reply_of(RSP_RULING_UNREACHABLE)};
+    *admission = (rsp_admission){.reply = rsp_reply_of(RSP_DECISION_UNREACHABLE)};
     const char *route = NULL;
     rsp_claim *claim = allocate(applicant, &route);
     if (!claim) {
         rsp_fail_memory(&admission->error);
         return NULL;
     }
-    rsp_ruling ruling = rsp_terms_draw(&claim->terms, claim->names, route, applicant->policy,
-                                       &applicant->request, &admission->error);
-    if (ruling != RSP_RULING_CLAIM) {
-        admission->reply = rsp_reply_of(ruling);
+    rsp_decision decision =
+        rsp_claim_row_draw(&claim->terms, claim->names, route, applicant->policy,
+                           &applicant->request, &admission->error);
+    if (decision != RSP_DECISION_CLAIM) {
+        admission->reply = rsp_reply_of(decision);
         free(claim);
         return NULL;
     }
@@ -52,7 +53,7 @@ void rsp_claim_free(rsp_claim *claim)
 {
     if (!claim)
         return;
-    rsp_terms_free(&claim->terms);
+    rsp_claim_row_free(&claim->terms);
     rsp_buffer_free(&claim->answer);
     free(claim->found.memory);
     free(claim);
@@ -67,14 +68,14 @@ void rsp_claim_begin_step(rsp_claim *claim, respite_time now)
 
 void rsp_claim_end(rsp_claim *claim, const rsp_claim_ending *ending)
 {
-    rsp_fate fate = rsp_fate_of(claim->policy, ending);
+    rsp_next_state fate = rsp_next_state_of(claim->policy, ending);
     claim->task = RSP_TASK_SETTLE;
     claim->settlement =
         (rsp_settlement){.fate = fate, .first_query = claim->policy->reconcile.interval};
     claim->give_up_at = rsp_add(respite_now(), claim->timeout);
 
     const rsp_whole_answer *answer = ending->whole ? ending->answer : NULL;
-    if (answer && rsp_fate_keeps_answer(fate, answer->status) &&
+    if (answer && rsp_next_state_keeps_answer(fate, answer->status) &&
         rsp_body_fits_ledger(claim->policy, answer->body.size)) {
         rsp_stored_answer_encode(&claim->answer, answer);
         if (!claim->answer.failed)
@@ -85,7 +86,7 @@ void rsp_claim_end(rsp_claim *claim, const rsp_claim_ending *ending)
 
 size_t rsp_claim_queries(rsp_claim *claim, rsp_query queries[RSP_QUERIES_PER_TASK])
 {
-    const rsp_terms *terms = &claim->terms;
+    const rsp_claim_row *terms = &claim->terms;
     size_t count = 0;
     if (claim->task == RSP_TASK_FIND)
         queries[count++] = rsp_query_find(terms, &claim->found);
@@ -94,7 +95,7 @@ size_t rsp_claim_queries(rsp_claim *claim, rsp_query queries[RSP_QUERIES_PER_TAS
         queries[count++] = rsp_query_claim(terms);
     if (rsp_claim_is_owed(claim))
         queries[count++] =
-            rsp_query_settle(rsp_terms_locator(terms), terms->token, &claim->settlement);
+            rsp_query_settle(rsp_claim_row_locator(terms), terms->token, &claim->settlement);
     return count;
 }
 

@@ -2,8 +2,8 @@
 #ifndef RSP_LEDGER_CLAIM_H
 #define RSP_LEDGER_CLAIM_H
 
-#include "ledger/rows.h"
-#include "ledger/store.h"
+#include "idempotency/store.h"
+#include "ledger/sql/rows.h"
 
 /* What the claim needs next. */
 typedef enum rsp_task {
@@ -15,12 +15,12 @@ typedef enum rsp_task {
 
 struct rsp_claim {
     rsp_task task;
-    rsp_terms terms;
+    rsp_claim_row terms;
     const respite_policy *policy; /* borrowed until its ending is known */
     respite_time timeout;         /* timeout.ledger */
 
     respite_time wait_until; /* the end of idempotency.wait */
-    respite_time give_up_at; /* when its applicant stops waiting, for a ruling or for a commit */
+    respite_time give_up_at; /* when its applicant stops waiting, for a decision or for a commit */
     respite_time step_ends;  /* when the present lookup and claim must be done */
     bool seen_in_flight;
     rsp_found found;
@@ -28,7 +28,7 @@ struct rsp_claim {
     rsp_settlement settlement;
     rsp_buffer answer; /* what the settlement points into */
 
-    /* The clerk's. */
+    /* The batcher's. */
     struct rsp_claim *next;
     struct rsp_ticket *ticket; /* NULL if nobody is waiting */
     respite_time not_before, pause;
@@ -38,10 +38,10 @@ struct rsp_claim {
 };
 
 /*
- * Hashes the request, which takes time in proportion to its body. NULL if the ruling needs no
+ * Hashes the request, which takes time in proportion to its body. NULL if the decision needs no
  * database: it is then in `admission`.
  */
-rsp_claim *rsp_claim_new(const rsp_applicant *applicant, rsp_admission *admission);
+rsp_claim *rsp_claim_new(const rsp_claim_request *applicant, rsp_admission *admission);
 
 /* Accepts NULL. */
 void rsp_claim_free(rsp_claim *claim);

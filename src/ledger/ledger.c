@@ -1,7 +1,7 @@
 /* Opening and closing a ledger, and carrying it across fork(). */
 #include "ledger/ledger.h"
 
-#include "core/units.h"
+#include "base/units.h"
 
 #include <pthread.h>
 
@@ -17,13 +17,13 @@ static void freeze_all(void)
     for (respite_ledger *ledger = open_ledgers; ledger; ledger = ledger->next)
         rsp_database_freeze(ledger->database);
     for (respite_ledger *ledger = open_ledgers; ledger; ledger = ledger->next)
-        rsp_clerk_freeze(ledger->clerk);
+        rsp_batcher_freeze(ledger->batcher);
 }
 
 static void thaw_all(bool in_child)
 {
     for (respite_ledger *ledger = open_ledgers; ledger; ledger = ledger->next) {
-        rsp_clerk_thaw(ledger->clerk, in_child);
+        rsp_batcher_thaw(ledger->batcher, in_child);
         rsp_database_thaw(ledger->database, in_child);
     }
     pthread_mutex_unlock(&registry);
@@ -49,13 +49,13 @@ static respite_ledger *enrol(rsp_database *database)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, hook_fork);
     respite_ledger *ledger = fork_hook_failure ? NULL : malloc(sizeof *ledger);
-    rsp_clerk *clerk = ledger ? rsp_clerk_new(database) : NULL;
-    if (!clerk) {
+    rsp_batcher *batcher = ledger ? rsp_batcher_new(database) : NULL;
+    if (!batcher) {
         free(ledger);
         return NULL;
     }
     pthread_mutex_lock(&registry);
-    *ledger = (respite_ledger){&rsp_ledger_store, database, clerk, DEFAULT_TIMEOUT, open_ledgers};
+    *ledger = (respite_ledger){&rsp_ledger_store, database, batcher, DEFAULT_TIMEOUT, open_ledgers};
     open_ledgers = ledger;
     pthread_mutex_unlock(&registry);
     return ledger;
@@ -103,7 +103,7 @@ respite_code respite_ledger_close(respite_ledger *ledger, respite_error *error)
     strike_off(ledger);
     bool stuck = false;
     respite_code code =
-        rsp_clerk_close(ledger->clerk, respite_now() + ledger->timeout, &stuck, error);
+        rsp_batcher_close(ledger->batcher, respite_now() + ledger->timeout, &stuck, error);
     if (!stuck)
         rsp_database_free(ledger->database);
     free(ledger);

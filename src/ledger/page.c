@@ -1,6 +1,6 @@
 #include "ledger/page.h"
 
-#include "core/units.h"
+#include "base/units.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef RSP_LEDGER_PAGE_H
 #define RSP_LEDGER_PAGE_H
 
-#include "ledger/rows.h"
+#include "ledger/sql/rows.h"
 
 #include <respite/ledger.h>
 

@@ -1,7 +1,7 @@
 /* Asks the dependency what became of unknown records, through a function that it is handed. */
-#include "ledger/upkeep.h"
+#include "ledger/maintenance.h"
 
-#include "core/units.h"
+#include "base/units.h"
 
 #include <stdio.h>
 
@@ -65,10 +65,10 @@ static respite_time time_since_end(const rsp_record *record)
     return rsp_add(rsp_multiply(ms, RESPITE_MILLISECOND), respite_now() - record->read_at);
 }
 
-static void explain(rsp_finding *finding, const rsp_record *record, int status, rsp_fate fate,
+static void explain(rsp_finding *finding, const rsp_record *record, int status, rsp_next_state fate,
                     respite_time waited)
 {
-    if (fate != RSP_FATE_UNKNOWN) {
+    if (fate != RSP_NEXT_UNKNOWN) {
         snprintf(finding->why, sizeof finding->why, "status %d", status);
     } else if (rsp_statuses_have(&record->absent, status)) {
         finding->settles_in = record->settle - waited;
@@ -81,7 +81,7 @@ static void explain(rsp_finding *finding, const rsp_record *record, int status, 
     }
 }
 
-static respite_code conclude(respite_ledger *ledger, const rsp_record *record, rsp_fate fate,
+static respite_code conclude(respite_ledger *ledger, const rsp_record *record, rsp_next_state fate,
                              respite_inquiry *inquiry, respite_error *error)
 {
     if (inquiry->answer.size == 0)
@@ -94,7 +94,7 @@ static respite_code conclude(respite_ledger *ledger, const rsp_record *record, r
     bool settled = false;
     respite_code code = rsp_settle_record(ledger, record, &settlement, &settled, error);
     if (settled)
-        finding->outcome = fate == RSP_FATE_DONE ? RESPITE_SUCCEEDED : RESPITE_FAILED;
+        finding->outcome = fate == RSP_NEXT_DONE ? RESPITE_SUCCEEDED : RESPITE_FAILED;
     finding->overtaken = code == RESPITE_OK && !settled;
     return code;
 }
@@ -112,10 +112,11 @@ respite_code rsp_reconcile_record(respite_ledger *ledger, const rsp_record *reco
     respite_time waited = time_since_end(record);
     reconciler->fetch(&record->shown, &inquiry, reconciler->context);
 
-    rsp_fate fate = rsp_reconcile_verdict(inquiry.status, &record->absent, record->settle, waited);
+    rsp_next_state fate =
+        rsp_reconcile_verdict(inquiry.status, &record->absent, record->settle, waited);
     explain(finding, record, inquiry.status, fate, waited);
     respite_code code =
-        fate == RSP_FATE_UNKNOWN ? RESPITE_OK : conclude(ledger, record, fate, &inquiry, error);
+        fate == RSP_NEXT_UNKNOWN ? RESPITE_OK : conclude(ledger, record, fate, &inquiry, error);
     rsp_buffer_free(&inquiry.fields);
     rsp_buffer_free(&inquiry.answer);
     return code;

@@ -1,7 +1,7 @@
-/* The store's blocking functions: each hands a claim to the clerk, and waits. */
+/* The store's blocking functions: each hands a claim to the batcher, and waits. */
 #include "ledger/ledger.h"
 
-#include "core/units.h"
+#include "base/units.h"
 #include "ledger/threads.h"
 
 #define INTERRUPTION_POLL (10 * RESPITE_MILLISECOND)
@@ -43,34 +43,34 @@ static bool await(waiter *waiting, respite_time until, const rsp_interruption *i
     return true;
 }
 
-static rsp_admission see_through(rsp_clerk *clerk, rsp_claim *claim,
+static rsp_admission see_through(rsp_batcher *batcher, rsp_claim *claim,
                                  const rsp_interruption *interruption)
 {
     waiter waiting = {.ticket.ready = wake};
     pthread_mutex_init(&waiting.mutex, NULL);
     rsp_condition_init(&waiting.woken);
     respite_time until = claim->give_up_at;
-    rsp_clerk_submit(clerk, claim, &waiting.ticket);
+    rsp_batcher_submit(batcher, claim, &waiting.ticket);
     if (!await(&waiting, until, interruption))
-        rsp_clerk_give_up(clerk, &waiting.ticket);
+        rsp_batcher_give_up(batcher, &waiting.ticket);
     pthread_cond_destroy(&waiting.woken);
     pthread_mutex_destroy(&waiting.mutex);
     return waiting.ticket.admission;
 }
 
-static void admit(respite_ledger *ledger, const rsp_applicant *applicant,
+static void admit(respite_ledger *ledger, const rsp_claim_request *applicant,
                   const rsp_interruption *interruption, rsp_admission *admission)
 {
     rsp_claim *claim = rsp_claim_new(applicant, admission);
     if (claim)
-        *admission = see_through(ledger->clerk, claim, interruption);
+        *admission = see_through(ledger->batcher, claim, interruption);
 }
 
 static respite_code settle(respite_ledger *ledger, rsp_claim *claim, const rsp_claim_ending *ending,
                            respite_error *error)
 {
     rsp_claim_end(claim, ending);
-    rsp_admission result = see_through(ledger->clerk, claim, NULL);
+    rsp_admission result = see_through(ledger->batcher, claim, NULL);
     if (error && result.error.code != RESPITE_OK)
         *error = result.error;
     return result.error.code;

@@ -1,7 +1,7 @@
 #include "ledger/threads.h"
 
-#include "core/clock.h"
-#include "core/error.h"
+#include "base/clock.h"
+#include "base/error.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -60,18 +60,18 @@ typedef struct rsp_turn {
     bool granted;
 } rsp_turn;
 
-void rsp_turnstile_init(rsp_turnstile *turnstile)
+void rsp_fifo_lock_init(rsp_fifo_lock *turnstile)
 {
-    *turnstile = (rsp_turnstile){0};
+    *turnstile = (rsp_fifo_lock){0};
     pthread_mutex_init(&turnstile->mutex, NULL);
 }
 
-void rsp_turnstile_destroy(rsp_turnstile *turnstile)
+void rsp_fifo_lock_destroy(rsp_fifo_lock *turnstile)
 {
     pthread_mutex_destroy(&turnstile->mutex);
 }
 
-static rsp_turn **link_to(rsp_turnstile *turnstile, const rsp_turn *turn)
+static rsp_turn **link_to(rsp_fifo_lock *turnstile, const rsp_turn *turn)
 {
     rsp_turn **link = &turnstile->line;
     while (*link && *link != turn)
@@ -79,7 +79,7 @@ static rsp_turn **link_to(rsp_turnstile *turnstile, const rsp_turn *turn)
     return link;
 }
 
-static bool wait_in_line(rsp_turnstile *turnstile, respite_time until)
+static bool wait_in_line(rsp_fifo_lock *turnstile, respite_time until)
 {
     rsp_turn turn = {0};
     rsp_condition_init(&turn.called);
@@ -91,7 +91,7 @@ static bool wait_in_line(rsp_turnstile *turnstile, respite_time until)
     return turn.granted;
 }
 
-bool rsp_turnstile_enter(rsp_turnstile *turnstile, respite_time until)
+bool rsp_fifo_lock_enter(rsp_fifo_lock *turnstile, respite_time until)
 {
     pthread_mutex_lock(&turnstile->mutex);
     bool entered = !turnstile->taken || wait_in_line(turnstile, until);
@@ -100,7 +100,7 @@ bool rsp_turnstile_enter(rsp_turnstile *turnstile, respite_time until)
     return entered;
 }
 
-void rsp_turnstile_leave(rsp_turnstile *turnstile)
+void rsp_fifo_lock_leave(rsp_fifo_lock *turnstile)
 {
     pthread_mutex_lock(&turnstile->mutex);
     turnstile->taken = turnstile->line != NULL;
@@ -111,7 +111,7 @@ void rsp_turnstile_leave(rsp_turnstile *turnstile)
     pthread_mutex_unlock(&turnstile->mutex);
 }
 
-void rsp_turnstile_freeze(rsp_turnstile *turnstile)
+void rsp_fifo_lock_freeze(rsp_fifo_lock *turnstile)
 {
     pthread_mutex_lock(&turnstile->mutex);
     if (turnstile->taken)
@@ -119,10 +119,10 @@ void rsp_turnstile_freeze(rsp_turnstile *turnstile)
     turnstile->taken = true;
 }
 
-void rsp_turnstile_thaw(rsp_turnstile *turnstile, bool in_child)
+void rsp_fifo_lock_thaw(rsp_fifo_lock *turnstile, bool in_child)
 {
     if (in_child)
         turnstile->line = NULL;
     pthread_mutex_unlock(&turnstile->mutex);
-    rsp_turnstile_leave(turnstile);
+    rsp_fifo_lock_leave(turnstile);
 }

@@ -23,19 +23,19 @@ void rsp_condition_init(pthread_cond_t *condition);
 bool rsp_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, respite_time until);
 
 /* A lock that is granted in order of arrival, and can be waited for until a deadline. */
-typedef struct rsp_turnstile {
+typedef struct rsp_fifo_lock {
     pthread_mutex_t mutex;
     struct rsp_turn *line; /* those who wait */
     bool taken;
-} rsp_turnstile;
+} rsp_fifo_lock;
 
-void rsp_turnstile_init(rsp_turnstile *turnstile);
-void rsp_turnstile_destroy(rsp_turnstile *turnstile);
-RESPITE_MUST_USE bool rsp_turnstile_enter(rsp_turnstile *turnstile, respite_time until);
-void rsp_turnstile_leave(rsp_turnstile *turnstile);
+void rsp_fifo_lock_init(rsp_fifo_lock *turnstile);
+void rsp_fifo_lock_destroy(rsp_fifo_lock *turnstile);
+RESPITE_MUST_USE bool rsp_fifo_lock_enter(rsp_fifo_lock *turnstile, respite_time until);
+void rsp_fifo_lock_leave(rsp_fifo_lock *turnstile);
 
 /* Around fork(): enters and stops everyone else; then leaves, in a child forgetting the line. */
-void rsp_turnstile_freeze(rsp_turnstile *turnstile);
-void rsp_turnstile_thaw(rsp_turnstile *turnstile, bool in_child);
+void rsp_fifo_lock_freeze(rsp_fifo_lock *turnstile);
+void rsp_fifo_lock_thaw(rsp_fifo_lock *turnstile, bool in_child);
 
 #endif

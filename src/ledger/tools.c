@@ -1,6 +1,6 @@
 #include "ledger/tools.h"
 
-#include "core/units.h"
+#include "base/units.h"
 
 #include <jansson.h>
 #include <openssl/evp.h>

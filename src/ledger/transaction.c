@@ -1,8 +1,8 @@
 /* Claims and answers inside the application's own transaction, in the store's tables and SQL. */
-#include "core/clock.h"
-#include "core/units.h"
-#include "ledger/rows.h"
-#include "ledger/schema.h"
+#include "base/clock.h"
+#include "base/units.h"
+#include "ledger/sql/rows.h"
+#include "ledger/sql/schema.h"
 #include "ledger/tools.h"
 #include "ledger/transaction_message.h"
 
@@ -30,8 +30,8 @@ struct respite_keys {
     const database_traits *database;
     char *service;
     respite_policy *policy;
-    rsp_ruling pending; /* CLAIM or PASS while an answer is due */
-    rsp_terms terms;    /* while that is CLAIM */
+    rsp_decision pending; /* CLAIM or PASS while an answer is due */
+    rsp_claim_row terms;  /* while that is CLAIM */
     rsp_answer_memory answer;
 };
 
@@ -99,9 +99,9 @@ respite_keys *respite_keys_postgres(PGconn *connection, const char *service,
 
 static void forget_pending(respite_keys *keys)
 {
-    if (keys->pending == RSP_RULING_CLAIM)
-        rsp_terms_free(&keys->terms);
-    keys->pending = RSP_RULING_UNREACHABLE;
+    if (keys->pending == RSP_DECISION_CLAIM)
+        rsp_claim_row_free(&keys->terms);
+    keys->pending = RSP_DECISION_UNREACHABLE;
 }
 
 void respite_keys_free(respite_keys *keys)
@@ -129,7 +129,7 @@ static respite_code try_lock(respite_keys *keys, bool *locked, respite_error *er
     *locked = !keys->database->try_lock;
     if (*locked)
         return RESPITE_OK;
-    rsp_locator locator = rsp_terms_locator(&keys->terms);
+    rsp_locator locator = rsp_claim_row_locator(&keys->terms);
     char name[RSP_SCOPE_SIZE + RESPITE_KEY_SIZE + 2];
     snprintf(name, sizeof name, "%s\n%s\n", locator.scope, locator.key);
     unsigned char digest[RSP_DIGEST_SIZE];
@@ -155,7 +155,7 @@ static respite_code try_claim(respite_keys *keys, rsp_found *found, respite_erro
     respite_code code = find(keys, found, error);
     if (code != RESPITE_OK || found->exists)
         return code;
-    found->reply = rsp_reply_of(RSP_RULING_IN_FLIGHT);
+    found->reply = rsp_reply_of(RSP_DECISION_IN_FLIGHT);
     bool locked = false;
     code = try_lock(keys, &locked, error);
     if (code != RESPITE_OK || !locked)
@@ -167,7 +167,7 @@ static respite_code try_claim(respite_keys *keys, rsp_found *found, respite_erro
         return code;
     if (claim.changed == 0) /* another transaction has committed since the first look */
         return find(keys, found, error);
-    found->reply = rsp_reply_of(RSP_RULING_CLAIM);
+    found->reply = rsp_reply_of(RSP_DECISION_CLAIM);
     return RESPITE_OK;
 }
 
@@ -180,7 +180,8 @@ static respite_code claim_or_wait(respite_keys *keys, respite_time deadline, rsp
     for (respite_time pause = FIRST_PAUSE;; pause = rsp_min(2 * pause, LONGEST_PAUSE)) {
         respite_code code = try_claim(keys, found, error);
         respite_time next_look = respite_now() + pause;
-        if (code != RESPITE_OK || found->reply.ruling != RSP_RULING_IN_FLIGHT || next_look > until)
+        if (code != RESPITE_OK || found->reply.decision != RSP_DECISION_IN_FLIGHT ||
+            next_look > until)
             return code;
         free(found->memory);
         *found = (rsp_found){0};
@@ -197,10 +198,10 @@ static respite_code rule(respite_keys *keys, const respite_incoming *incoming, r
     if (code != RESPITE_OK)
         return code;
     keys->pending =
-        rsp_terms_draw(&keys->terms, keys->service, NULL, keys->policy, &request, error);
+        rsp_claim_row_draw(&keys->terms, keys->service, NULL, keys->policy, &request, error);
     free(headers);
     found->reply = rsp_reply_of(keys->pending);
-    if (keys->pending != RSP_RULING_CLAIM)
+    if (keys->pending != RSP_DECISION_CLAIM)
         return error->code;
 
     /* Others see the claim only once it is committed. If it has no answer then, it never will. */
@@ -221,8 +222,9 @@ bool respite_claim(respite_keys *keys, const respite_incoming *request, respite_
     rsp_found found = {0};
     if (require_transaction(keys, "respite_claim()", error) != RESPITE_OK ||
         rule(keys, request, &found, error) != RESPITE_OK)
-        found.reply = rsp_reply_of(RSP_RULING_UNREACHABLE);
-    bool proceed = found.reply.ruling == RSP_RULING_CLAIM || found.reply.ruling == RSP_RULING_PASS;
+        found.reply = rsp_reply_of(RSP_DECISION_UNREACHABLE);
+    bool proceed =
+        found.reply.decision == RSP_DECISION_CLAIM || found.reply.decision == RSP_DECISION_PASS;
     if (!proceed) {
         forget_pending(keys);
         if (!rsp_answer_of_reply(&found.reply, keys->service, &keys->answer, answer))
@@ -234,8 +236,9 @@ bool respite_claim(respite_keys *keys, const respite_incoming *request, respite_
 
 static respite_code settle(respite_keys *keys, rsp_text answer, respite_error *error)
 {
-    rsp_settlement done = {RSP_FATE_DONE, answer};
-    rsp_query query = rsp_query_settle(rsp_terms_locator(&keys->terms), keys->terms.token, &done);
+    rsp_settlement done = {RSP_NEXT_DONE, answer};
+    rsp_query query =
+        rsp_query_settle(rsp_claim_row_locator(&keys->terms), keys->terms.token, &done);
     respite_code code = rsp_sql_run(&keys->session, &query, 1, error);
     if (code == RESPITE_OK && query.changed == 0)
         return rsp_fail(error, RESPITE_ERROR_INVALID,
@@ -245,14 +248,14 @@ static respite_code settle(respite_keys *keys, rsp_text answer, respite_error *e
 
 respite_code respite_store(respite_keys *keys, const respite_answer *answer, respite_error *error)
 {
-    if (keys->pending != RSP_RULING_CLAIM && keys->pending != RSP_RULING_PASS)
+    if (keys->pending != RSP_DECISION_CLAIM && keys->pending != RSP_DECISION_PASS)
         return rsp_fail(error, RESPITE_ERROR_INVALID,
                         "respite_store() follows a respite_claim() that returned true, once");
     rsp_buffer encoded = {0};
     respite_code code = require_transaction(keys, "respite_store()", error);
     if (code == RESPITE_OK)
         code = rsp_encode_answer(answer, &encoded, error);
-    if (code == RESPITE_OK && keys->pending == RSP_RULING_CLAIM) {
+    if (code == RESPITE_OK && keys->pending == RSP_DECISION_CLAIM) {
         bool kept = rsp_body_fits_ledger(keys->policy, answer->body_size);
         code = settle(keys, kept ? rsp_buffer_text(&encoded) : (rsp_text){0}, error);
     }

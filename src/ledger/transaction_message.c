@@ -1,7 +1,8 @@
-/* Converts between the requests and answers of respite/transaction.h and those of http/record.h. */
+/* Converts between the requests and answers of respite/transaction.h and those of
+ * idempotency/record.h. */
 #include "ledger/transaction_message.h"
 
-#include "core/units.h"
+#include "base/units.h"
 
 #include <stdlib.h>
 
@@ -129,7 +130,7 @@ bool rsp_answer_of_reply(const rsp_reply *reply, const char *service, rsp_answer
     memory->fields = calloc(count, sizeof *memory->fields);
     if (out->failed || !memory->fields) {
         *answer =
-            (respite_answer){.status = rsp_reply_of(RSP_RULING_UNREACHABLE).status, .body = ""};
+            (respite_answer){.status = rsp_reply_of(RSP_DECISION_UNREACHABLE).status, .body = ""};
         return false;
     }
 

@@ -1,8 +1,9 @@
-/* Converts between the requests and answers of respite/transaction.h and those of http/record.h. */
+/* Converts between the requests and answers of respite/transaction.h and those of
+ * idempotency/record.h. */
 #ifndef RSP_LEDGER_TRANSACTION_MESSAGE_H
 #define RSP_LEDGER_TRANSACTION_MESSAGE_H
 
-#include "http/record.h"
+#include "idempotency/record.h"
 
 #include <respite/transaction.h>
 

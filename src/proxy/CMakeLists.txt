@@ -1,4 +1,4 @@
-respite_find(libuv openssl libcares jansson)
+respite_find(jansson)
 
 # Debian 12 ships llhttp as C sources, and later systems as a library.
 pkg_check_modules(libllhttp QUIET IMPORTED_TARGET GLOBAL libllhttp)
@@ -16,10 +16,5 @@ else()
   set_target_properties(${llhttp} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()
 
-respite_part(respite-proxy ${llhttp} PkgConfig::libuv PkgConfig::openssl PkgConfig::libcares
+respite_part(respite-proxy ${llhttp} respite-io respite-check respite-ledger-service
              PkgConfig::jansson)
-foreach(part respite-check respite-config-static respite-curl-static respite-ledger-static)
-  if(TARGET ${part})
-    target_link_libraries(respite-proxy PUBLIC ${part})
-  endif()
-endforeach()

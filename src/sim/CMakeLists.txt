@@ -12,5 +12,5 @@ foreach(scenario ${scenarios})
   string(APPEND rows "    {\"${name}\", (const char[]){${bytes}0}},\n")
 endforeach()
 file(CONFIGURE OUTPUT builtin.c CONTENT
-     "#include \"sim/builtin.h\"\n\nconst sim_builtin sim_builtins[] = {\n${rows}    {0, 0}};\n")
+     "#include \"sim/scenario/builtin.h\"\n\nconst sim_builtin sim_builtins[] = {\n${rows}    {0, 0}};\n")
 target_sources(respite-sim PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/builtin.c)

@@ -1,7 +1,7 @@
 /* Each allocation fails in turn: a report is whole, or known to have failed. */
 #include "check/show.h"
 #include "config/fixture.h"
-#include "core/failing_alloc.h"
+#include "support/failing_alloc.h"
 
 #include <jansson.h>
 

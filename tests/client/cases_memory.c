@@ -1,7 +1,7 @@
 /* Each allocation fails in turn. A call then succeeds or says why not, and nothing leaks. */
 #include "client/cases.h"
-#include "core/driver.h"
-#include "core/failing_alloc.h"
+#include "engine/driver.h"
+#include "support/failing_alloc.h"
 
 #include <respite/ledger.h>
 

@@ -1,7 +1,7 @@
 /* One call at a time through respite_perform(). */
+#include "base/buffer.h"
+#include "base/clock.h"
 #include "client/cases.h"
-#include "core/buffer.h"
-#include "core/clock.h"
 
 #include <respite/ledger.h>
 

@@ -1,7 +1,7 @@
 /* Many calls on one dependency: its connections, threads and forks. */
+#include "base/clock.h"
+#include "base/units.h"
 #include "client/cases.h"
-#include "core/clock.h"
-#include "core/units.h"
 
 #include <pthread.h>
 #include <stdio.h>

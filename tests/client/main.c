@@ -1,6 +1,6 @@
 /* client-cases NAME URL...: runs one case. */
 #include "client/cases.h"
-#include "core/settings.h"
+#include "policy/settings.h"
 
 #include <stdio.h>
 

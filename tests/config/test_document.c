@@ -1,6 +1,6 @@
 /* The tree that a YAML text becomes, and typed values from it. */
+#include "base/units.h"
 #include "config/fixture.h"
-#include "core/units.h"
 
 static rsp_document *parse(const char *text)
 {

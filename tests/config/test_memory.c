@@ -1,6 +1,6 @@
 /* Each allocation fails in turn: the result is the right one, or an error that says why. */
 #include "config/fixture.h"
-#include "core/failing_alloc.h"
+#include "support/failing_alloc.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* Which route a request takes, however its path is spelled. */
+#include "base/random.h"
 #include "config/fixture.h"
-#include "core/random.h"
 
 static void assert_normal(const char *target, const char *expected)
 {

@@ -2,7 +2,7 @@
 #ifndef FUZZ_FUZZ_H
 #define FUZZ_FUZZ_H
 
-#include "core/text.h"
+#include "base/text.h"
 
 #include <stdint.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* NAME:VALUE. A header can only bring a deadline closer, and never to before the request came. */
-#include "core/units.h"
+#include "base/units.h"
 #include "fuzz/fuzz.h"
 #include "http/names.h"
 #include "http/request.h"

@@ -2,7 +2,7 @@
  * An Idempotency-Key's value. A key has two spellings, bare and quoted, and no other: otherwise two
  * operations could be taken for one.
  */
-#include "core/buffer.h"
+#include "base/buffer.h"
 #include "fuzz/fuzz.h"
 
 #include <respite/http.h>

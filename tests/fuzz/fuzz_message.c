@@ -2,9 +2,9 @@
  * A byte stream from a caller or from a dependency. How it is cut into reads changes nothing, and
  * what the proxy writes for a message reads back as that one message, to the byte.
  */
-#include "core/buffer.h"
+#include "base/buffer.h"
 #include "fuzz/fuzz.h"
-#include "proxy/wire.h"
+#include "proxy/h1/wire.h"
 
 typedef struct reading {
     proxy_parsed ending;

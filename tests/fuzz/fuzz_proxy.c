@@ -4,7 +4,7 @@
  */
 #include "fuzz/fuzz.h"
 #include "fuzz/stage.h"
-#include "proxy/parser.h"
+#include "proxy/h1/parser.h"
 
 typedef struct listening {
     proxy_expected expected;

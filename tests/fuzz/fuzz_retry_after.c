@@ -2,7 +2,7 @@
  * Lines of NAME:VALUE, as an answer's headers. The wait that several hints ask for is the longest
  * that any asks for alone, and a date that parses is one that the C library agrees with.
  */
-#include "core/units.h"
+#include "base/units.h"
 #include "fuzz/fuzz.h"
 #include "http/answer.h"
 #include "http/date.h"

@@ -2,8 +2,8 @@
  * Lines of NAME=VALUE. A refused value changes nothing and is explained, an accepted one reads back
  * as it is shown, and no policy has a wait without a bound.
  */
-#include "core/settings.h"
 #include "fuzz/fuzz.h"
+#include "policy/settings.h"
 
 static char *describe(const respite_policy *policy)
 {

@@ -3,7 +3,7 @@
  * bytes; and whatever headers an answer had, its encoding decodes with the body intact.
  */
 #include "fuzz/fuzz.h"
-#include "http/record.h"
+#include "idempotency/record.h"
 
 #define MAX_HEADERS 256
 

@@ -1,5 +1,5 @@
 /* A quantity that parses is not negative, and what is shown of it parses to the same value. */
-#include "core/units.h"
+#include "base/units.h"
 #include "fuzz/fuzz.h"
 
 static void try_unit(rsp_text text, bool (*parse)(rsp_text, int64_t *), rsp_shown (*show)(int64_t))

@@ -2,7 +2,7 @@
 #include "fuzz/stage.h"
 
 #include "fuzz/fuzz.h"
-#include "proxy/server.h"
+#include "proxy/server/server.h"
 
 #include <poll.h>
 #include <pthread.h>

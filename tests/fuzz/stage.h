@@ -2,7 +2,7 @@
 #ifndef FUZZ_STAGE_H
 #define FUZZ_STAGE_H
 
-#include "core/buffer.h"
+#include "base/buffer.h"
 
 #define STAGE_MAX_LINKS 16
 

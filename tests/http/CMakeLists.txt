@@ -1,3 +1,3 @@
 foreach(name answer request)
-  respite_test(test_http_${name} SOURCES test_${name}.c ../core/rig.c)
+  respite_test(test_http_${name} SOURCES test_${name}.c ../engine/rig.c)
 endforeach()

@@ -1,5 +1,5 @@
 /* The failure map and the server's hints. */
-#include "core/rig.h"
+#include "engine/rig.h"
 
 #include "http/answer.h"
 

@@ -1,5 +1,5 @@
 /* Keys, deadlines, and which requests may be repeated. */
-#include "core/rig.h"
+#include "engine/rig.h"
 
 #include "http/request.h"
 

@@ -1,5 +1,3 @@
-respite_test(record-test SOURCES record_test.c LINK respite-ledger-static)
-
 # These take a ledger's location, so test_ledger_store.py runs them, once for each database.
 respite_tool(ledger-store-test SOURCES store_test.c harness.c
              LINK respite-ledger-static PkgConfig::cmocka)

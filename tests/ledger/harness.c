@@ -42,7 +42,7 @@ static rsp_admission apply(const desk *at, const char *key, const char *body,
                            const rsp_interruption *interruption)
 {
     rsp_header header = {rsp_text_of(RSP_HEADER_KEY), rsp_text_of(key)};
-    rsp_applicant applicant = {
+    rsp_claim_request applicant = {
         .dependency = "pay",
         .policy = at->policy,
         .request = {rsp_text_of("POST"), rsp_text_of("/"), &header, 1, rsp_text_of(body)},
@@ -77,7 +77,7 @@ rsp_claim *must_claim(const desk *at, const char *key)
 {
     rsp_admission admission = admit(at, key, "{}");
     assert_string_equal(admission.error.message, "");
-    assert_int_equal(admission.reply.ruling, RSP_RULING_CLAIM);
+    assert_int_equal(admission.reply.decision, RSP_DECISION_CLAIM);
     return admission.claim;
 }
 

@@ -2,7 +2,7 @@
 #ifndef TESTS_LEDGER_HARNESS_H
 #define TESTS_LEDGER_HARNESS_H
 
-#include "ledger/upkeep.h"
+#include "ledger/maintenance.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 /* Fails each allocation of the ledger's in turn. Takes a ledger's location. */
 #include "ledger/harness.h"
 
-#include "core/failing_alloc.h"
+#include "support/failing_alloc.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* The ledger through its C interfaces. Takes its location, and a pattern of tests to skip. */
 #include "ledger/harness.h"
 
-#include "core/clock.h"
+#include "base/clock.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -295,11 +295,11 @@ static bool keep_busy(const rsp_value *columns, void *context)
     assert_int_equal(admission.reply.status, 503);
     assert_non_null(strstr(admission.error.message, "ledger "));
     assert_int_equal(answer(rival->at, rival->claim, 201, TEXT("")), RESPITE_ERROR_LEDGER);
-    assert_int_equal(rsp_clerk_owed(rival->at->ledger->clerk), 1);
+    assert_int_equal(rsp_batcher_owed(rival->at->ledger->batcher), 1);
     return true;
 }
 
-/* The row's callback runs inside a transaction, and so keeps the clerk from writing. */
+/* The row's callback runs inside a transaction, and so keeps the batcher from writing. */
 static void an_answer_that_could_not_be_committed_is_written_later(void **state)
 {
     const desk *at = *state;

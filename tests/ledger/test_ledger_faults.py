@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from ledger_user import FAILED, UNKNOWN, User
+from support.ledger_user import FAILED, UNKNOWN, User
 from support.databases import sql, write_lock
 from support.programs import built
 from support.steps import Gate, answer, hang_up, send

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ledger_user import FAILED, UNKNOWN, User
+from support.ledger_user import FAILED, UNKNOWN, User
 from support.databases import is_postgres, sql
 from support.ports import reserve_port
 from support.steps import Gate, answer, send

@@ -1,6 +1,6 @@
 /* The in-transaction API when something fails at each step in turn: always exactly one effect. */
 #include "application.h"
-#include "core/failing_alloc.h"
+#include "support/failing_alloc.h"
 
 #include <libpq-events.h>
 #include <signal.h>

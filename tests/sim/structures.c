@@ -1,8 +1,8 @@
 /* The simulator's data structures, at sizes and edges that no scenario aims for. */
-#include "core/units.h"
-#include "sim/agenda.h"
-#include "sim/delay.h"
-#include "sim/timeline.h"
+#include "base/units.h"
+#include "sim/model/event_queue.h"
+#include "sim/model/timeline.h"
+#include "sim/scenario/delay.h"
 
 #include <math.h>
 #include <setjmp.h>
@@ -33,7 +33,7 @@ static void agenda_keeps_time_and_then_order_of_adding(void **state)
     (void)state;
     sim_allowance allowance = {.left = SIZE_MAX};
     sim_pool chunks = {sizeof(sim_chunk), &allowance};
-    static sim_agenda agenda;
+    static sim_event_queue agenda;
     agenda.chunks = &chunks;
     agenda.preview = preview;
     rsp_random random = {1};
@@ -42,14 +42,15 @@ static void agenda_keeps_time_and_then_order_of_adding(void **state)
     sim_event last = {0};
     do {
         for (int i = 0; i < 3 && added < 300000; i++)
-            sim_agenda_add(&agenda, (sim_event){last.time + any_delay(&random), NULL, ++added});
-        const sim_event *next = sim_agenda_take(&agenda);
+            sim_event_queue_add(&agenda,
+                                (sim_event){last.time + any_delay(&random), NULL, ++added});
+        const sim_event *next = sim_event_queue_take(&agenda);
         assert_non_null(next);
         assert_true(next->time > last.time ||
                     (next->time == last.time && next->ticket > last.ticket));
         last = *next;
     } while (++taken < added);
-    assert_null(sim_agenda_take(&agenda));
+    assert_null(sim_event_queue_take(&agenda));
     sim_pool_free(&chunks);
 }
 

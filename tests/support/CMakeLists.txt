@@ -5,3 +5,9 @@ target_link_libraries(mock-resolver PRIVATE PkgConfig::libcares ${CMAKE_DL_LIBS}
 # It is loaded ahead of any sanitizer's runtime, and also into shells that have none.
 target_compile_options(mock-resolver PRIVATE -fno-sanitize=all)
 target_link_options(mock-resolver PRIVATE -fno-sanitize=all)
+
+add_library(failing-alloc OBJECT failing_alloc.c)
+target_include_directories(failing-alloc PRIVATE ..)
+foreach(function malloc calloc realloc reallocarray aligned_alloc strdup strndup)
+  target_link_options(failing-alloc INTERFACE LINKER:--wrap=${function})
+endforeach()

@@ -1,0 +1,32 @@
+#include "base/clock.h"
+
+#include "base/units.h"
+
+#include <errno.h>
+#include <limits.h>
+
+respite_time respite_now(void)
+{
+    struct timespec now = {0};
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * RESPITE_SECOND + now.tv_nsec;
+}
+
+struct timespec rsp_timespec(respite_time time)
+{
+    return (struct timespec){.tv_sec = time / RESPITE_SECOND, .tv_nsec = time % RESPITE_SECOND};
+}
+
+int rsp_ms_until(respite_time until, respite_time now)
+{
+    if (until <= now)
+        return 0;
+    return (int)rsp_min((until - now - 1) / RESPITE_MILLISECOND + 1, INT_MAX);
+}
+
+void rsp_sleep_until(respite_time until)
+{
+    struct timespec moment = rsp_timespec(until);
+    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &moment, NULL) == EINTR)
+        continue;
+}

@@ -1,0 +1,117 @@
+#include "base/text.h"
+
+#include "base/units.h"
+
+#include <stdio.h>
+
+/* Names are compared by this many characters at most when looking for the nearest. */
+#define NEAREST_LIMIT 64
+
+static int lower(char c)
+{
+    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
+static bool is_space(char c)
+{
+    return c == ' ' || c == '\t' || c == '\r' || c == '\n';
+}
+
+bool rsp_text_same_nocase(rsp_text a, rsp_text b)
+{
+    if (a.size != b.size)
+        return false;
+    for (size_t i = 0; i < a.size; i++) {
+        if (a.data[i] != b.data[i] && lower(a.data[i]) != lower(b.data[i]))
+            return false;
+    }
+    return true;
+}
+
+rsp_text rsp_text_trim(rsp_text text)
+{
+    while (text.size > 0 && is_space(text.data[0]))
+        text = rsp_text_skip(text, 1);
+    while (text.size > 0 && is_space(text.data[text.size - 1]))
+        text.size--;
+    return text;
+}
+
+rsp_text rsp_text_split(rsp_text *rest, char separator)
+{
+    if (rest->size == 0)
+        return *rest;
+    const char *end = memchr(rest->data, separator, rest->size);
+    rsp_text item = {rest->data, end ? (size_t)(end - rest->data) : rest->size};
+    *rest = rsp_text_skip(*rest, end ? item.size + 1 : item.size);
+    return rsp_text_trim(item);
+}
+
+bool rsp_text_is_token(rsp_text text)
+{
+    for (size_t i = 0; i < text.size; i++) {
+        unsigned char c = (unsigned char)text.data[i];
+        if (c <= ' ' || c >= 0x7f || strchr("\"(),/:;<=>?@[\\]{}", c))
+            return false;
+    }
+    return text.size > 0;
+}
+
+bool rsp_text_is_field_value(rsp_text text)
+{
+    for (size_t i = 0; i < text.size; i++) {
+        unsigned char c = (unsigned char)text.data[i];
+        if ((c < ' ' && c != '\t') || c == 0x7f)
+            return false;
+    }
+    return true;
+}
+
+rsp_quoted rsp_quote(rsp_text text)
+{
+    rsp_quoted quoted = {"\""};
+    const size_t full = sizeof quoted.text - sizeof "\\x00...\"";
+    size_t size = 1;
+    for (; text.size > 0 && size < full; text = rsp_text_skip(text, 1)) {
+        unsigned char c = (unsigned char)text.data[0];
+        if (c < ' ' || c == 0x7f)
+            size += (size_t)snprintf(quoted.text + size, sizeof "\\x00", "\\x%02x", c);
+        else
+            quoted.text[size++] = (char)c;
+    }
+    snprintf(quoted.text + size, sizeof quoted.text - size, "%s\"", text.size > 0 ? "..." : "");
+    return quoted;
+}
+
+/* Levenshtein's distance, one row at a time. */
+static size_t edit_distance(const char *a, const char *b)
+{
+    size_t a_size = strnlen(a, NEAREST_LIMIT);
+    size_t b_size = strnlen(b, NEAREST_LIMIT);
+    int64_t row[NEAREST_LIMIT + 1];
+    for (size_t j = 0; j <= NEAREST_LIMIT; j++)
+        row[j] = (int64_t)j;
+
+    for (size_t i = 0; i < a_size; i++) {
+        int64_t diagonal = row[0]++;
+        for (size_t j = 0; j < b_size; j++) {
+            int64_t replaced = diagonal + (lower(a[i]) != lower(b[j]));
+            diagonal = row[j + 1];
+            row[j + 1] = rsp_min(replaced, rsp_min(row[j], diagonal) + 1);
+        }
+    }
+    return (size_t)row[b_size];
+}
+
+void rsp_nearest_offer(rsp_nearest *nearest, const char *name)
+{
+    size_t distance = edit_distance(nearest->typed, name);
+    /* "attempts" is nearer to "retry.attempts" than any count of edits says. */
+    const char *dot = strchr(name, '.');
+    if (dot && distance > 1 && strcmp(dot + 1, nearest->typed) == 0)
+        distance = 1;
+    if (!nearest->best || distance < nearest->distance) {
+        nearest->best = name;
+        nearest->distance = distance;
+    }
+}

@@ -1,0 +1,75 @@
+/* Borrowed runs of bytes, which need not end in a NUL. Case is ASCII's, whatever the locale. */
+#ifndef RSP_BASE_TEXT_H
+#define RSP_BASE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+#define RSP_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+/* The two arguments that "%.*s" takes. */
+#define RSP_TEXT_ARGS(text) (int)(text).size, (text).data
+
+typedef struct rsp_text {
+    const char *data;
+    size_t size;
+} rsp_text;
+
+static inline rsp_text rsp_text_of(const char *string)
+{
+    return (rsp_text){string, strlen(string)};
+}
+
+static inline bool rsp_text_is(rsp_text text, const char *string)
+{
+    return text.size == strlen(string) && memcmp(text.data, string, text.size) == 0;
+}
+
+bool rsp_text_same_nocase(rsp_text a, rsp_text b);
+
+/* Inline, so that against a literal most mismatches cost one comparison of sizes. */
+static inline bool rsp_text_is_nocase(rsp_text text, const char *string)
+{
+    return text.size == strlen(string) && rsp_text_same_nocase(text, rsp_text_of(string));
+}
+
+static inline rsp_text rsp_text_skip(rsp_text text, size_t count)
+{
+    return (rsp_text){text.data + count, text.size - count};
+}
+
+static inline bool rsp_is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+/* Drops spaces, tabs and line ends from both ends. */
+rsp_text rsp_text_trim(rsp_text text);
+
+/* Takes the next item, trimmed, off the front of a list. `rest` is empty after the last. */
+rsp_text rsp_text_split(rsp_text *rest, char separator);
+
+/* Whether this could be a method or a header's name (RFC 9110, section 5.6.2). */
+bool rsp_text_is_token(rsp_text text);
+
+/* Whether this could be a header's value: no control character but the tab. */
+bool rsp_text_is_field_value(rsp_text text);
+
+/* Someone's text for a message: in quotes, cut short, and with control characters escaped. */
+typedef struct rsp_quoted {
+    char text[96];
+} rsp_quoted;
+
+rsp_quoted rsp_quote(rsp_text text);
+
+/* Finds the likeliest meaning of a mistyped name: set `typed`, offer each name, read `best`. */
+typedef struct rsp_nearest {
+    const char *typed;
+    const char *best;
+    size_t distance;
+} rsp_nearest;
+
+void rsp_nearest_offer(rsp_nearest *nearest, const char *name);
+
+#endif

@@ -1,0 +1,30 @@
+/* What `respite call` tells a person, on stderr. */
+#ifndef CLI_CALL_REPORTER_H
+#define CLI_CALL_REPORTER_H
+
+#include "cli/call/call.h"
+
+typedef struct cli_call_reporter {
+    const cli_call_plan *plan;
+    const respite_response *response; /* as it is being filled in */
+    const char *ledger_name;          /* or NULL */
+    bool quiet;                       /* say nothing of retries */
+    respite_time callers_deadline, began;
+    respite_time retry_after; /* what the last answer asked for */
+} cli_call_reporter;
+
+/* The dependency's listener. Its context is the story. */
+void cli_call_reporter_hear(const respite_event *event, void *context);
+
+void cli_call_reporter_show(const cli_call_reporter *story, const respite_progress *progress);
+
+/*
+ * Says why a call did not succeed, and what to do if its outcome is unknown. `local_error` says
+ * more than the response can of a failing callback.
+ */
+void cli_call_reporter_end(const cli_call_reporter *story, const respite_error *local_error);
+
+/* call_trace.c: for -v, has libcurl show the headers that pass, less their secrets. */
+void cli_call_trace(CURL *easy);
+
+#endif

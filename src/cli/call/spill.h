@@ -1,0 +1,30 @@
+/* Bytes that must wait, of any length. Most are few, and never need a spool's file. */
+#ifndef CLI_CALL_SPILL_H
+#define CLI_CALL_SPILL_H
+
+#include "base/buffer.h"
+#include "cli/spool.h"
+
+#define CLI_SPILL_MEMORY ((size_t)1 << 20)
+
+/* Start from {0}. All the bytes are in one of the two. */
+typedef struct cli_spill {
+    rsp_buffer memory;
+    cli_spool spool;
+} cli_spill;
+
+static inline size_t cli_spill_size(const cli_spill *stash)
+{
+    return stash->memory.size + (size_t)stash->spool.size;
+}
+
+respite_code cli_spill_append(cli_spill *stash, const void *data, size_t size,
+                              respite_error *error);
+
+/* These two read all of `size` bytes, or set errno and return false. */
+bool cli_spill_read(const cli_spill *stash, void *data, size_t size, size_t offset);
+bool cli_read_at(int fd, void *data, size_t size, size_t offset);
+
+void cli_spill_empty(cli_spill *stash);
+
+#endif

@@ -1,0 +1,178 @@
+/* Signals and job control for `respite run`. */
+#include "cli/run/signals.h"
+
+#include "base/text.h"
+#include "cli/spool.h"
+
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+/* What a batch of signals asks of the job as a whole. */
+typedef struct job_control {
+    int ours;    /* a stop signal that reached our group */
+    int theirs;  /* one that reached the command's */
+    bool resume; /* we have been continued */
+} job_control;
+
+static bool is_ignored(int number)
+{
+    struct sigaction action;
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+static bool is_stop(int number)
+{
+    return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+}
+
+static bool is_interrupt(int number)
+{
+    return number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM;
+}
+
+bool cli_relay_open(cli_relay *relay)
+{
+    static const int relayed[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
+                                  SIGALRM, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGWINCH};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < RSP_COUNT(relayed); i++)
+        if (!is_ignored(relayed[i])) /* as under nohup */
+            sigaddset(&set, relayed[i]);
+    sigaddset(&set, SIGCHLD);
+    sigaddset(&set, CLI_SIGNAL_WITNESSED);
+    sigaddset(&set, SIGPIPE); /* these two become errors from write() */
+    sigaddset(&set, SIGXFSZ);
+    signal(SIGCHLD, SIG_DFL); /* ignoring it would discard the command's exit status */
+
+    *relay = (cli_relay){.fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC)};
+    if (relay->fd < 0)
+        return false;
+    sigprocmask(SIG_BLOCK, &set, &relay->mask);
+    cli_tty_open(&relay->tty);
+    return true;
+}
+
+static void interrupt(cli_relay *relay, int number, cli_interrupt_source source)
+{
+    relay->interrupt = number;
+    relay->source = source;
+}
+
+static void on_witnessed(cli_relay *relay, int number, job_control *control)
+{
+    if (is_stop(number))
+        control->theirs = number;
+    else if (relay->tty.borrower != 0 && !is_ignored(number))
+        interrupt(relay, number, CLI_INTERRUPT_WITNESSED);
+}
+
+static void on_signal(cli_relay *relay, cli_group *group, const struct signalfd_siginfo *info,
+                      job_control *control)
+{
+    int number = (int)info->ssi_signo;
+    if (number == CLI_SIGNAL_WITNESSED) {
+        on_witnessed(relay, info->ssi_int, control);
+    } else if (number == SIGCHLD) {
+        int stopped_by = cli_group_reap(group);
+        control->theirs = is_stop(stopped_by) ? stopped_by : control->theirs;
+    } else if (number == SIGCONT) {
+        control->resume = true;
+    } else if (is_stop(number)) {
+        control->ours = number;
+    } else if (is_interrupt(number)) {
+        bool typed = info->ssi_code == SI_KERNEL;
+        interrupt(relay, number, typed ? CLI_INTERRUPT_TYPED : CLI_INTERRUPT_SENT);
+        cli_group_signal(group, number);
+        cli_group_signal(group, SIGCONT);
+    } else if (number != SIGPIPE && number != SIGXFSZ) {
+        cli_group_signal(group, number);
+    }
+}
+
+static job_control read_signals(cli_relay *relay, cli_group *group)
+{
+    job_control control = {0};
+    struct signalfd_siginfo info;
+    while (read(relay->fd, &info, sizeof info) == sizeof info)
+        on_signal(relay, group, &info, &control);
+    return control;
+}
+
+/*
+ * Stops `whom`, which includes us, and returns whether we were then continued. We were not if no
+ * shell could do that, since the kernel then discards the signal.
+ */
+static bool stop(cli_relay *relay, cli_group *group, pid_t whom, int number)
+{
+    cli_tty_take_back(&relay->tty);
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    kill(whom, number);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    return read_signals(relay, group).resume; /* other news of the same stop is stale now */
+}
+
+/* Each of these two returns whether the command should now go on. */
+
+static bool on_our_stop(cli_relay *relay, cli_group *group, int number)
+{
+    if (number != SIGTSTP && relay->tty.borrower != 0) {
+        /* A neighbour in our pipeline needs the terminal back. */
+        relay->tty.wanted = false;
+        cli_tty_take_back(&relay->tty);
+        kill(0, SIGCONT);
+        return false;
+    }
+    cli_group_signal(group, SIGTSTP);
+    stop(relay, group, getpid(), number);
+    return true;
+}
+
+static bool on_their_stop(cli_relay *relay, cli_group *group, int number)
+{
+    if (number == SIGTSTP) {
+        if (relay->tty.borrower == 0)
+            return false;
+        stop(relay, group, 0, number);
+        return true;
+    }
+    if (relay->tty.fd < 0)
+        return false;
+    relay->tty.wanted = true;
+    return cli_tty_lend(&relay->tty, group->id) || stop(relay, group, 0, number);
+}
+
+void cli_relay_signals(cli_relay *relay, cli_group *group)
+{
+    job_control control = read_signals(relay, group);
+    if (control.ours != 0)
+        control.resume = on_our_stop(relay, group, control.ours);
+    else if (control.theirs != 0 && group->id != 0 && !group->exited)
+        control.resume |= on_their_stop(relay, group, control.theirs);
+
+    if (!control.resume || group->id == 0)
+        return;
+    if (relay->tty.wanted)
+        cli_tty_lend(&relay->tty, group->id);
+    cli_group_signal(group, SIGCONT);
+}
+
+void cli_relay_close(cli_relay *relay)
+{
+    read_signals(relay, &(cli_group){0});
+    cli_close(&relay->fd);
+    cli_tty_close(&relay->tty);
+    sigprocmask(SIG_SETMASK, &relay->mask, NULL);
+}
+
+void cli_relay_echo_keyboard(const cli_relay *relay, bool die)
+{
+    if (relay->interrupt == 0 || relay->source == CLI_INTERRUPT_SENT)
+        return;
+    /* SIGQUIT would leave a core file of ours. */
+    signal(relay->interrupt, die && relay->interrupt == SIGINT ? SIG_DFL : SIG_IGN);
+    kill(relay->source == CLI_INTERRUPT_WITNESSED ? 0 : getpid(), relay->interrupt);
+}

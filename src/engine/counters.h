@@ -1,0 +1,73 @@
+/* A dependency's running totals. Each CPU adds to a shard of its own, and a reader sums them. */
+#ifndef RSP_ENGINE_COUNTERS_H
+#define RSP_ENGINE_COUNTERS_H
+
+#include <respite/respite.h>
+
+#include <stdatomic.h>
+
+#define RSP_CACHE_LINE 64
+
+#define RSP_OUTCOMES (RESPITE_UNKNOWN + 1)
+#define RSP_REASONS (RESPITE_REASON_LEDGER + 1)
+
+/* An attempt's result is a respite_failure, or this for one that was called off. */
+#define RSP_RESULT_CANCELLED (RESPITE_FAILURE_BODY + 1)
+#define RSP_RESULTS (RSP_RESULT_CANCELLED + 1)
+
+/* The last row is for the fifth attempt and all later ones. */
+#define RSP_ATTEMPT_ROWS 5
+
+/* The last bucket has no upper bound. */
+#define RSP_DURATION_BUCKETS 15
+extern const respite_time rsp_duration_bounds[RSP_DURATION_BUCKETS];
+
+enum {
+    RSP_TOTAL_BEGUN,
+    RSP_TOTAL_HEALTHY,
+    RSP_TOTAL_HEALTHY_FOR_BREAKER, /* less those from before its last change of state */
+    RSP_TOTAL_HEDGES,
+    RSP_TOTAL_REPLAYS,
+    RSP_TOTAL_MICROSECONDS,
+    RSP_TOTAL_DURATIONS,
+    RSP_TOTAL_CALLS = RSP_TOTAL_DURATIONS + RSP_DURATION_BUCKETS,
+    RSP_TOTAL_ATTEMPTS = RSP_TOTAL_CALLS + RSP_OUTCOMES * RSP_REASONS,
+    RSP_TOTALS = RSP_TOTAL_ATTEMPTS + RSP_ATTEMPT_ROWS * RSP_RESULTS
+};
+
+typedef struct rsp_shard {
+    _Alignas(RSP_CACHE_LINE) _Atomic uint64_t totals[RSP_TOTALS];
+} rsp_shard;
+
+typedef struct rsp_counters {
+    rsp_shard *shards;
+    unsigned count; /* a power of two */
+} rsp_counters;
+
+bool rsp_counters_init(rsp_counters *counters);
+void rsp_counters_free(rsp_counters *counters);
+
+/* Any shard is correct. This one is the least likely to be in another CPU's cache. */
+rsp_shard *rsp_counters_nearest(const rsp_counters *counters);
+
+uint64_t rsp_counters_sum(const rsp_counters *counters, unsigned total);
+
+static inline void rsp_count(rsp_shard *shard, unsigned total, uint64_t amount)
+{
+    atomic_fetch_add_explicit(&shard->totals[total], amount, memory_order_relaxed);
+}
+
+static inline unsigned rsp_total_of_calls(respite_outcome outcome, respite_reason reason)
+{
+    return RSP_TOTAL_CALLS + outcome * RSP_REASONS + reason;
+}
+
+static inline unsigned rsp_total_of_attempts(unsigned number, unsigned result)
+{
+    unsigned row = number < RSP_ATTEMPT_ROWS ? number - 1 : RSP_ATTEMPT_ROWS - 1;
+    return RSP_TOTAL_ATTEMPTS + row * RSP_RESULTS + result;
+}
+
+void rsp_count_duration(rsp_shard *shard, respite_time duration);
+
+#endif

@@ -1,0 +1,191 @@
+#include "ledger/service/status_client.h"
+
+#include "idempotency/record.h"
+
+#include <stdlib.h>
+
+typedef struct entry {
+    struct entry *next;
+    char *dependency, *prefix;
+    respite_dependency *client;
+    const char **headers; /* the client's reconcile.headers, ending in NULL */
+} entry;
+
+struct rsp_status_client {
+    respite_canceller *canceller;
+    entry *entries;
+};
+
+rsp_status_client *rsp_status_client_new(respite_canceller *canceller)
+{
+    rsp_status_client *inquirer = calloc(1, sizeof *inquirer);
+    if (inquirer)
+        inquirer->canceller = canceller;
+    return inquirer;
+}
+
+static void free_entry(entry *each)
+{
+    respite_close(each->client);
+    free(each->headers);
+    free(each->dependency);
+    free(each->prefix);
+    free(each);
+}
+
+void rsp_status_client_free(rsp_status_client *inquirer)
+{
+    for (entry *each; inquirer && (each = inquirer->entries);) {
+        inquirer->entries = each->next;
+        free_entry(each);
+    }
+    free(inquirer);
+}
+
+bool rsp_status_client_wants(const respite_policy *policy)
+{
+    return policy->idempotency.keys == RSP_KEYS_ENFORCE || policy->reconcile.url ||
+           policy->reconcile.headers.count > 0;
+}
+
+/* Reconciliation has a backoff of its own, so a query is one plain attempt. */
+static respite_dependency *open_client(const respite_policy *policy, respite_error *error)
+{
+    static const char *const changes[][2] = {
+        {"retry.attempts", "1"},      {"retry.min_time", "1ms"},    {"hedge.after", "off"},
+        {"breaker.enabled", "false"}, {"idempotency.keys", "none"},
+    };
+    respite_policy *plain = respite_policy_copy(policy, error);
+    respite_code code = plain ? RESPITE_OK : RESPITE_ERROR_MEMORY;
+    for (size_t i = 0; code == RESPITE_OK && i < RSP_COUNT(changes); i++)
+        code = respite_policy_set(plain, changes[i][0], changes[i][1], error);
+    respite_dependency *client =
+        code == RESPITE_OK ? respite_open_policy("reconcile", plain, error) : NULL;
+    respite_policy_free(plain);
+    return client;
+}
+
+static const respite_policy *policy_of(const entry *each)
+{
+    return respite_dependency_policy(each->client);
+}
+
+respite_code rsp_status_client_add(rsp_status_client *inquirer, const char *dependency,
+                                   const char *prefix, const respite_policy *policy,
+                                   respite_error *error)
+{
+    entry *added = calloc(1, sizeof *added);
+    if (!added)
+        return rsp_fail_memory(error);
+    added->dependency = dependency ? strdup(dependency) : NULL;
+    added->prefix = strdup(prefix ? prefix : "");
+    added->headers = calloc(policy->reconcile.headers.count + 1, sizeof *added->headers);
+    respite_error failure;
+    rsp_fail_memory(&failure);
+    if ((dependency && !added->dependency) || !added->prefix || !added->headers ||
+        !(added->client = open_client(policy, &failure))) {
+        free_entry(added);
+        return rsp_fail(error, failure.code, "%s", failure.message);
+    }
+    for (size_t i = 0; i < policy->reconcile.headers.count; i++)
+        added->headers[i] = policy_of(added)->reconcile.headers.items[i];
+    added->next = inquirer->entries;
+    inquirer->entries = added;
+    return RESPITE_OK;
+}
+
+/* The configuration may have changed since the record was made, so this is a matter of degree. */
+static int suitability(const entry *each, const respite_record *record)
+{
+    if (!each->dependency)
+        return 0;
+    if (strcmp(each->dependency, record->dependency) != 0)
+        return -1;
+    const char *pattern = policy_of(each)->reconcile.url;
+    int fit = pattern ? 1 + rsp_reconcile_fit(pattern, record->reconcile_url) : 0;
+    return 1 + 2 * fit + (strcmp(each->prefix, record->route) == 0);
+}
+
+/* Entries are newest first, so of equals this takes the one that was added first. */
+static const entry *best_entry(const rsp_status_client *inquirer, const respite_record *record)
+{
+    const entry *best = NULL;
+    int best_score = 0;
+    for (const entry *each = inquirer->entries; each; each = each->next) {
+        int score = suitability(each, record);
+        if (score >= best_score) {
+            best = each;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+const respite_policy *rsp_status_client_policy(const rsp_status_client *inquirer,
+                                               const respite_record *record)
+{
+    const entry *best = best_entry(inquirer, record);
+    return best ? policy_of(best) : NULL;
+}
+
+typedef struct held_body {
+    const respite_policy *policy;
+    rsp_buffer bytes;
+    bool too_large;
+} held_body;
+
+/* A body too large to replay is still read to its end, since its status settles the record. */
+static bool hold_body(const respite_response *response, const void *data, size_t size,
+                      void *context)
+{
+    (void)response;
+    held_body *body = context;
+    body->too_large |= !rsp_body_fits_ledger(body->policy, body->bytes.size + size);
+    if (!body->too_large)
+        rsp_buffer_append(&body->bytes, data, size);
+    return !body->bytes.failed;
+}
+
+static void tell(respite_inquiry *inquiry, const respite_response *response, const held_body *body)
+{
+    if (response->status == 0) {
+        bool attempted = response->attempt_count > 0 && response->error.code == RESPITE_OK;
+        respite_inquiry_fail(inquiry,
+                             attempted ? response->attempts[0].detail : response->error.message);
+        return;
+    }
+    for (size_t i = 0; i < response->header_count; i++)
+        respite_inquiry_header(inquiry, response->headers[i].name, response->headers[i].value);
+    rsp_text bytes = rsp_buffer_text(&body->bytes);
+    respite_inquiry_answer(inquiry, response->status, body->too_large ? NULL : bytes.data,
+                           bytes.size);
+}
+
+void rsp_status_client_fetch(const respite_record *record, respite_inquiry *inquiry, void *context)
+{
+    const rsp_status_client *inquirer = context;
+    const entry *best = best_entry(inquirer, record);
+    if (!best) {
+        respite_inquiry_fail(inquiry, "its dependency is not in the configuration");
+        return;
+    }
+    /* Credentials go only where they are meant for; and a 404 given without them proves nothing. */
+    const char *pattern = policy_of(best)->reconcile.url;
+    bool withheld =
+        best->headers[0] && pattern && rsp_reconcile_fit(pattern, record->reconcile_url) == 0;
+
+    held_body body = {.policy = policy_of(best)};
+    respite_request request = {.url = record->reconcile_url,
+                               .headers = withheld ? NULL : best->headers,
+                               .canceller = inquirer->canceller,
+                               .sink = hold_body,
+                               .context = &body};
+    respite_response response;
+    if (respite_perform(best->client, &request, &response) != RESPITE_SUCCEEDED && withheld)
+        respite_inquiry_fail(inquiry, "reconcile.url now names another server than the record "
+                                      "does, so reconcile.headers were not sent");
+    else
+        tell(inquiry, &response, &body);
+    respite_response_free(&response);
+    rsp_buffer_free(&body.bytes);
+}

@@ -1,0 +1,106 @@
+/*
+ * One way to run SQL on a SQLite or a PostgreSQL connection, so that each statement is written
+ * once. Parameters are $1, $2, ...; where the databases differ, a statement has a word in braces:
+ *
+ *   {now}          the database's clock, in Unix milliseconds
+ *   {text}         the type of text that sorts by its bytes
+ *   {bytes}        the type of a run of bytes
+ *   {row}          the column that says where a row is stored
+ *   {skip_locked}  ends a SELECT whose rows are about to be changed, if nobody else holds them
+ */
+#ifndef RSP_LEDGER_SQL_SQL_H
+#define RSP_LEDGER_SQL_SQL_H
+
+#include "base/buffer.h"
+
+struct sqlite3;
+struct pg_conn;
+
+#define RSP_SQL_MAX_VALUES 20
+
+typedef enum rsp_value_type {
+    RSP_VALUE_NONE, /* ends a list of parameters */
+    RSP_VALUE_INTEGER,
+    RSP_VALUE_TEXT,
+    RSP_VALUE_BYTES
+} rsp_value_type;
+
+/* Text or bytes whose `data` is NULL are SQL's NULL. A column that is NULL reads as all zeros. */
+typedef struct rsp_value {
+    rsp_value_type type;
+    int64_t integer;
+    rsp_text bytes;
+} rsp_value;
+
+static inline rsp_value rsp_sql_integer(int64_t integer)
+{
+    return (rsp_value){.type = RSP_VALUE_INTEGER, .integer = integer};
+}
+
+static inline rsp_value rsp_sql_text(const char *string)
+{
+    return (rsp_value){.type = RSP_VALUE_TEXT, .bytes = {string, string ? strlen(string) : 0}};
+}
+
+static inline rsp_value rsp_sql_bytes(const void *data, size_t size)
+{
+    return (rsp_value){.type = RSP_VALUE_BYTES, .bytes = {data, size}};
+}
+
+typedef struct rsp_query {
+    const char *sql; /* one statement, in static storage: its address names its prepared form */
+    rsp_value parameters[RSP_SQL_MAX_VALUES];
+    /* Optional. The columns are borrowed. It returns false if memory ran out. */
+    bool (*on_row)(const rsp_value *columns, void *context);
+    void *context;
+    int64_t changed; /* set to the rows that it changed, or else returned */
+} rsp_query;
+
+typedef struct rsp_session rsp_session;
+
+typedef struct rsp_dialect {
+    const char *now, *text, *bytes, *row, *skip_locked;
+    char parameter;          /* what stands for $ */
+    const char *begin;       /* starts a transaction that will write */
+    const char *has_schema;  /* gives one row if the ledger's tables exist */
+    const char *lock_schema; /* in a transaction, waits for others that would create them */
+    respite_code (*run)(rsp_session *session, rsp_query *queries, size_t count,
+                        respite_error *error);
+} rsp_dialect;
+
+/* One connection, for one thread at a time. */
+struct rsp_session {
+    const rsp_dialect *dialect;
+    void *connection;
+    respite_time deadline; /* ends every wait, on a connection of the ledger's own */
+    /* Set by a failure. */
+    bool contended; /* it met another transaction's lock, deadlock or snapshot */
+    bool lost;      /* the connection broke */
+};
+
+/*
+ * Sessions on an application's own connection. They hold nothing and need no closing, leave no
+ * prepared statement or setting behind, and wait as long as that connection is set to.
+ */
+rsp_session rsp_sqlite_borrow(struct sqlite3 *connection);
+rsp_session rsp_postgres_borrow(struct pg_conn *connection);
+
+/* Runs queries in order, up to the first that fails: RESPITE_ERROR_LEDGER, or _MEMORY. */
+static inline respite_code rsp_sql_run(rsp_session *session, rsp_query *queries, size_t count,
+                                       respite_error *error)
+{
+    session->contended = session->lost = false;
+    return session->dialect->run(session, queries, count, error);
+}
+
+/* Runs a statement that has no parameters. */
+respite_code rsp_sql_do(rsp_session *session, const char *sql, respite_error *error);
+
+/* Runs a query, and gives the first column of its last row; with no row, `value` is left alone. */
+respite_code rsp_sql_get(rsp_session *session, const char *sql, int64_t *value,
+                         respite_error *error);
+
+/* A statement with its words in braces replaced, to free(). NULL if memory ran out. */
+char *rsp_sql_translate(const rsp_dialect *dialect, const char *sql);
+
+#endif

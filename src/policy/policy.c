@@ -1,0 +1,240 @@
+/* Making and changing policies, and the defaults that follow from other settings. */
+#include "policy/policy.h"
+
+#include "policy/assignment.h"
+#include "policy/backoff.h"
+#include "policy/value.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Less than this is not worth a connection, unless timeout.attempt says that it is. */
+#define SHORTEST_ATTEMPT (10 * RESPITE_MILLISECOND)
+
+/* A derived total stops here, so that adding it to the time cannot overflow. */
+#define LONGEST_TOTAL (100 * RSP_DAY * 365)
+
+static uint64_t bit_of(const rsp_setting *setting)
+{
+    return UINT64_C(1) << (setting - rsp_settings);
+}
+
+bool rsp_policy_is_given(const respite_policy *policy, const char *name)
+{
+    const rsp_setting *setting = rsp_setting_find(name, NULL);
+    return setting && (policy->given & bit_of(setting)) != 0;
+}
+
+respite_time rsp_policy_less_margin(const respite_policy *policy, respite_time given)
+{
+    return given - rsp_min(policy->timeout.margin, given / 10);
+}
+
+respite_time rsp_policy_plan(const respite_policy *policy)
+{
+    return rsp_add(rsp_multiply(policy->timeout.attempt, policy->retry.attempts),
+                   rsp_backoff_sum(&policy->backoff, policy->retry.attempts - 1));
+}
+
+respite_time rsp_policy_time_needed(const respite_policy *policy, bool is_first,
+                                    respite_time time_given)
+{
+    respite_time needed = policy->retry.min_time;
+    if (!policy->min_time_given)
+        needed = is_first ? 0 : rsp_min(needed, time_given / 4);
+    return rsp_max(needed, policy->shortest_attempt);
+}
+
+/* Gives a duration that no one set its preset's value, its row's default, or else `derived`. */
+static void default_duration(respite_policy *policy, const char *name, respite_time derived)
+{
+    const rsp_setting *setting = rsp_setting_find(name, NULL);
+    if (policy->given & bit_of(setting))
+        return;
+    const char *text = rsp_setting_preset(setting, policy->preset);
+    if (!text)
+        text = setting->initial;
+    rsp_value value = {.number = derived};
+    if (text)
+        rsp_parse_duration(rsp_text_of(text), &value.number);
+    rsp_value_store(policy, setting, &value);
+}
+
+/* Runs after every change, so the order in which settings are given does not matter. */
+static void derive(respite_policy *policy)
+{
+    for (const rsp_setting *each = rsp_settings; each < rsp_settings + rsp_setting_count; each++) {
+        if (each->type == RSP_TYPE_DURATION && each->initial)
+            default_duration(policy, each->name, 0);
+    }
+    bool attempt_given = rsp_policy_is_given(policy, "timeout.attempt");
+    if (!attempt_given && rsp_policy_is_given(policy, "timeout.total"))
+        policy->timeout.attempt = rsp_min(policy->timeout.attempt, policy->timeout.total);
+
+    respite_time attempt = policy->timeout.attempt;
+    default_duration(policy, "timeout.headers", attempt * 3 / 4);
+    default_duration(policy, "timeout.stall", policy->timeout.headers);
+    default_duration(policy, "timeout.total", rsp_min(rsp_policy_plan(policy), LONGEST_TOTAL));
+    default_duration(policy, "retry.min_time", attempt / 4);
+    policy->min_time_given = rsp_policy_is_given(policy, "retry.min_time");
+    policy->shortest_attempt =
+        attempt_given && attempt <= SHORTEST_ATTEMPT ? attempt / 4 : SHORTEST_ATTEMPT;
+}
+
+static void give(respite_policy *policy, const rsp_setting *setting, const rsp_value *value)
+{
+    rsp_value_store(policy, setting, value);
+    policy->given |= bit_of(setting);
+    derive(policy);
+}
+
+static respite_code set_text(respite_policy *policy, const char *name, rsp_text text,
+                             respite_error *error)
+{
+    const rsp_setting *setting = rsp_setting_find(name, error);
+    if (!setting)
+        return RESPITE_ERROR_INVALID;
+    rsp_value value;
+    respite_code code = rsp_value_parse(setting, text, &value, error);
+    if (code == RESPITE_OK)
+        give(policy, setting, &value);
+    return code;
+}
+
+respite_code respite_policy_set(respite_policy *policy, const char *name, const char *value,
+                                respite_error *error)
+{
+    if (!policy || !name || !value)
+        return rsp_fail(error, RESPITE_ERROR_INVALID, "a policy, a name and a value are needed");
+    return set_text(policy, name, rsp_text_of(value), error);
+}
+
+respite_code rsp_policy_set_items(respite_policy *policy, const rsp_setting *setting,
+                                  const char *const *items, size_t count, respite_error *error)
+{
+    if (!rsp_setting_is_list(setting))
+        return rsp_fail(error, RESPITE_ERROR_INVALID, "%s: takes one value, not a list",
+                        setting->name);
+    rsp_value value = {0};
+    for (size_t i = 0; i < count; i++) {
+        respite_code code = rsp_value_add_item(setting, rsp_text_of(items[i]), &value, error);
+        if (code != RESPITE_OK) {
+            rsp_value_free(setting, &value);
+            return code;
+        }
+    }
+    give(policy, setting, &value);
+    return RESPITE_OK;
+}
+
+/* Copies the settings that `which` has a bit for. */
+static respite_code copy_values(respite_policy *policy, const respite_policy *from, uint64_t which,
+                                respite_error *error)
+{
+    for (const rsp_setting *each = rsp_settings; each < rsp_settings + rsp_setting_count; each++) {
+        if (!(which & bit_of(each)))
+            continue;
+        rsp_value value = rsp_value_in(from, each);
+        if (!rsp_value_duplicate(each, &value))
+            return rsp_fail_memory(error);
+        rsp_value_store(policy, each, &value);
+    }
+    policy->given |= from->given;
+    derive(policy);
+    return RESPITE_OK;
+}
+
+respite_code rsp_policy_overlay(respite_policy *policy, const respite_policy *overrides,
+                                respite_error *error)
+{
+    return copy_values(policy, overrides, overrides->given, error);
+}
+
+static respite_code fill_defaults(respite_policy *policy, respite_error *error)
+{
+    for (const rsp_setting *each = rsp_settings; each < rsp_settings + rsp_setting_count; each++) {
+        if (!each->initial)
+            continue;
+        rsp_value value;
+        respite_code code = rsp_value_parse(each, rsp_text_of(each->initial), &value, error);
+        if (code != RESPITE_OK)
+            return code;
+        rsp_value_store(policy, each, &value);
+    }
+    derive(policy);
+    return RESPITE_OK;
+}
+
+static respite_code set_all(respite_policy *policy, const char *settings, respite_error *error)
+{
+    rsp_text rest = rsp_text_trim(rsp_text_of(settings));
+    respite_code code = RESPITE_OK;
+    while (code == RESPITE_OK && rest.size > 0) {
+        rsp_assignment assignment;
+        code = rsp_assignment_take(&rest, &assignment, error);
+        if (code == RESPITE_OK && rsp_policy_is_given(policy, assignment.name))
+            code = rsp_fail(error, RESPITE_ERROR_INVALID, "%s: given twice", assignment.name);
+        if (code == RESPITE_OK)
+            code = set_text(policy, assignment.name, assignment.value, error);
+    }
+    return code;
+}
+
+static respite_policy *allocate(respite_error *error)
+{
+    respite_policy *policy = calloc(1, sizeof *policy);
+    if (!policy)
+        rsp_fail_memory(error);
+    return policy;
+}
+
+respite_policy *respite_policy_new(const char *settings, respite_error *error)
+{
+    respite_policy *policy = allocate(error);
+    if (policy && fill_defaults(policy, error) == RESPITE_OK &&
+        set_all(policy, settings ? settings : "", error) == RESPITE_OK)
+        return policy;
+    respite_policy_free(policy);
+    return NULL;
+}
+
+respite_policy *respite_policy_copy(const respite_policy *policy, respite_error *error)
+{
+    respite_policy *copy = allocate(error);
+    if (copy && copy_values(copy, policy, UINT64_MAX, error) == RESPITE_OK)
+        return copy;
+    respite_policy_free(copy);
+    return NULL;
+}
+
+void respite_policy_free(respite_policy *policy)
+{
+    const rsp_value nothing = {0};
+    for (size_t i = 0; policy && i < rsp_setting_count; i++)
+        rsp_value_store(policy, &rsp_settings[i], &nothing);
+    free(policy);
+}
+
+int respite_policy_get(const respite_policy *policy, const char *name, char *value, size_t size)
+{
+    const rsp_setting *setting = rsp_setting_find(name, NULL);
+    if (!setting)
+        return -1;
+    rsp_buffer shown = {0};
+    rsp_policy_show(policy, setting, &shown);
+    int length = shown.failed ? -1 : snprintf(value, size, "%s", rsp_buffer_text(&shown).data);
+    rsp_buffer_free(&shown);
+    return length;
+}
+
+respite_code rsp_policy_check(const respite_policy *policy, respite_error *error)
+{
+    if (policy->tls.key && !policy->tls.cert)
+        return rsp_fail(error, RESPITE_ERROR_INVALID, "tls.key: needs tls.cert");
+    if (policy->min_time_given && policy->retry.min_time >= policy->timeout.total)
+        return rsp_fail(error, RESPITE_ERROR_INVALID,
+                        "retry.min_time: %s would let no attempt start within timeout.total, %s",
+                        rsp_show_duration(policy->retry.min_time).text,
+                        rsp_show_duration(policy->timeout.total).text);
+    return RESPITE_OK;
+}

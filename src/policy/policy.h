@@ -1,0 +1,143 @@
+/* A policy's values. They are read directly, and changed only through policy/settings.h. */
+#ifndef RSP_POLICY_POLICY_H
+#define RSP_POLICY_POLICY_H
+
+#include "base/text.h"
+
+#include <respite/respite.h>
+
+#define RSP_MAX_PROBES 32
+#define RSP_STATUS_LIMIT 600
+
+typedef enum rsp_preset {
+    RSP_PRESET_SERVICE,
+    RSP_PRESET_INTERNET,
+    RSP_PRESET_STREAM,
+    RSP_PRESET_JOB
+} rsp_preset;
+
+typedef enum rsp_jitter {
+    RSP_JITTER_FULL,
+    RSP_JITTER_EQUAL,
+    RSP_JITTER_DECORRELATED,
+    RSP_JITTER_NONE
+} rsp_jitter;
+
+typedef enum rsp_keys { RSP_KEYS_NONE, RSP_KEYS_SEND, RSP_KEYS_ENFORCE } rsp_keys;
+
+typedef struct rsp_statuses {
+    uint64_t bits[RSP_STATUS_LIMIT / 64 + 1];
+} rsp_statuses;
+
+typedef struct rsp_list {
+    char **items;
+    size_t count;
+} rsp_list;
+
+/* At most one member is set; with neither, hedging is off. */
+typedef struct rsp_hedge {
+    respite_time delay;
+    int64_t percentile; /* in millionths */
+} rsp_hedge;
+
+typedef struct rsp_backoff_policy {
+    respite_time base, cap;
+    int64_t multiplier; /* in millionths */
+    rsp_jitter jitter;
+} rsp_backoff_policy;
+
+typedef struct rsp_budget_policy {
+    bool enabled;
+    int64_t ratio; /* in millionths */
+    respite_time window;
+    int64_t min;
+} rsp_budget_policy;
+
+typedef struct rsp_breaker_policy {
+    bool enabled;
+    int64_t failure_ratio; /* in millionths */
+    int64_t min_attempts;
+    respite_time window, open;
+    int64_t probes;
+} rsp_breaker_policy;
+
+/* Every member holds the value in force, derived defaults included. An unset string is NULL. */
+struct respite_policy {
+    rsp_preset preset;
+    struct {
+        respite_time queue, dns, connect, tls, headers, stall, attempt, total, idle, ledger, margin;
+    } timeout;
+    struct {
+        int64_t attempts;
+        respite_time min_time;
+        int64_t buffer;
+        rsp_statuses on, unapplied;
+        rsp_list methods;
+    } retry;
+    rsp_backoff_policy backoff;
+    rsp_budget_policy budget;
+    rsp_breaker_policy breaker;
+    struct {
+        int64_t concurrency, queue, idle_connections;
+    } limit;
+    struct {
+        rsp_hedge after;
+    } hedge;
+    struct {
+        char *ca, *cert, *key;
+        bool verify;
+    } tls;
+    struct {
+        rsp_keys keys;
+        bool required;
+        respite_time ttl, wait;
+        rsp_list scope, bind;
+        int64_t max_body;
+    } idempotency;
+    struct {
+        char *url, *id;
+        rsp_list headers; /* each is "Name: value" */
+        bool replay;
+        rsp_statuses absent;
+        respite_time settle, interval;
+    } reconcile;
+    rsp_list url; /* each is http://, https:// or unix:PATH, and holds no credentials */
+    bool preserve_host;
+
+    /* What retry.min_time comes to for the engine: see rsp_policy_time_needed(). */
+    bool min_time_given;
+    respite_time shortest_attempt;
+
+    uint64_t given; /* a bit for each row of the settings table that someone has set */
+};
+
+static inline bool rsp_statuses_have(const rsp_statuses *statuses, int status)
+{
+    return status >= 0 && status < RSP_STATUS_LIMIT &&
+           (statuses->bits[status / 64] >> (status % 64) & 1) != 0;
+}
+
+static inline void rsp_statuses_add(rsp_statuses *statuses, int status)
+{
+    statuses->bits[status / 64] |= UINT64_C(1) << (status % 64);
+}
+
+/* The least time that must be left for an attempt to start, in a call that had `time_given`. */
+respite_time rsp_policy_time_needed(const respite_policy *policy, bool is_first,
+                                    respite_time time_given);
+
+/* Of the time that a caller gives, what is left after the margin. */
+respite_time rsp_policy_less_margin(const respite_policy *policy, respite_time given);
+
+/* The longest that the attempts and sleeps can take: attempts × attempt + Σ backoff ceilings. */
+respite_time rsp_policy_plan(const respite_policy *policy);
+
+/* How long a connection past limit.idle_connections is kept unused. */
+#define RSP_SURPLUS_IDLE RESPITE_SECOND
+
+static inline bool rsp_policy_hedges(const respite_policy *policy)
+{
+    return policy->hedge.after.delay > 0 || policy->hedge.after.percentile > 0;
+}
+
+#endif

@@ -1,0 +1,161 @@
+/* How values are stored, copied, freed and shown. */
+#include "policy/value.h"
+
+#include "base/units.h"
+
+#include <stdlib.h>
+
+static bool holds_string(const rsp_setting *setting)
+{
+    return setting->type == RSP_TYPE_PATH || setting->type == RSP_TYPE_URL_TEMPLATE ||
+           setting->type == RSP_TYPE_POINTER;
+}
+
+static bool holds_strings(const rsp_setting *setting)
+{
+    return rsp_setting_is_list(setting) && setting->type != RSP_TYPE_STATUSES;
+}
+
+static size_t member_size(const rsp_setting *setting)
+{
+    switch (setting->type) {
+    case RSP_TYPE_BOOL:
+        return sizeof(bool);
+    case RSP_TYPE_CHOICE:
+        return sizeof(int);
+    case RSP_TYPE_HEDGE:
+        return sizeof(rsp_hedge);
+    case RSP_TYPE_STATUSES:
+        return sizeof(rsp_statuses);
+    default:
+        if (holds_strings(setting))
+            return sizeof(rsp_list);
+        return holds_string(setting) ? sizeof(char *) : sizeof(int64_t);
+    }
+}
+
+_Static_assert(sizeof(rsp_preset) == sizeof(int), "choices are stored as ints");
+
+rsp_value rsp_value_in(const respite_policy *policy, const rsp_setting *setting)
+{
+    rsp_value value = {0};
+    memcpy(&value, (const char *)policy + setting->offset, member_size(setting));
+    return value;
+}
+
+void rsp_value_store(respite_policy *policy, const rsp_setting *setting, const rsp_value *value)
+{
+    rsp_value old = rsp_value_in(policy, setting);
+    rsp_value_free(setting, &old);
+    memcpy((char *)policy + setting->offset, value, member_size(setting));
+}
+
+void rsp_value_free(const rsp_setting *setting, rsp_value *value)
+{
+    if (holds_string(setting)) {
+        free(value->string);
+    } else if (holds_strings(setting)) {
+        for (size_t i = 0; i < value->list.count; i++)
+            free(value->list.items[i]);
+        free(value->list.items);
+    }
+    *value = (rsp_value){0};
+}
+
+static bool duplicate_list(const rsp_setting *setting, rsp_value *value)
+{
+    rsp_list original = value->list;
+    value->list = (rsp_list){.items = calloc(original.count, sizeof(char *))};
+    while (value->list.items && value->list.count < original.count) {
+        char *item = strdup(original.items[value->list.count]);
+        if (!item)
+            break;
+        value->list.items[value->list.count++] = item;
+    }
+    if (value->list.count == original.count)
+        return true;
+    rsp_value_free(setting, value);
+    return false;
+}
+
+bool rsp_value_duplicate(const rsp_setting *setting, rsp_value *value)
+{
+    if (holds_string(setting) && value->string) {
+        value->string = strdup(value->string);
+        return value->string != NULL;
+    }
+    if (holds_strings(setting) && value->list.count > 0)
+        return duplicate_list(setting, value);
+    return true;
+}
+
+rsp_shown rsp_setting_show_number(const rsp_setting *setting, int64_t number)
+{
+    switch (setting->type) {
+    case RSP_TYPE_DURATION:
+    case RSP_TYPE_HEDGE:
+        return rsp_show_duration(number);
+    case RSP_TYPE_RATIO:
+        return rsp_show_ratio(number);
+    case RSP_TYPE_SIZE:
+        return rsp_show_size(number);
+    default:
+        return rsp_show_decimal(number, setting->type == RSP_TYPE_FACTOR ? RSP_ONE : 1);
+    }
+}
+
+static void show_hedge(rsp_hedge hedge, rsp_buffer *out)
+{
+    if (hedge.percentile > 0)
+        rsp_buffer_printf(out, "p%s", rsp_show_decimal(hedge.percentile, RSP_ONE / 100).text);
+    else
+        rsp_buffer_puts(out, hedge.delay > 0 ? rsp_show_duration(hedge.delay).text : "off");
+}
+
+static void show_statuses(const rsp_statuses *statuses, rsp_buffer *out)
+{
+    const char *separator = "";
+    for (int status = 0; status < RSP_STATUS_LIMIT; status++) {
+        if (rsp_statuses_have(statuses, status)) {
+            rsp_buffer_printf(out, "%s%d", separator, status);
+            separator = ",";
+        }
+    }
+}
+
+/* A header's value and a URL's query are where tokens go. */
+static void show_string(const rsp_setting *setting, const char *string, rsp_buffer *out)
+{
+    const char *secret_after = "";
+    if (setting->type == RSP_TYPE_HEADERS)
+        secret_after = ":";
+    else if (setting->type == RSP_TYPE_URL_TEMPLATE)
+        secret_after = "?";
+    size_t open = strcspn(string, secret_after);
+    rsp_buffer_append(out, string, open);
+    if (string[open] != '\0')
+        rsp_buffer_printf(out, "%s***", string[open] == ':' ? ": " : "?");
+}
+
+void rsp_policy_show(const respite_policy *policy, const rsp_setting *setting, rsp_buffer *out)
+{
+    rsp_value value = rsp_value_in(policy, setting);
+    if (holds_strings(setting)) {
+        for (size_t i = 0; i < value.list.count; i++) {
+            rsp_buffer_puts(out, i > 0 ? "," : "");
+            show_string(setting, value.list.items[i], out);
+        }
+    } else if (holds_string(setting)) {
+        show_string(setting, value.string ? value.string : "", out);
+    } else if (setting->type == RSP_TYPE_STATUSES) {
+        show_statuses(&value.statuses, out);
+    } else if (setting->type == RSP_TYPE_HEDGE) {
+        show_hedge(value.hedge, out);
+    } else if (setting->type == RSP_TYPE_CHOICE) {
+        rsp_buffer_puts(out, setting->choices[value.choice]);
+    } else if (setting->type == RSP_TYPE_BOOL) {
+        rsp_buffer_puts(out, value.on ? "true" : "false");
+    } else {
+        rsp_buffer_puts(out, rsp_setting_show_number(setting, value.number).text);
+    }
+}

@@ -1,0 +1,25 @@
+/* A socket bound to an address of the configuration. */
+#ifndef PROXY_SERVER_LISTENER_H
+#define PROXY_SERVER_LISTENER_H
+
+#include "config/address.h"
+
+#include <sys/types.h>
+
+typedef struct proxy_listener {
+    int fd;
+    char shown[160]; /* with the port that the system chose, if it did */
+    char *path;      /* of a Unix socket's file */
+    ino_t inode;     /* of that file, which a successor may have replaced */
+} proxy_listener;
+
+/* It does not listen yet. A failure leaves nothing to free. */
+respite_code proxy_listener_bind(proxy_listener *listener, const rsp_address *address,
+                                 respite_error *error);
+
+respite_code proxy_listener_listen(const proxy_listener *listener, respite_error *error);
+
+/* Removes a Unix socket's file. Closing `fd` is for whoever took it. */
+void proxy_listener_forget(proxy_listener *listener);
+
+#endif

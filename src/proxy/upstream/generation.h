@@ -1,0 +1,51 @@
+/*
+ * A configuration made ready to serve, and shared by all threads. A reload makes a new generation,
+ * and the old one lives until its last call has ended.
+ */
+#ifndef PROXY_UPSTREAM_GENERATION_H
+#define PROXY_UPSTREAM_GENERATION_H
+
+#include "config/config.h"
+#include "proxy/upstream/url.h"
+
+#include <openssl/types.h>
+
+/* One dependency of the configuration. */
+typedef struct proxy_service {
+    const rsp_config_dependency *config;
+    respite_dependency *dependency; /* outlives the generation; NULL if it has no `listen` */
+    proxy_url *urls;
+    size_t url_count;
+    SSL_CTX *tls; /* if any of them is https */
+    atomic_bool warned_of_no_identity;
+} proxy_service;
+
+typedef struct proxy_generation {
+    respite_config *config;
+    proxy_service *services;           /* one for each of the configuration's dependencies */
+    respite_dependency **dependencies; /* the same, as the admin port takes them */
+    atomic_size_t holders;
+} proxy_generation;
+
+/* The engine's state for each name that has been served. It is what a reload keeps. */
+typedef struct proxy_registry {
+    struct proxy_registered *first;
+} proxy_registry;
+
+/* Reads certificates, so it may block. It owns `config` from now on. NULL on failure. */
+proxy_generation *proxy_generation_new(respite_config *config, proxy_registry *registry,
+                                       respite_error *error);
+
+/* Gives its budgets, breakers and limits to the engine. */
+void proxy_generation_take_effect(const proxy_generation *generation);
+
+/* A new generation has one holder. Dropping accepts NULL. */
+proxy_generation *proxy_generation_hold(proxy_generation *generation);
+void proxy_generation_drop(proxy_generation *generation);
+
+void proxy_registry_clear(proxy_registry *registry);
+
+/* Whether one socket serves both, before and after a reload. */
+bool proxy_listens_alike(const rsp_config_dependency *a, const rsp_config_dependency *b);
+
+#endif

@@ -1,0 +1,227 @@
+/*
+ * The model of a server. A request crosses the network, waits its turn, and takes a worker. The
+ * worker spends the server's latency on it, makes the calls that it needs one after another, and
+ * answers. A server never learns that a caller has left.
+ */
+#include "sim/model/world.h"
+
+#include <assert.h>
+
+static_assert(sizeof(sim_request) == SIM_ITEM_SIZE, "requests are a FIFO's items");
+
+enum { OK = 200, PRECONDITION_FAILED = 412, UNAVAILABLE = 503, GATEWAY_TIMEOUT = 504 };
+
+static sim_job *new_job(sim_world *world, sim_replica *replica, const sim_request *request)
+{
+    sim_job *job = sim_pool_take(&world->jobs);
+    if (job)
+        *job = (sim_job){.replica = replica, .request = *request, .ticket = sim_new_ticket(world)};
+    return job;
+}
+
+static void free_job(sim_world *world, sim_job *job)
+{
+    job->ticket = 0;
+    sim_pool_give(&world->jobs, job);
+}
+
+static respite_time crossing(sim_world *world, const sim_replica *replica)
+{
+    return sim_delay_draw(&replica->site->conduct.network, &world->random);
+}
+
+/* Always by way of the agenda, so that a run of instant failures does not recurse. */
+static void send_back(sim_world *world, sim_job *job, sim_reply reply)
+{
+    /* In an overload most answers are for callers that left long ago, and they cost a cache miss
+     * each. The deadline came in whole milliseconds, so its caller may wait one more. */
+    if (world->now - RESPITE_MILLISECOND > job->request.deadline) {
+        free_job(world, job);
+        return;
+    }
+    job->reply = reply;
+    job->ticket = sim_new_ticket(world);
+    sim_schedule(world, world->now + crossing(world, job->replica), SIM_JOB_RETURNS, job,
+                 job->ticket);
+}
+
+static void turn_away(sim_world *world, sim_replica *replica, const sim_request *request,
+                      sim_reply reply)
+{
+    sim_job *job = new_job(world, replica, request);
+    if (job)
+        send_back(world, job, reply);
+}
+
+static respite_time draw_work(sim_world *world, const sim_replica *replica)
+{
+    const sim_conduct *conduct = &replica->site->conduct;
+    const sim_fault *slow = sim_fault_strikes(world, replica, SIM_FAULT_SLOW);
+    respite_time work = sim_delay_draw(slow ? &slow->latency : &conduct->latency, &world->random);
+    /* The value that was read goes to the caller, and the write comes back. */
+    for (int message = 0; conduct->conflicts && message < 2; message++)
+        work += crossing(world, replica);
+    return work;
+}
+
+static void start_work(sim_world *world, sim_replica *replica, const sim_request *request)
+{
+    sim_site *site = replica->site;
+    if (site->conduct.drop_expired && world->now >= request->deadline)
+        return;
+    sim_job *job = new_job(world, replica, request);
+    if (!job)
+        return;
+    job->working = true;
+    job->version = replica->version;
+    replica->busy++;
+    site->peak_busy = rsp_max(site->peak_busy, ++site->busy);
+    sim_schedule(world, world->now + draw_work(world, replica), SIM_JOB_HAS_WORKED, job,
+                 job->ticket);
+    sim_schedule(world, rsp_add(world->now, site->conduct.timeout), SIM_JOB_TIMES_OUT, job,
+                 job->ticket);
+}
+
+static bool has_free_worker(sim_world *world, const sim_replica *replica)
+{
+    return replica->busy < replica->site->conduct.workers &&
+           !sim_fault_strikes(world, replica, SIM_FAULT_PAUSE);
+}
+
+static void enqueue(sim_world *world, sim_replica *replica, const sim_request *request)
+{
+    sim_site *site = replica->site;
+    if ((int64_t)replica->queue.count >= site->conduct.queue) {
+        turn_away(world, replica, request, (sim_reply){.status = UNAVAILABLE});
+        return;
+    }
+    sim_request *place = sim_fifo_push(&replica->queue, &world->chunks);
+    if (place)
+        *place = *request;
+    site->peak_queued = rsp_max(site->peak_queued, ++site->queued);
+}
+
+static bool dequeue(sim_world *world, sim_replica *replica, sim_request *request)
+{
+    const sim_request *first = sim_fifo_pop(&replica->queue, &world->chunks);
+    if (!first)
+        return false;
+    *request = *first;
+    replica->site->queued--;
+    return true;
+}
+
+/* Whether a fault disposes of the request before it can queue. */
+static bool meets_fault(sim_world *world, sim_replica *replica, const sim_request *request)
+{
+    if (sim_fault_strikes(world, replica, SIM_FAULT_REFUSE)) {
+        turn_away(world, replica, request, (sim_reply){.failure = RESPITE_FAILURE_CONNECT});
+        return true;
+    }
+    if (sim_fault_strikes(world, replica, SIM_FAULT_SWALLOW))
+        return true;
+    const sim_fault *error = sim_fault_strikes(world, replica, SIM_FAULT_ERROR);
+    if (error)
+        turn_away(world, replica, request,
+                  (sim_reply){.status = (int16_t)error->status, .retry_after = error->retry_after});
+    return error != NULL;
+}
+
+static void arrive(sim_world *world, sim_replica *replica, sim_request request)
+{
+    request.deadline = rsp_add(world->now, request.deadline);
+    if (replica->faults != 0 && meets_fault(world, replica, &request))
+        return;
+    if (has_free_worker(world, replica))
+        start_work(world, replica, &request);
+    else
+        enqueue(world, replica, &request);
+}
+
+void sim_replica_send(sim_world *world, sim_replica *replica, const sim_request *request)
+{
+    respite_time delay = crossing(world, replica);
+    if (delay == 0) {
+        arrive(world, replica, *request);
+        return;
+    }
+    sim_job *job = new_job(world, replica, request);
+    if (job)
+        sim_schedule(world, world->now + delay, SIM_JOB_ARRIVES, job, job->ticket);
+}
+
+void sim_replica_resume(sim_world *world, sim_replica *replica)
+{
+    for (sim_request request; has_free_worker(world, replica) && dequeue(world, replica, &request);)
+        start_work(world, replica, &request);
+}
+
+void sim_replica_reset_queue(sim_world *world, sim_replica *replica)
+{
+    for (sim_request request; dequeue(world, replica, &request);)
+        turn_away(world, replica, &request, SIM_RESET);
+}
+
+void sim_job_finish(sim_world *world, sim_job *job, sim_reply reply)
+{
+    if (job->child)
+        sim_call_abandon(job->child);
+    job->child = NULL;
+    job->working = false;
+    sim_replica *replica = job->replica;
+    replica->busy--;
+    replica->site->busy--;
+    send_back(world, job, reply);
+    sim_replica_resume(world, replica);
+}
+
+static void make_next_call(sim_world *world, sim_job *job)
+{
+    sim_site *site = job->replica->site;
+    sim_route *route = &site->routes[__builtin_ctz(job->request.needs)];
+    job->request.needs &= (uint8_t)(job->request.needs - 1);
+    job->child = sim_call_new(route, job->replica->index, &world->random);
+    if (!job->child)
+        return;
+    job->child->parent = job;
+    if (site->conduct.drop_expired)
+        respite_set_deadline(&job->child->engine, job->request.deadline);
+    sim_call_advance(job->child);
+}
+
+static int16_t commit(const sim_job *job)
+{
+    if (job->replica->site->conduct.conflicts && job->version != job->replica->version)
+        return PRECONDITION_FAILED;
+    job->replica->version++;
+    return OK;
+}
+
+void sim_job_continue(sim_world *world, sim_job *job, const sim_reply *reply)
+{
+    job->child = NULL;
+    if (reply && job->replica->site->conduct.one_layer)
+        sim_job_finish(world, job, *reply);
+    else if (reply)
+        sim_job_finish(world, job, (sim_reply){.status = reply->status});
+    else if (job->request.needs != 0)
+        make_next_call(world, job);
+    else
+        sim_job_finish(world, job, (sim_reply){.status = commit(job)});
+}
+
+void sim_job_handle(sim_world *world, sim_job *job, sim_event_kind kind)
+{
+    if (kind == SIM_JOB_HAS_WORKED) {
+        sim_job_continue(world, job, NULL);
+    } else if (kind == SIM_JOB_TIMES_OUT) {
+        sim_job_finish(world, job, (sim_reply){.status = GATEWAY_TIMEOUT});
+    } else {
+        sim_job message = *job;
+        free_job(world, job);
+        if (kind == SIM_JOB_ARRIVES)
+            arrive(world, message.replica, message.request);
+        else
+            sim_call_hear(message.request.call, message.request.ticket, &message.reply);
+    }
+}

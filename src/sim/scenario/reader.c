@@ -1,0 +1,170 @@
+/* The kinds of value that a scenario file holds. */
+#include "sim/scenario/reader.h"
+
+#include "config/tree.h"
+
+const rsp_entry *sim_require(sim_reader *reader, const rsp_entry *mapping, const char *key)
+{
+    const rsp_entry *entry = sim_find(mapping, key);
+    if (!entry)
+        rsp_entry_fail(mapping, reader->error, "`%s` is missing", key);
+    return entry;
+}
+
+bool sim_expect_entries(sim_reader *reader, const rsp_entry *entry, rsp_node_kind kind, size_t min,
+                        size_t max)
+{
+    if (!sim_ok(rsp_entry_expect(entry, kind, reader->error)))
+        return false;
+    size_t count = entry->value->count;
+    if (count < min)
+        return sim_ok(rsp_entry_fail(entry, reader->error, "it is empty"));
+    return count <= max ||
+           sim_ok(rsp_entry_fail(entry, reader->error, "%zu entries are over the limit of %zu",
+                                 count, max));
+}
+
+size_t sim_item_count(const rsp_entry *entry)
+{
+    return entry->value->kind == RSP_NODE_LIST ? entry->value->count : 1;
+}
+
+rsp_entry sim_item(const rsp_entry *entry, size_t index)
+{
+    return entry->value->kind == RSP_NODE_LIST ? rsp_entry_item(entry, index) : *entry;
+}
+
+bool sim_has_control(const char *text)
+{
+    while (*text && rsp_control_size(text) == 0)
+        text++;
+    return *text != '\0';
+}
+
+bool sim_read_name(sim_reader *reader, const rsp_entry *entry, char name[SIM_NAME_SIZE])
+{
+    size_t size = strlen(entry->key);
+    if (size == 0 || size > SIM_MAX_NAME || sim_has_control(entry->key))
+        return sim_ok(rsp_document_fail(entry->value->document, entry->line, reader->error,
+                                        "a name has 1 to %d bytes, and no control character",
+                                        SIM_MAX_NAME));
+    memcpy(name, entry->key, size + 1);
+    return true;
+}
+
+bool sim_read_count(sim_reader *reader, const rsp_entry *mapping, const char *key, int64_t min,
+                    int64_t max, int64_t *value)
+{
+    return sim_ok(rsp_entry_count(sim_find(mapping, key), min, max, value, reader->error));
+}
+
+bool sim_read_bool(sim_reader *reader, const rsp_entry *mapping, const char *key, bool *value)
+{
+    return sim_ok(rsp_entry_bool(sim_find(mapping, key), value, reader->error));
+}
+
+bool sim_read_share(sim_reader *reader, const rsp_entry *mapping, const char *key, int64_t *value)
+{
+    return sim_ok(rsp_entry_ratio(sim_find(mapping, key), 1, RSP_ONE, value, reader->error));
+}
+
+bool sim_read_time(sim_reader *reader, const rsp_entry *mapping, const char *key, respite_time min,
+                   respite_time *value)
+{
+    return sim_ok(
+        rsp_entry_duration(sim_find(mapping, key), min, SIM_MAX_DURATION, value, reader->error));
+}
+
+bool sim_read_period(sim_reader *reader, const rsp_entry *mapping, respite_time *start,
+                     respite_time *stop)
+{
+    respite_time length = RESPITE_NEVER;
+    if (!sim_read_time(reader, mapping, "at", 0, start) ||
+        !sim_read_time(reader, mapping, "for", RESPITE_MILLISECOND, &length))
+        return false;
+    *stop = rsp_add(*start, length);
+    return *start < reader->scenario->duration ||
+           sim_ok(rsp_entry_fail(sim_find(mapping, "at"), reader->error,
+                                 "the run has ended by then, at %s",
+                                 rsp_show_duration(reader->scenario->duration).text));
+}
+
+/* ---- Delays ---- */
+
+typedef struct shape_keys {
+    const char *centre, *spread;
+} shape_keys;
+
+static const shape_keys shapes[] = {[SIM_FIXED] = {"fixed", NULL},
+                                    [SIM_NORMAL] = {"normal", "deviation"},
+                                    [SIM_EXPONENTIAL] = {"exponential", NULL},
+                                    [SIM_LOG_NORMAL] = {"median", "p99"}};
+
+static bool choose_shape(sim_reader *reader, const rsp_entry *entry, sim_shape *shape)
+{
+    size_t named = 0;
+    for (size_t i = 0; i < RSP_COUNT(shapes); i++) {
+        bool has_centre = sim_find(entry, shapes[i].centre) != NULL;
+        if (shapes[i].spread && has_centre != (sim_find(entry, shapes[i].spread) != NULL))
+            return sim_ok(rsp_entry_fail(entry, reader->error, "`%s` and `%s` go together",
+                                         shapes[i].centre, shapes[i].spread));
+        if (has_centre)
+            *shape = (sim_shape)i;
+        named += has_centre;
+    }
+    return named == 1 ||
+           sim_ok(rsp_entry_fail(entry, reader->error,
+                                 "give one of fixed, normal, exponential and median"));
+}
+
+static bool read_distribution(sim_reader *reader, const rsp_entry *entry, sim_delay *delay)
+{
+    static const char *const keys[] = {"fixed", "normal",  "deviation",     "exponential", "median",
+                                       "p99",   "outlier", "outlier_share", NULL};
+    if (!sim_ok(rsp_entry_expect_keys(entry, keys, reader->error)) ||
+        !choose_shape(reader, entry, &delay->shape))
+        return false;
+    if (!sim_find(entry, "outlier") != !sim_find(entry, "outlier_share"))
+        return sim_ok(
+            rsp_entry_fail(entry, reader->error, "`outlier` and `outlier_share` go together"));
+    const shape_keys *shape = &shapes[delay->shape];
+    bool skewed = delay->shape == SIM_LOG_NORMAL;
+    return sim_read_time(reader, entry, shape->centre, skewed ? RSP_MICROSECOND : 0,
+                         &delay->centre) &&
+           (!shape->spread || sim_read_time(reader, entry, shape->spread,
+                                            skewed ? delay->centre : 0, &delay->spread)) &&
+           sim_read_time(reader, entry, "outlier", 0, &delay->outlier) &&
+           sim_read_share(reader, entry, "outlier_share", &delay->outlier_share);
+}
+
+bool sim_read_delay(sim_reader *reader, const rsp_entry *mapping, const char *key, sim_delay *value)
+{
+    const rsp_entry *entry = sim_find(mapping, key);
+    if (!entry)
+        return true;
+    *value = (sim_delay){0};
+    if (entry->value->kind == RSP_NODE_MAPPING)
+        return read_distribution(reader, entry, value);
+    return sim_read_time(reader, mapping, key, 0, &value->centre);
+}
+
+/* ---- Servers by name ---- */
+
+bool sim_find_server(sim_reader *reader, const rsp_entry *entry, const char *name, size_t *server)
+{
+    rsp_nearest nearest = {.typed = name};
+    for (*server = 0; *server < reader->scenario->server_count; ++*server) {
+        if (strcmp(reader->scenario->servers[*server].name, name) == 0)
+            return true;
+        rsp_nearest_offer(&nearest, reader->scenario->servers[*server].name);
+    }
+    return sim_ok(rsp_entry_fail(entry, reader->error, "there is no such server; the nearest is %s",
+                                 nearest.best));
+}
+
+bool sim_read_server_name(sim_reader *reader, const rsp_entry *entry, size_t *server)
+{
+    const char *name = "";
+    return entry && sim_ok(rsp_entry_text(entry, &name, reader->error)) &&
+           sim_find_server(reader, entry, name, server);
+}

@@ -1,0 +1,157 @@
+#include "engine/rig.h"
+
+#define ENDPOINTS 3
+
+static rsp_endpoint *endpoints[ENDPOINTS];
+
+static void open_with_endpoints(size_t count)
+{
+    const char *const labels[ENDPOINTS] = {"a", "b", "c"};
+    rig_open("breaker.enabled=false budget.enabled=false");
+    for (size_t i = 0; i < count; i++)
+        endpoints[i] = rsp_endpoint_hold(dependency, labels[i]);
+}
+
+static size_t begin_among(respite_call *call, size_t first, size_t count)
+{
+    begin_attempt(call, READ);
+    return first + rsp_choose_endpoint(call, 0, endpoints + first, count, now);
+}
+
+static size_t play_among(size_t first, size_t count, respite_result result)
+{
+    respite_call call;
+    size_t chosen = begin_among(&call, first, count);
+    finish(&call, 0, result);
+    respite_cancel(&call, now);
+    return chosen;
+}
+
+static void note_if_a(const rsp_endpoint_status *endpoint, void *context)
+{
+    if (strcmp(endpoint->label, "a") == 0)
+        *(rsp_endpoint_status *)context = *endpoint;
+}
+
+static rsp_endpoint_status status_of_a(void)
+{
+    rsp_endpoint_status found = {0};
+    rsp_endpoints_visit(dependency, now, note_if_a, &found);
+    return found;
+}
+
+static void idle_endpoints_share_evenly(void **state)
+{
+    (void)state;
+    open_with_endpoints(3);
+    int chosen[ENDPOINTS] = {0};
+    for (int i = 0; i < 3000; i++)
+        chosen[play_among(0, 3, RESPITE_HEALTHY)]++;
+    for (int i = 0; i < ENDPOINTS; i++)
+        assert_in_range(chosen[i], 900, 1100);
+}
+
+static void the_busiest_is_never_chosen(void **state)
+{
+    (void)state;
+    open_with_endpoints(3);
+    respite_call slow;
+    begin_among(&slow, 0, 1);
+    for (int i = 0; i < 100; i++)
+        assert_int_not_equal(play_among(0, 3, RESPITE_HEALTHY), 0);
+    respite_cancel(&slow, now);
+}
+
+static void a_retry_goes_elsewhere(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        open_with_endpoints(3);
+        respite_seed(dependency, seed);
+        respite_call call;
+        unsigned visited = 1U << begin_among(&call, 0, 3);
+        for (int i = 0; i < 2; i++) {
+            finish(&call, 0, RESPITE_LOST);
+            sleep_and_retry(&call);
+            visited |= 1U << rsp_choose_endpoint(&call, 0, endpoints, 3, now);
+        }
+        assert_int_equal(visited, 7);
+        respite_cancel(&call, now);
+    }
+}
+
+static void once_all_are_tried_a_retry_still_leaves_the_last(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        open_with_endpoints(2);
+        respite_seed(dependency, seed);
+        respite_call call;
+        size_t last = begin_among(&call, 0, 2);
+        for (int i = 0; i < 2; i++) {
+            finish(&call, 0, RESPITE_LOST);
+            sleep_and_retry(&call);
+            last = 1 - last;
+            assert_int_equal(rsp_choose_endpoint(&call, 0, endpoints, 2, now), last);
+        }
+        respite_cancel(&call, now);
+    }
+}
+
+static void a_failing_endpoint_sits_out_for_longer_each_time(void **state)
+{
+    (void)state;
+    open_with_endpoints(2);
+    for (int i = 0; i < 4; i++)
+        play_among(0, 1, RESPITE_LOST);
+    assert_int_equal(status_of_a().out_for, 0);
+    const int seconds[] = {1, 2, 4, 8, 16, 30, 30};
+    for (size_t i = 0; i < RSP_COUNT(seconds); i++) {
+        play_among(0, 1, RESPITE_LOST);
+        play_among(0, 1, RESPITE_LOST);
+        assert_int_equal(status_of_a().out_for, seconds[i] * SECOND);
+        assert_int_equal(play_among(0, 2, RESPITE_HEALTHY), 1);
+        now += seconds[i] * SECOND;
+    }
+    play_among(0, 1, RESPITE_HEALTHY);
+    for (int i = 0; i < 5; i++)
+        play_among(0, 1, RESPITE_LOST);
+    assert_int_equal(status_of_a().out_for, SECOND);
+}
+
+static void the_last_one_never_sits_out(void **state)
+{
+    (void)state;
+    open_with_endpoints(2);
+    for (int i = 0; i < 5; i++)
+        play_among(1, 1, RESPITE_LOST);
+    for (int i = 0; i < 20; i++)
+        assert_int_equal(play_among(0, 2, RESPITE_LOST), 0);
+    assert_int_equal(status_of_a().out_for, 0);
+}
+
+static void a_dropped_endpoint_lasts_as_long_as_its_attempts(void **state)
+{
+    (void)state;
+    open_with_endpoints(1);
+    respite_call call;
+    begin_among(&call, 0, 1);
+    rsp_endpoint_drop(dependency, endpoints[0]);
+    assert_int_equal(status_of_a().in_flight, 1);
+    finish(&call, 0, RESPITE_HEALTHY);
+    assert_null(status_of_a().label);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(idle_endpoints_share_evenly),
+        RIG_TEST(the_busiest_is_never_chosen),
+        RIG_TEST(a_retry_goes_elsewhere),
+        RIG_TEST(once_all_are_tried_a_retry_still_leaves_the_last),
+        RIG_TEST(a_failing_endpoint_sits_out_for_longer_each_time),
+        RIG_TEST(the_last_one_never_sits_out),
+        RIG_TEST(a_dropped_endpoint_lasts_as_long_as_its_attempts),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
