@@ -16,7 +16,7 @@ void rsp_lane_leave_hop(rsp_lane *lane)
 {
     rsp_hop *hop = &lane->hop;
     rsp_lane_close_link(lane);
-    rsp_lookup_free(hop->lookup);
+    rsp_query_free(hop->lookup);
     rsp_url_free(&hop->url);
     if (hop->site)
         rsp_pool_release(lane->job->pool, hop->site, lane->job->now);

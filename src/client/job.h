@@ -31,7 +31,7 @@ typedef struct rsp_hop {
     bool proxy_looked_up; /* and for the proxy's */
     bool curl_resolves;   /* libcurl needs a name that we cannot know, and may look it up */
     bool name_refused;    /* it wanted to, and was stopped */
-    rsp_lookup *lookup;
+    rsp_query *lookup;
     rsp_origin proxy; /* what `lookup` is about, if there is a link */
 
     rsp_link *link;

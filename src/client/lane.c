@@ -133,7 +133,7 @@ respite_time rsp_lane_due(const rsp_lane *lane)
 {
     const rsp_hop *hop = &lane->hop;
     return rsp_min(deadline_of(lane),
-                   hop->lookup ? rsp_lookup_due(hop->lookup, lane->job->now) : hop->link->due);
+                   hop->lookup ? rsp_query_due(hop->lookup, lane->job->now) : hop->link->due);
 }
 
 /* Returns whether the present step, a lookup or a transfer, has ended. */
@@ -142,7 +142,7 @@ static bool advance(rsp_lane *lane, const struct pollfd *polled, size_t count, C
     rsp_hop *hop = &lane->hop;
     if (!hop->lookup)
         return rsp_link_drive(hop->link, polled, count, lane->job->now, result);
-    rsp_lookup_drive(hop->lookup, polled, count);
+    rsp_query_drive(hop->lookup, polled, count);
     return hop->lookup->done;
 }
 

@@ -31,14 +31,14 @@ static rsp_address show_address(const struct ares_addrinfo_node *node)
     return address;
 }
 
-static void keep_addresses(rsp_lookup *lookup, const struct ares_addrinfo *found)
+static void keep_addresses(rsp_query *lookup, const struct ares_addrinfo *found)
 {
     rsp_addresses *addresses = &lookup->addresses;
     size_t of_family[2] = {0, 0};
     for (const struct ares_addrinfo_node *node = found->nodes; node; node = node->ai_next) {
         rsp_address address = show_address(node);
         if (rsp_addresses_find(addresses, &address) == addresses->count &&
-            of_family[node->ai_family == AF_INET]++ < RSP_MAX_ADDRESSES / 2)
+            of_family[node->ai_family == AF_INET]++ < RSP_MAX_KNOWN / 2)
             addresses->items[addresses->count++] = address;
     }
     lookup->ttl = rsp_ttl_of(found);
@@ -47,7 +47,7 @@ static void keep_addresses(rsp_lookup *lookup, const struct ares_addrinfo *found
 static void on_result(void *context, int status, int timeouts, struct ares_addrinfo *found)
 {
     (void)timeouts;
-    rsp_lookup *lookup = context;
+    rsp_query *lookup = context;
     if (found) {
         keep_addresses(lookup, found);
         ares_freeaddrinfo(found);
@@ -60,7 +60,7 @@ static void on_result(void *context, int status, int timeouts, struct ares_addri
 
 static void on_socket(void *context, ares_socket_t socket, int read, int write)
 {
-    rsp_sockets_watch(&((rsp_lookup *)context)->sockets, socket, read, write);
+    rsp_sockets_watch(&((rsp_query *)context)->sockets, socket, read, write);
 }
 
 /* These names are loopback whatever any server says (RFC 6761, section 6.3). */
@@ -73,7 +73,7 @@ static bool is_localhost(rsp_text host)
     return rsp_text_is_nocase(rsp_text_skip(host, last_label), "localhost");
 }
 
-static void ask(rsp_lookup *lookup, const char *host, respite_time patience)
+static void ask(rsp_query *lookup, const char *host, respite_time patience)
 {
     /* Each round of tries waits twice as long as the last, so three fit in our patience. */
     int64_t first_wait_ms = rsp_min(patience / 4, 2 * RESPITE_SECOND) / RESPITE_MILLISECOND;
@@ -93,9 +93,9 @@ static void ask(rsp_lookup *lookup, const char *host, respite_time patience)
     ares_getaddrinfo(lookup->channel, host, NULL, &hints, on_result, lookup);
 }
 
-rsp_lookup *rsp_lookup_start(const char *host, respite_time patience)
+rsp_query *rsp_query_start(const char *host, respite_time patience)
 {
-    rsp_lookup *lookup = calloc(1, sizeof *lookup);
+    rsp_query *lookup = calloc(1, sizeof *lookup);
     if (!lookup)
         return NULL;
     if (is_localhost(rsp_text_of(host))) {
@@ -108,7 +108,7 @@ rsp_lookup *rsp_lookup_start(const char *host, respite_time patience)
     return lookup;
 }
 
-respite_time rsp_lookup_due(const rsp_lookup *lookup, respite_time now)
+respite_time rsp_query_due(const rsp_query *lookup, respite_time now)
 {
     struct timeval left;
     if (lookup->done)
@@ -118,7 +118,7 @@ respite_time rsp_lookup_due(const rsp_lookup *lookup, respite_time now)
     return now + left.tv_sec * RESPITE_SECOND + left.tv_usec * RSP_MICROSECOND;
 }
 
-void rsp_lookup_drive(rsp_lookup *lookup, const struct pollfd *polled, size_t count)
+void rsp_query_drive(rsp_query *lookup, const struct pollfd *polled, size_t count)
 {
     for (size_t i = 0; i < count && !lookup->done; i++) {
         ares_process_fd(lookup->channel,
@@ -129,7 +129,7 @@ void rsp_lookup_drive(rsp_lookup *lookup, const struct pollfd *polled, size_t co
         ares_process_fd(lookup->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
 }
 
-void rsp_lookup_free(rsp_lookup *lookup)
+void rsp_query_free(rsp_query *lookup)
 {
     if (lookup && lookup->channel)
         ares_destroy(lookup->channel);

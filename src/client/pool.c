@@ -231,7 +231,7 @@ bool rsp_pool_needs_lookup(rsp_pool *pool, rsp_site *site, respite_time patience
     return needed;
 }
 
-bool rsp_pool_learn(rsp_pool *pool, rsp_site *site, const rsp_lookup *lookup, respite_time now)
+bool rsp_pool_learn(rsp_pool *pool, rsp_site *site, const rsp_query *lookup, respite_time now)
 {
     pthread_mutex_lock(&pool->lock);
     bool learnt = rsp_site_learn(pool->dependency, site, lookup, now);

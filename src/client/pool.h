@@ -23,7 +23,7 @@ void rsp_pool_release(rsp_pool *pool, rsp_site *site, respite_time now);
 bool rsp_pool_needs_lookup(rsp_pool *pool, rsp_site *site, respite_time patience, respite_time now);
 
 /* As rsp_site_learn() and rsp_site_choose(). */
-bool rsp_pool_learn(rsp_pool *pool, rsp_site *site, const rsp_lookup *lookup, respite_time now);
+bool rsp_pool_learn(rsp_pool *pool, rsp_site *site, const rsp_query *lookup, respite_time now);
 size_t rsp_pool_choose_address(rsp_pool *pool, rsp_site *site, respite_call *call, unsigned lane,
                                const rsp_addresses *tried, rsp_address *address, respite_time now);
 

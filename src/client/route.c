@@ -35,7 +35,7 @@ static void start_transfer(rsp_lane *lane)
 static void start_lookup(rsp_lane *lane, const char *host)
 {
     lane->transfer->stage = RESPITE_FAILURE_DNS;
-    lane->hop.lookup = rsp_lookup_start(host, lane->job->policy->timeout.dns);
+    lane->hop.lookup = rsp_query_start(host, lane->job->policy->timeout.dns);
     if (!lane->hop.lookup)
         rsp_lane_fail_for_memory(lane);
 }
@@ -63,7 +63,7 @@ static void try_address(rsp_lane *lane)
         return;
     }
     lane->tried.items[lane->tried.count++] = hop->address;
-    hop->untried = lane->tried.count < RSP_MAX_ADDRESSES ? choices - 1 : 0;
+    hop->untried = lane->tried.count < RSP_MAX_KNOWN ? choices - 1 : 0;
     if (!hop->connect_by)
         hop->connect_by =
             rsp_phase_deadline(rsp_lane_call(lane), lane->index, RSP_PHASE_CONNECT, job->now);
@@ -123,7 +123,7 @@ void rsp_route_supply_name(rsp_lane *lane, CURLcode result)
 void rsp_route_end_lookup(rsp_lane *lane)
 {
     rsp_hop *hop = &lane->hop;
-    rsp_lookup *lookup = hop->lookup;
+    rsp_query *lookup = hop->lookup;
     if (lookup->failure) {
         char detail[160];
         snprintf(detail, sizeof detail, "cannot resolve %.80s: %s",
@@ -134,7 +134,7 @@ void rsp_route_end_lookup(rsp_lane *lane)
     bool kept = hop->link ? rsp_link_teach(hop->link, &hop->proxy, lookup->addresses.items,
                                            lookup->addresses.count, false)
                           : rsp_pool_learn(lane->job->pool, hop->site, lookup, lane->job->now);
-    rsp_lookup_free(lookup);
+    rsp_query_free(lookup);
     hop->lookup = NULL;
     hop->connect_by = 0;
     lane->tried.count = 0;

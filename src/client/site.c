@@ -30,7 +30,7 @@ static rsp_endpoint *hold_endpoint(respite_dependency *dependency, const rsp_sit
 
 static void drop_endpoints(respite_dependency *dependency, rsp_endpoint **endpoints)
 {
-    for (size_t i = 0; i < RSP_MAX_ADDRESSES && endpoints[i]; i++)
+    for (size_t i = 0; i < RSP_MAX_KNOWN && endpoints[i]; i++)
         rsp_endpoint_drop(dependency, endpoints[i]);
 }
 
@@ -59,11 +59,11 @@ void rsp_site_free(respite_dependency *dependency, rsp_site *site)
     free(site);
 }
 
-bool rsp_site_learn(respite_dependency *dependency, rsp_site *site, const rsp_lookup *lookup,
+bool rsp_site_learn(respite_dependency *dependency, rsp_site *site, const rsp_query *lookup,
                     respite_time now)
 {
     const rsp_addresses *found = &lookup->addresses;
-    rsp_endpoint *endpoints[RSP_MAX_ADDRESSES] = {NULL};
+    rsp_endpoint *endpoints[RSP_MAX_KNOWN] = {NULL};
     bool several = found->count > 1;
     for (size_t i = 0; (several || site->configured) && i < found->count; i++) {
         endpoints[i] = hold_endpoint(dependency, site, several ? &found->items[i] : NULL);
@@ -96,7 +96,7 @@ static size_t list_untried(const rsp_site *site, const rsp_addresses *tried,
 size_t rsp_site_choose(rsp_site *site, respite_call *call, unsigned lane,
                        const rsp_addresses *tried, rsp_address *address, respite_time now)
 {
-    size_t indexes[RSP_MAX_ADDRESSES];
+    size_t indexes[RSP_MAX_KNOWN];
     size_t untried = list_untried(site, tried, NULL, indexes);
     bool chosen_already = rsp_addresses_find(&site->addresses, address) < site->addresses.count &&
                           rsp_addresses_find(tried, address) == tried->count;
@@ -111,7 +111,7 @@ size_t rsp_site_choose(rsp_site *site, respite_call *call, unsigned lane,
 
     size_t chosen = 0;
     if (site->addresses.count > 1) {
-        rsp_endpoint *candidates[RSP_MAX_ADDRESSES];
+        rsp_endpoint *candidates[RSP_MAX_KNOWN];
         for (size_t i = 0; i < count; i++)
             candidates[i] = site->endpoints[indexes[i]];
         chosen = rsp_choose_endpoint(call, lane, candidates, count, now);
@@ -136,7 +136,7 @@ rsp_link *rsp_site_take(rsp_site *site, const rsp_address *address)
 void rsp_site_sweep(rsp_site *site, const respite_policy *policy, respite_time now,
                     rsp_link **spent)
 {
-    int64_t kept[RSP_MAX_ADDRESSES + 1] = {0};
+    int64_t kept[RSP_MAX_KNOWN + 1] = {0};
     for (rsp_link **at = &site->idle; *at;) {
         rsp_link *link = *at;
         size_t address = rsp_addresses_find(&site->addresses, &link->address);

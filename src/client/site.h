@@ -16,7 +16,7 @@ typedef struct rsp_site {
     respite_time used;
     rsp_addresses addresses;
     /* One for each of several addresses; or else one for a configured site, and none for others. */
-    rsp_endpoint *endpoints[RSP_MAX_ADDRESSES];
+    rsp_endpoint *endpoints[RSP_MAX_KNOWN];
     respite_time expires;
     rsp_link *idle; /* the last used comes first */
 } rsp_site;
@@ -29,7 +29,7 @@ rsp_site *rsp_site_new(respite_dependency *dependency, const rsp_origin *origin,
 void rsp_site_free(respite_dependency *dependency, rsp_site *site);
 
 /* Takes a lookup's addresses. Those that it had before keep their health. */
-bool rsp_site_learn(respite_dependency *dependency, rsp_site *site, const rsp_lookup *lookup,
+bool rsp_site_learn(respite_dependency *dependency, rsp_site *site, const rsp_query *lookup,
                     respite_time now);
 
 /* How many endpoints stand for a configured site. */
