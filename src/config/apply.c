@@ -84,7 +84,7 @@ static respite_code rebase_paths(respite_policy *policy, const rsp_setting *sett
 {
     if (setting->type != RSP_TYPE_PATH && setting->type != RSP_TYPE_URLS)
         return RESPITE_OK;
-    rsp_value value = rsp_value_in(policy, setting);
+    rsp_setting_value value = rsp_value_in(policy, setting);
     if (!rsp_value_duplicate(setting, &value))
         return rsp_fail_memory(error);
     respite_code code = RESPITE_OK;
@@ -105,8 +105,7 @@ static respite_code rebase_paths(respite_policy *policy, const rsp_setting *sett
 static void note_origin(rsp_origins *origins, size_t row, const rsp_entry *entry)
 {
     origins->lines[row] = entry->line;
-    origins->from_environment &= ~(UINT64_C(1) << row);
-    origins->from_environment |= (uint64_t)entry->value->from_environment << row;
+    origins->from_environment[row] = entry->value->from_environment;
 }
 
 static respite_code apply_setting(application *a, const rsp_setting *setting,
@@ -117,11 +116,13 @@ static respite_code apply_setting(application *a, const rsp_setting *setting,
     if (a->lines[row] != 0)
         return rsp_entry_fail(&named, a->error, "this setting is repeated; it is also on line %u",
                               a->lines[row]);
-    if (setting->shared && a->options.in_route)
+    if (setting->sharing == RSP_SHARED && a->options.in_route)
         return rsp_entry_fail(&named, a->error,
                               "all of a dependency's routes share this, so set it on the "
                               "dependency");
     a->lines[row] = entry->line;
+    a->policy->route.own_breaker |= a->options.in_route && setting->sharing == RSP_OWN_BREAKER;
+    a->policy->route.own_limits |= a->options.in_route && setting->sharing == RSP_OWN_LIMITS;
     if (a->options.origins)
         note_origin(a->options.origins, row, entry);
 

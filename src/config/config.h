@@ -8,7 +8,6 @@
 
 #define RSP_MAX_POLICIES 200000 /* dependencies and routes together */
 #define RSP_MAX_ROUTES 1000     /* of one dependency */
-#define RSP_MAX_PREFIX 1024
 #define RSP_MAX_NAME 255
 
 /* Something that the file states for `check`. */
@@ -32,12 +31,11 @@ typedef struct rsp_scope {
     size_t weight; /* roughly the bytes that it holds from the file */
 } rsp_scope;
 
+/* The rule, its strings and its policy belong to the dependency's policy. */
 typedef struct rsp_route {
     rsp_scope scope;
-    char *prefix; /* normalised */
-    size_t prefix_size;
-    rsp_list methods; /* in upper case; with none, any method matches */
-    char *shown;      /* for messages and logs, such as "GET,HEAD /reports/" */
+    const rsp_route_rule *rule;
+    const char *prefix, *shown; /* the rule's prefix and name */
 } rsp_route;
 
 /* One name under `calls`. */

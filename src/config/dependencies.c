@@ -35,7 +35,7 @@ static rsp_entry item_at(const rsp_entry *entry, size_t index)
 
 /* ---- Routes ---- */
 
-static respite_code read_prefix(const rsp_entry *entry, rsp_route *route, respite_error *error)
+static respite_code read_prefix(const rsp_entry *entry, rsp_route_rule *route, respite_error *error)
 {
     const char *prefix = "/";
     respite_code code = rsp_entry_text(entry, &prefix, error);
@@ -59,9 +59,10 @@ static respite_code read_prefix(const rsp_entry *entry, rsp_route *route, respit
     return RESPITE_OK;
 }
 
-static respite_code read_methods(const rsp_entry *entry, rsp_route *route, respite_error *error)
+static respite_code read_methods(const rsp_entry *entry, rsp_route_rule *route,
+                                 respite_error *error)
 {
-    rsp_value methods = {0};
+    rsp_setting_value methods = {0};
     respite_code code = RESPITE_OK;
     for (size_t i = 0; !code && i < item_count(entry); i++) {
         rsp_text rest = rsp_text_of(item_at(entry, i).value->text);
@@ -77,33 +78,49 @@ static respite_code read_methods(const rsp_entry *entry, rsp_route *route, respi
     return RESPITE_OK;
 }
 
-static respite_code name_route(const rsp_entry *prefix, const rsp_entry *methods, rsp_route *route,
-                               respite_error *error)
+static respite_code name_route(const rsp_entry *prefix, const rsp_entry *methods,
+                               rsp_route_rule *route, respite_error *error)
 {
     rsp_buffer shown = {0};
     size_t count = methods && !methods->value->from_environment ? route->methods.count : 0;
     for (size_t i = 0; i < count; i++)
         rsp_buffer_printf(&shown, "%s%c", route->methods.items[i], i + 1 < count ? ',' : ' ');
     rsp_buffer_puts(&shown, prefix ? prefix->value->written : "/");
-    route->shown = rsp_buffer_take(&shown);
-    return route->shown ? RESPITE_OK : rsp_fail_memory(error);
+    route->name = rsp_buffer_take(&shown);
+    return route->name ? RESPITE_OK : rsp_fail_memory(error);
 }
 
-static respite_code read_route(rsp_layering *layering, const rsp_scope *parent,
-                               const rsp_entry *entry, rsp_route *route)
+static respite_code read_rule(const rsp_entry *entry, rsp_route_rule *rule, respite_error *error)
 {
-    respite_error *error = layering->error;
     const rsp_entry *prefix = rsp_node_find(entry->value, "prefix");
     const rsp_entry *methods = rsp_node_find(entry->value, "methods");
-    rsp_apply_options options = {.other_keys = route_keys, .in_route = true};
-    respite_code code = rsp_scope_read(layering, parent, entry, options, &route->scope);
-    if (!code && !prefix && !methods)
-        code = rsp_entry_fail(entry, error, "a route needs a prefix, methods, or both");
-    if (!code)
-        code = read_prefix(prefix, route, error);
+    if (!prefix && !methods)
+        return rsp_entry_fail(entry, error, "a route needs a prefix, methods, or both");
+    respite_code code = read_prefix(prefix, rule, error);
     if (!code && methods)
-        code = read_methods(methods, route, error);
-    return code ? code : name_route(prefix, methods, route, error);
+        code = read_methods(methods, rule, error);
+    return code ? code : name_route(prefix, methods, rule, error);
+}
+
+static respite_code add_route(rsp_layering *layering, const rsp_entry *entry,
+                              rsp_config_dependency *dependency)
+{
+    respite_policy *policy = dependency->scope.policy;
+    rsp_route *route = &dependency->routes[dependency->route_count++];
+    rsp_route_rule *rule = &policy->routes[policy->route_count++];
+    rsp_apply_options options = {.other_keys = route_keys, .in_route = true};
+    respite_code code = rsp_scope_read(layering, &dependency->scope, entry, options, &route->scope);
+    rule->policy = route->scope.policy;
+    if (!code)
+        code = read_rule(entry, rule, layering->error);
+    if (code)
+        return code;
+    rule->policy->route.number = policy->route_count;
+    route->rule = rule;
+    route->prefix = rule->prefix;
+    route->shown = rule->name;
+    dependency->enforces |= rule->policy->idempotency.keys == RSP_KEYS_ENFORCE;
+    return RESPITE_OK;
 }
 
 static respite_code read_routes(rsp_layering *layering, const rsp_entry *entry,
@@ -116,13 +133,12 @@ static respite_code read_routes(rsp_layering *layering, const rsp_entry *entry,
         return rsp_entry_fail(entry, layering->error, "a dependency has a limit of %d routes",
                               RSP_MAX_ROUTES);
     dependency->routes = calloc(entry->value->count, sizeof *dependency->routes);
-    if (!dependency->routes)
+    dependency->scope.policy->routes = calloc(entry->value->count, sizeof(rsp_route_rule));
+    if (!dependency->routes || !dependency->scope.policy->routes)
         return rsp_fail_memory(layering->error);
-    while (!code && dependency->route_count < entry->value->count) {
-        rsp_entry item = rsp_entry_item(entry, dependency->route_count);
-        rsp_route *route = &dependency->routes[dependency->route_count++];
-        code = read_route(layering, &dependency->scope, &item, route);
-        dependency->enforces |= !code && route->scope.policy->idempotency.keys == RSP_KEYS_ENFORCE;
+    for (size_t i = 0; !code && i < entry->value->count; i++) {
+        rsp_entry item = rsp_entry_item(entry, i);
+        code = add_route(layering, &item, dependency);
     }
     return code;
 }
@@ -237,13 +253,6 @@ respite_code rsp_dependencies_read(respite_config *config, const rsp_entry *root
 
 void rsp_dependency_free(rsp_config_dependency *dependency)
 {
-    for (size_t i = 0; i < dependency->route_count; i++) {
-        rsp_route *route = &dependency->routes[i];
-        respite_policy_free(route->scope.policy);
-        rsp_value_free(&methods_setting, &(rsp_value){.list = route->methods});
-        free(route->prefix);
-        free(route->shown);
-    }
     free(dependency->routes);
     free(dependency->calls);
     free(dependency->name);

@@ -111,13 +111,13 @@ respite_code rsp_entry_ratio(const rsp_entry *entry, int64_t min, int64_t max, i
 
 /* Where each row of the settings table was set. */
 typedef struct rsp_origins {
-    unsigned lines[RSP_MAX_SETTINGS]; /* 0 if not in the file */
-    uint64_t from_environment;        /* a bit for each row whose value used ${NAME} */
+    unsigned lines[RSP_MAX_SETTINGS];        /* 0 if not in the file */
+    bool from_environment[RSP_MAX_SETTINGS]; /* its value used ${NAME} */
 } rsp_origins;
 
 typedef struct rsp_apply_options {
     const char *const *other_keys; /* keys that the caller reads itself; ends in NULL; or NULL */
-    bool in_route;                 /* refuse the settings that a dependency's calls share */
+    bool in_route;                 /* the policy is a route's: see rsp_sharing */
     rsp_origins *origins;          /* updated for each setting applied; or NULL */
 } rsp_apply_options;
 

@@ -67,10 +67,12 @@ static respite_code lay_flags(const rsp_layering *layering, rsp_scope *scope)
 {
     if (!layering->flags)
         return RESPITE_OK;
-    for (size_t i = 0; i < rsp_setting_count; i++)
-        if (layering->flags->given >> i & 1)
+    for (size_t i = 0; i < rsp_setting_count; i++) {
+        if (layering->flags->given[i]) {
             scope->origins.lines[i] = 0;
-    scope->origins.from_environment &= ~layering->flags->given;
+            scope->origins.from_environment[i] = false;
+        }
+    }
     return rsp_policy_overlay(scope->policy, layering->flags, layering->error);
 }
 
@@ -95,7 +97,7 @@ respite_code rsp_scope_read(rsp_layering *layering, const rsp_scope *parent, con
     *scope = parent ? *parent : (rsp_scope){0};
     scope->line = entry->line;
     scope->policy =
-        parent ? respite_policy_copy(parent->policy, error) : respite_policy_new(NULL, error);
+        parent ? rsp_policy_copy_values(parent->policy, error) : respite_policy_new(NULL, error);
     if (!scope->policy)
         return RESPITE_ERROR_MEMORY;
 

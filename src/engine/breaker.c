@@ -106,7 +106,9 @@ static bool has_failed_enough(const rsp_breaker *breaker, const rsp_counters *co
         rsp_window_count(&breaker->window, totals_of(breaker, counters), RSP_SLICES - 1);
     int64_t attempts = (int64_t)recent.healthy + recent.troubles;
     return attempts >= breaker->policy.min_attempts &&
-           recent.troubles * RSP_ONE >= attempts * breaker->policy.failure_ratio;
+           recent.troubles * RSP_ONE >=
+               attempts *
+                   (breaker->policy.failure_ratio ? breaker->policy.failure_ratio : RSP_ONE / 2);
 }
 
 void rsp_breaker_judge(rsp_breaker *breaker, const rsp_counters *counters, rsp_pass pass,

@@ -19,22 +19,13 @@ bool rsp_method_takes_key(rsp_text method)
     return rsp_text_is(method, "POST") || rsp_text_is(method, "PATCH");
 }
 
-static bool is_listed(const rsp_list *methods, rsp_text method)
-{
-    for (size_t i = 0; i < methods->count; i++) {
-        if (rsp_text_is(method, methods->items[i]))
-            return true;
-    }
-    return false;
-}
-
 rsp_request_class rsp_classify_request(const respite_policy *policy,
                                        const rsp_request_traits *traits)
 {
     rsp_text method = traits->method;
     rsp_request_class request = {.key_honoured =
                                      traits->has_key && policy->idempotency.keys == RSP_KEYS_SEND};
-    if (!traits->claimed && (request.key_honoured || is_listed(&policy->retry.methods, method)))
+    if (!traits->claimed && (request.key_honoured || rsp_list_has(&policy->retry.methods, method)))
         request.flags |= RESPITE_REPEATABLE;
     /* The safe methods of RFC 9110, section 9.2.1. */
     if (rsp_text_is(method, "GET") || rsp_text_is(method, "HEAD"))

@@ -4,8 +4,14 @@
 
 #include "policy/policy.h"
 
-/* POST and PATCH: the methods that get a key under `send`, and need one under `enforce`. */
+/* POST and PATCH: the writes that HTTP does not call idempotent. */
 bool rsp_method_takes_key(rsp_text method);
+
+/* Whether this method gets a key under `send`, and needs one under `enforce`. */
+static inline bool rsp_takes_key(const respite_policy *policy, rsp_text method)
+{
+    return rsp_list_has(&policy->idempotency.methods, method);
+}
 
 /* What is known of a request before it is sent. */
 typedef struct rsp_request_traits {

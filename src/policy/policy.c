@@ -14,15 +14,15 @@
 /* A derived total stops here, so that adding it to the time cannot overflow. */
 #define LONGEST_TOTAL (100 * RSP_DAY * 365)
 
-static uint64_t bit_of(const rsp_setting *setting)
+static bool is_given(const respite_policy *policy, const rsp_setting *setting)
 {
-    return UINT64_C(1) << (setting - rsp_settings);
+    return policy->given[setting - rsp_settings];
 }
 
 bool rsp_policy_is_given(const respite_policy *policy, const char *name)
 {
     const rsp_setting *setting = rsp_setting_find(name, NULL);
-    return setting && (policy->given & bit_of(setting)) != 0;
+    return setting && is_given(policy, setting);
 }
 
 respite_time rsp_policy_less_margin(const respite_policy *policy, respite_time given)
@@ -46,18 +46,23 @@ respite_time rsp_policy_time_needed(const respite_policy *policy, bool is_first,
 }
 
 /* Gives a duration that no one set its preset's value, its row's default, or else `derived`. */
-static void default_duration(respite_policy *policy, const char *name, respite_time derived)
+static void default_duration(respite_policy *policy, const rsp_setting *setting,
+                             respite_time derived)
 {
-    const rsp_setting *setting = rsp_setting_find(name, NULL);
-    if (policy->given & bit_of(setting))
+    if (is_given(policy, setting))
         return;
     const char *text = rsp_setting_preset(setting, policy->preset);
     if (!text)
         text = setting->initial;
-    rsp_value value = {.number = derived};
+    rsp_setting_value value = {.number = derived};
     if (text)
         rsp_parse_duration(rsp_text_of(text), &value.number);
     rsp_value_store(policy, setting, &value);
+}
+
+static void derive_duration(respite_policy *policy, const char *name, respite_time derived)
+{
+    default_duration(policy, rsp_setting_find(name, NULL), derived);
 }
 
 /* Runs after every change, so the order in which settings are given does not matter. */
@@ -65,27 +70,55 @@ static void derive(respite_policy *policy)
 {
     for (const rsp_setting *each = rsp_settings; each < rsp_settings + rsp_setting_count; each++) {
         if (each->type == RSP_TYPE_DURATION && each->initial)
-            default_duration(policy, each->name, 0);
+            default_duration(policy, each, 0);
     }
     bool attempt_given = rsp_policy_is_given(policy, "timeout.attempt");
     if (!attempt_given && rsp_policy_is_given(policy, "timeout.total"))
         policy->timeout.attempt = rsp_min(policy->timeout.attempt, policy->timeout.total);
 
     respite_time attempt = policy->timeout.attempt;
-    default_duration(policy, "timeout.headers", attempt * 3 / 4);
-    default_duration(policy, "timeout.stall", policy->timeout.headers);
-    default_duration(policy, "timeout.total", rsp_min(rsp_policy_plan(policy), LONGEST_TOTAL));
-    default_duration(policy, "retry.min_time", attempt / 4);
+    derive_duration(policy, "timeout.headers", attempt * 3 / 4);
+    derive_duration(policy, "timeout.stall", policy->timeout.headers);
+    derive_duration(policy, "timeout.total", rsp_min(rsp_policy_plan(policy), LONGEST_TOTAL));
+    derive_duration(policy, "retry.min_time", attempt / 4);
     policy->min_time_given = rsp_policy_is_given(policy, "retry.min_time");
     policy->shortest_attempt =
         attempt_given && attempt <= SHORTEST_ATTEMPT ? attempt / 4 : SHORTEST_ATTEMPT;
 }
 
-static void give(respite_policy *policy, const rsp_setting *setting, const rsp_value *value)
+static void store_given(respite_policy *policy, const rsp_setting *setting,
+                        const rsp_setting_value *value)
 {
     rsp_value_store(policy, setting, value);
-    policy->given |= bit_of(setting);
+    policy->given[setting - rsp_settings] = true;
     derive(policy);
+}
+
+/* Takes the value. As a flag does, it holds for every route too, or with no memory for none. */
+static respite_code give(respite_policy *policy, const rsp_setting *setting,
+                         rsp_setting_value *value, respite_error *error)
+{
+    size_t count = policy->route_count;
+    rsp_setting_value *copies = count > 0 ? calloc(count, sizeof *copies) : NULL;
+    size_t made = 0;
+    for (; copies && made < count; made++) {
+        copies[made] = *value;
+        if (!rsp_value_duplicate(setting, &copies[made]))
+            break;
+    }
+    for (size_t i = 0; i < made; i++) {
+        if (made == count)
+            store_given(policy->routes[i].policy, setting, &copies[i]);
+        else
+            rsp_value_free(setting, &copies[i]);
+    }
+    free(copies);
+    if (made < count) {
+        rsp_value_free(setting, value);
+        return rsp_fail_memory(error);
+    }
+    store_given(policy, setting, value);
+    return RESPITE_OK;
 }
 
 static respite_code set_text(respite_policy *policy, const char *name, rsp_text text,
@@ -94,11 +127,9 @@ static respite_code set_text(respite_policy *policy, const char *name, rsp_text 
     const rsp_setting *setting = rsp_setting_find(name, error);
     if (!setting)
         return RESPITE_ERROR_INVALID;
-    rsp_value value;
+    rsp_setting_value value;
     respite_code code = rsp_value_parse(setting, text, &value, error);
-    if (code == RESPITE_OK)
-        give(policy, setting, &value);
-    return code;
+    return code ? code : give(policy, setting, &value, error);
 }
 
 respite_code respite_policy_set(respite_policy *policy, const char *name, const char *value,
@@ -115,7 +146,7 @@ respite_code rsp_policy_set_items(respite_policy *policy, const rsp_setting *set
     if (!rsp_setting_is_list(setting))
         return rsp_fail(error, RESPITE_ERROR_INVALID, "%s: takes one value, not a list",
                         setting->name);
-    rsp_value value = {0};
+    rsp_setting_value value = {0};
     for (size_t i = 0; i < count; i++) {
         respite_code code = rsp_value_add_item(setting, rsp_text_of(items[i]), &value, error);
         if (code != RESPITE_OK) {
@@ -123,23 +154,21 @@ respite_code rsp_policy_set_items(respite_policy *policy, const rsp_setting *set
             return code;
         }
     }
-    give(policy, setting, &value);
-    return RESPITE_OK;
+    return give(policy, setting, &value, error);
 }
 
-/* Copies the settings that `which` has a bit for. */
-static respite_code copy_values(respite_policy *policy, const respite_policy *from, uint64_t which,
+static respite_code copy_values(respite_policy *policy, const respite_policy *from, bool only_given,
                                 respite_error *error)
 {
-    for (const rsp_setting *each = rsp_settings; each < rsp_settings + rsp_setting_count; each++) {
-        if (!(which & bit_of(each)))
+    for (size_t row = 0; row < rsp_setting_count; row++) {
+        if (only_given && !from->given[row])
             continue;
-        rsp_value value = rsp_value_in(from, each);
-        if (!rsp_value_duplicate(each, &value))
+        rsp_setting_value value = rsp_value_in(from, &rsp_settings[row]);
+        if (!rsp_value_duplicate(&rsp_settings[row], &value))
             return rsp_fail_memory(error);
-        rsp_value_store(policy, each, &value);
+        rsp_value_store(policy, &rsp_settings[row], &value);
+        policy->given[row] |= from->given[row];
     }
-    policy->given |= from->given;
     derive(policy);
     return RESPITE_OK;
 }
@@ -147,7 +176,24 @@ static respite_code copy_values(respite_policy *policy, const respite_policy *fr
 respite_code rsp_policy_overlay(respite_policy *policy, const respite_policy *overrides,
                                 respite_error *error)
 {
-    return copy_values(policy, overrides, overrides->given, error);
+    respite_code code = copy_values(policy, overrides, true, error);
+    for (size_t i = 0; !code && i < policy->route_count; i++)
+        code = copy_values(policy->routes[i].policy, overrides, true, error);
+    return code;
+}
+
+void rsp_policy_merge(respite_policy *merged, const respite_policy *usual,
+                      const respite_policy *per_call)
+{
+    *merged = *per_call;
+    merged->route = usual->route;
+    for (size_t row = 0; row < rsp_setting_count; row++) {
+        if (!rsp_settings[row].kept || per_call->given[row])
+            continue;
+        rsp_setting_value value = rsp_value_in(usual, &rsp_settings[row]);
+        rsp_value_lend(merged, &rsp_settings[row], &value);
+        merged->given[row] = usual->given[row];
+    }
 }
 
 static respite_code fill_defaults(respite_policy *policy, respite_error *error)
@@ -155,7 +201,7 @@ static respite_code fill_defaults(respite_policy *policy, respite_error *error)
     for (const rsp_setting *each = rsp_settings; each < rsp_settings + rsp_setting_count; each++) {
         if (!each->initial)
             continue;
-        rsp_value value;
+        rsp_setting_value value;
         respite_code code = rsp_value_parse(each, rsp_text_of(each->initial), &value, error);
         if (code != RESPITE_OK)
             return code;
@@ -198,21 +244,68 @@ respite_policy *respite_policy_new(const char *settings, respite_error *error)
     return NULL;
 }
 
-respite_policy *respite_policy_copy(const respite_policy *policy, respite_error *error)
+/* Frees all but its routes. */
+static void free_values(respite_policy *policy)
+{
+    const rsp_setting_value nothing = {0};
+    for (size_t i = 0; policy && i < rsp_setting_count; i++)
+        rsp_value_store(policy, &rsp_settings[i], &nothing);
+    free(policy);
+}
+
+respite_policy *rsp_policy_copy_values(const respite_policy *policy, respite_error *error)
 {
     respite_policy *copy = allocate(error);
-    if (copy && copy_values(copy, policy, UINT64_MAX, error) == RESPITE_OK)
+    if (copy && copy_values(copy, policy, false, error) == RESPITE_OK) {
+        copy->route = policy->route;
+        return copy;
+    }
+    free_values(copy);
+    return NULL;
+}
+
+static bool copy_route(rsp_route_rule *copy, const rsp_route_rule *route)
+{
+    *copy = *route;
+    copy->prefix = calloc(route->prefix_size + 1, 1);
+    if (copy->prefix)
+        memcpy(copy->prefix, route->prefix, route->prefix_size);
+    copy->name = strdup(route->name);
+    copy->policy = rsp_policy_copy_values(route->policy, NULL);
+    return rsp_list_duplicate(&copy->methods) && copy->prefix && copy->name && copy->policy;
+}
+
+static bool copy_routes(respite_policy *copy, const respite_policy *policy)
+{
+    copy->routes = calloc(policy->route_count, sizeof *copy->routes);
+    bool whole = copy->routes != NULL;
+    for (; whole && copy->route_count < policy->route_count; copy->route_count++)
+        whole = copy_route(&copy->routes[copy->route_count], &policy->routes[copy->route_count]);
+    return whole;
+}
+
+respite_policy *respite_policy_copy(const respite_policy *policy, respite_error *error)
+{
+    respite_policy *copy = rsp_policy_copy_values(policy, error);
+    if (!copy || policy->route_count == 0 || copy_routes(copy, policy))
         return copy;
     respite_policy_free(copy);
+    rsp_fail_memory(error);
     return NULL;
 }
 
 void respite_policy_free(respite_policy *policy)
 {
-    const rsp_value nothing = {0};
-    for (size_t i = 0; policy && i < rsp_setting_count; i++)
-        rsp_value_store(policy, &rsp_settings[i], &nothing);
-    free(policy);
+    if (!policy)
+        return;
+    for (size_t i = 0; i < policy->route_count; i++) {
+        free(policy->routes[i].prefix);
+        free(policy->routes[i].name);
+        rsp_list_free(&policy->routes[i].methods);
+        free_values(policy->routes[i].policy);
+    }
+    free(policy->routes);
+    free_values(policy);
 }
 
 int respite_policy_get(const respite_policy *policy, const char *name, char *value, size_t size)
@@ -225,16 +318,4 @@ int respite_policy_get(const respite_policy *policy, const char *name, char *val
     int length = shown.failed ? -1 : snprintf(value, size, "%s", rsp_buffer_text(&shown).data);
     rsp_buffer_free(&shown);
     return length;
-}
-
-respite_code rsp_policy_check(const respite_policy *policy, respite_error *error)
-{
-    if (policy->tls.key && !policy->tls.cert)
-        return rsp_fail(error, RESPITE_ERROR_INVALID, "tls.key: needs tls.cert");
-    if (policy->min_time_given && policy->retry.min_time >= policy->timeout.total)
-        return rsp_fail(error, RESPITE_ERROR_INVALID,
-                        "retry.min_time: %s would let no attempt start within timeout.total, %s",
-                        rsp_show_duration(policy->retry.min_time).text,
-                        rsp_show_duration(policy->timeout.total).text);
-    return RESPITE_OK;
 }

@@ -17,23 +17,40 @@
 #define SIZE(member, low) ROW(member, RSP_TYPE_SIZE), .min = (low), .max = LARGEST
 #define STATUSES(member, high) ROW(member, RSP_TYPE_STATUSES), .min = 400, .max = (high)
 #define CHOICE(member, names) ROW(member, RSP_TYPE_CHOICE), .choices = (names)
+#define CODES(member) ROW(member, RSP_TYPE_STATUSES), .min = 1, .choices = rsp_grpc_codes
 #define SWITCH(member) ROW(member, RSP_TYPE_BOOL)
 
 static const char *const presets[] = {"service", "internet", "stream", "job", NULL};
 static const char *const jitters[] = {"full", "equal", "decorrelated", "none", NULL};
 static const char *const key_modes[] = {"none", "send", "enforce", NULL};
+static const char *const matches[] = {"content", "bytes", "key", NULL};
+static const char *const priorities[] = {"low", "normal", "high", NULL};
+static const char *const protocols[] = {"auto", "http1", "http2", NULL};
+static const char *const losses[] = {"none", "request", "answer", NULL};
 
 /* clang-format off */
+const char *const rsp_grpc_codes[] = {
+    "OK", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND",
+    "ALREADY_EXISTS", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION", "ABORTED",
+    "OUT_OF_RANGE", "UNIMPLEMENTED", "INTERNAL", "UNAVAILABLE", "DATA_LOSS", "UNAUTHENTICATED", NULL,
+};
+
 const rsp_setting rsp_settings[] = {
     {CHOICE(preset, presets), .initial = "service",
      .help = "A set of defaults. Any setting that is given overrides it"},
-    {ROW(url, RSP_TYPE_URLS), .shared = true, .initial = "",
+    {ROW(url, RSP_TYPE_URLS), .sharing = RSP_SHARED, .kept = true, .initial = "",
      .help = "Where the dependency is: one or more of http://HOST, https://HOST and unix:PATH"},
+    {ROW(backup, RSP_TYPE_URLS), .sharing = RSP_SHARED, .kept = true, .initial = "",
+     .help = "Endpoints for when every one of url is out, or a call has tried them all. A keyed "
+             "write never goes to one"},
+    {CHOICE(protocol, protocols), .initial = "auto",
+     .help = "The HTTP version towards the dependency. With auto the proxy takes HTTP/2 for gRPC "
+             "alone, and the client where TLS offers it"},
     {SWITCH(preserve_host), .initial = "false",
      .help = "The proxy forwards the caller's Host header instead of the endpoint's"},
 
     {TIMEOUT(timeout.queue), .initial = "100ms",
-     .help = "Longest wait for a slot under limit.concurrency"},
+     .help = "Longest wait for a slot, or for a turn under limit.rate"},
     {TIMEOUT(timeout.dns), .initial = "1s", .help = "Longest lookup of a name"},
     {TIMEOUT(timeout.connect), .initial = "300ms",
      .help = "Longest TCP connect, over all the addresses of a name"},
@@ -66,6 +83,16 @@ const rsp_setting rsp_settings[] = {
      .help = "Least time that must be left for a retry to start; when given, for a first attempt too"},
     {SIZE(retry.buffer, 0), .initial = "1MiB",
      .help = "Largest request body that the proxy holds on to, so that it can send it again"},
+    {SWITCH(retry.nested), .initial = "false",
+     .help = "Whether to retry within a request that is itself a retry, and leave retries unmarked"},
+    {SWITCH(retry.trust_failed), .initial = "false",
+     .help = "Whether Respite-Outcome: failed in an answer proves that nothing was applied. Only "
+             "for a dependency that is itself a Respite proxy"},
+
+    {CODES(grpc.retry_on), .initial = "UNAVAILABLE",
+     .help = "gRPC codes that are retried, where that is safe"},
+    {CODES(grpc.unapplied), .initial = "",
+     .help = "gRPC codes that prove that the dependency did nothing"},
 
     {PAUSE(backoff.base), .initial = "100ms", .help = "Ceiling of the first sleep"},
     {PAUSE(backoff.cap), .initial = "20s", .help = "Ceiling of every sleep"},
@@ -73,82 +100,119 @@ const rsp_setting rsp_settings[] = {
      .help = "How much the ceiling grows from one sleep to the next"},
     {CHOICE(backoff.jitter, jitters), .initial = "full", .help = "How a sleep is drawn"},
 
-    {SWITCH(budget.enabled), .shared = true, .initial = "true",
+    {SWITCH(budget.enabled), .sharing = RSP_SHARED, .initial = "true",
      .help = "Whether retries are rationed"},
-    {RATIO(budget.ratio, 0), .shared = true, .initial = "10%",
+    {RATIO(budget.ratio, 0), .sharing = RSP_SHARED, .initial = "10%",
      .help = "Retries earned by each healthy answer"},
-    {TIMEOUT(budget.window), .shared = true, .initial = "10s",
+    {TIMEOUT(budget.window), .sharing = RSP_SHARED, .initial = "10s",
      .help = "How long answers and retries count"},
-    {COUNT(budget.min, 0, MOST), .shared = true, .initial = "10",
+    {COUNT(budget.min, 0, MOST), .sharing = RSP_SHARED, .initial = "10",
      .help = "Retries in a window that need not be earned"},
 
-    {SWITCH(breaker.enabled), .shared = true, .initial = "true",
+    {SWITCH(breaker.enabled), .sharing = RSP_OWN_BREAKER, .initial = "true",
      .help = "Whether calls stop while the dependency is failing"},
-    {RATIO(breaker.failure_ratio, 1), .shared = true, .initial = "50%",
-     .help = "Share of failed attempts at which the breaker opens"},
-    {COUNT(breaker.min_attempts, 1, MOST), .shared = true, .initial = "20",
+    {RATIO(breaker.failure_ratio, 1), .sharing = RSP_OWN_BREAKER, .zero = "auto", .initial = "auto",
+     .help = "Share of failed attempts at which the breaker opens. With auto, it opens for a "
+             "dependency that is all but dead"},
+    {COUNT(breaker.min_attempts, 1, MOST), .sharing = RSP_OWN_BREAKER, .initial = "20",
      .help = "Fewest attempts in the window that it will judge by"},
-    {TIMEOUT(breaker.window), .shared = true, .initial = "10s",
+    {TIMEOUT(breaker.window), .sharing = RSP_OWN_BREAKER, .initial = "10s",
      .help = "How long an attempt counts"},
-    {TIMEOUT(breaker.open), .shared = true, .initial = "5s",
+    {TIMEOUT(breaker.open), .sharing = RSP_OWN_BREAKER, .initial = "5s",
      .help = "How long it stays open, give or take 20%"},
-    {COUNT(breaker.probes, 1, RSP_MAX_PROBES), .shared = true, .initial = "3",
+    {COUNT(breaker.probes, 1, RSP_MAX_PROBES), .sharing = RSP_OWN_BREAKER, .initial = "3",
      .help = "Trial attempts that must all succeed before it closes"},
 
-    {COUNT(limit.concurrency, 1, MOST), .shared = true, .initial = "1024",
+    {COUNT(limit.concurrency, 1, MOST), .sharing = RSP_OWN_LIMITS, .initial = "1024",
      .help = "Most attempts in flight at once"},
-    {COUNT(limit.queue, 0, MOST), .shared = true, .initial = "1024",
+    {SWITCH(limit.adaptive), .sharing = RSP_OWN_LIMITS, .initial = "true",
+     .help = "Whether, under overload, attempts are held to what the dependency can serve in time"},
+    {ROW(limit.rate, RSP_TYPE_RATE), .min = 1, .max = 1000 * MOST, .sharing = RSP_OWN_LIMITS,
+     .initial = "off",
+     .help = "Most attempts in a second, minute or hour, evenly spread; auto learns it from 429s "
+             "and rate-limit headers"},
+    {CHOICE(limit.priority, priorities), .initial = "normal",
+     .help = "At a limit, lower priorities wait longer and are refused first"},
+    {COUNT(limit.queue, 0, MOST), .sharing = RSP_OWN_LIMITS, .initial = "1024",
      .help = "Most calls that wait for a slot at once"},
-    {COUNT(limit.idle_connections, 0, MOST), .shared = true, .initial = "32",
+    {COUNT(limit.idle_connections, 0, MOST), .sharing = RSP_SHARED, .initial = "32",
      .help = "Unused connections kept for each endpoint. Any more close after a second"},
+
+    {ROW(health.path, RSP_TYPE_TARGET), .sharing = RSP_SHARED, .initial = "",
+     .help = "What the proxy GETs at each endpoint. Two failures in a row take it out, and two 2xx "
+             "bring it back"},
+    {TIMEOUT(health.interval), .sharing = RSP_SHARED, .initial = "1s",
+     .help = "Time between those checks"},
 
     {ROW(hedge.after, RSP_TYPE_HEDGE), .min = RESPITE_MILLISECOND, .max = LONGEST, .initial = "off",
      .help = "When a GET or HEAD with no answer gets a second attempt: a duration, or a percentile "
              "of recent answers such as p95, once there are 100"},
 
-    {ROW(tls.ca, RSP_TYPE_PATH), .shared = true, .initial = "",
+    {ROW(tls.ca, RSP_TYPE_PATH), .sharing = RSP_SHARED, .initial = "",
      .help = "PEM file of the authorities to trust instead of the system's"},
-    {ROW(tls.cert, RSP_TYPE_PATH), .shared = true, .initial = "",
+    {ROW(tls.cert, RSP_TYPE_PATH), .sharing = RSP_SHARED, .initial = "",
      .help = "PEM file of the client certificate"},
-    {ROW(tls.key, RSP_TYPE_PATH), .shared = true, .initial = "",
+    {ROW(tls.key, RSP_TYPE_PATH), .sharing = RSP_SHARED, .initial = "",
      .help = "PEM file of its private key, if that is not in tls.cert"},
-    {SWITCH(tls.verify), .shared = true, .initial = "true",
+    {SWITCH(tls.verify), .sharing = RSP_SHARED, .initial = "true",
      .help = "Whether the dependency's certificate and name are checked"},
 
-    {CHOICE(idempotency.keys, key_modes), .initial = "none",
+    {ROW(listen_tls.cert, RSP_TYPE_PATH), .sharing = RSP_SHARED, .initial = "",
+     .help = "PEM file of the certificate with which the proxy takes TLS from callers"},
+    {ROW(listen_tls.key, RSP_TYPE_PATH), .sharing = RSP_SHARED, .initial = "",
+     .help = "PEM file of its private key, if that is not in listen_tls.cert"},
+    {ROW(listen_tls.client_ca, RSP_TYPE_PATH), .sharing = RSP_SHARED, .initial = "",
+     .help = "PEM file of authorities. Callers then need a certificate from one of them"},
+
+    {CHOICE(idempotency.keys, key_modes), .kept = true, .initial = "none",
      .help = "Who honours Idempotency-Key: no one, the dependency (send) or Respite (enforce)"},
-    {SWITCH(idempotency.required), .initial = "true",
-     .help = "Under enforce, whether a POST or PATCH without a key is refused"},
-    {TIMEOUT(idempotency.ttl), .initial = "24h", .help = "How long a stored answer is replayed"},
-    {PAUSE(idempotency.wait), .initial = "0s",
+    {ROW(idempotency.source, RSP_TYPE_KEY_SOURCE), .kept = true, .initial = "Idempotency-Key",
+     .help = "The header that carries the key or, under enforce, a JSON pointer into the body"},
+    {ROW(idempotency.methods, RSP_TYPE_METHODS), .kept = true, .initial = "POST,PATCH",
+     .help = "The methods that keys apply to"},
+    {CHOICE(idempotency.match, matches), .kept = true, .initial = "content",
+     .help = "When a key's second request is the same: content ignores JSON's order and spacing "
+             "and a multipart boundary, bytes does not, and key ignores the body"},
+    {SWITCH(idempotency.required), .kept = true, .initial = "true",
+     .help = "Under enforce, whether a request with one of those methods and no key is refused"},
+    {TIMEOUT(idempotency.ttl), .kept = true, .initial = "24h", .help = "How long a stored answer is replayed"},
+    {PAUSE(idempotency.wait), .kept = true, .initial = "0s",
      .help = "How long a duplicate waits for the answer to a key in flight before it gets 409"},
-    {ROW(idempotency.scope, RSP_TYPE_HEADER_NAMES), .initial = "",
+    {ROW(idempotency.scope, RSP_TYPE_HEADER_NAMES), .kept = true, .initial = "",
      .help = "Headers that name a tenant. Each tenant has keys of its own"},
-    {ROW(idempotency.bind, RSP_TYPE_HEADER_NAMES), .initial = "Authorization,Cookie,X-Api-Key",
+    {ROW(idempotency.bind, RSP_TYPE_HEADER_NAMES), .kept = true, .initial = "Authorization,Cookie,X-Api-Key",
      .help = "Headers that must be as they were the first time for an answer to be replayed"},
-    {SIZE(idempotency.max_body, 1), .initial = "10MiB",
+    {SIZE(idempotency.max_body, 1), .kept = true, .initial = "10MiB",
      .help = "Under enforce, the largest request body accepted, and the largest answer stored"},
 
-    {ROW(reconcile.url, RSP_TYPE_URL_TEMPLATE), .initial = "",
+    {ROW(reconcile.url, RSP_TYPE_URL_TEMPLATE), .kept = true, .initial = "",
      .help = "Where to ask whether an unknown operation was applied, with {id} in its path or query"},
-    {ROW(reconcile.id, RSP_TYPE_POINTER), .initial = "",
+    {ROW(reconcile.id, RSP_TYPE_POINTER), .kept = true, .initial = "",
      .help = "JSON pointer to the {id} in the request's body. Without one, {id} is the key"},
-    {ROW(reconcile.headers, RSP_TYPE_HEADERS), .initial = "",
+    {ROW(reconcile.headers, RSP_TYPE_HEADERS), .kept = true, .initial = "",
      .help = "Headers to ask with, as \"Name: value\". They are never stored or shown"},
-    {SWITCH(reconcile.replay), .initial = "false",
+    {SWITCH(reconcile.replay), .kept = true, .initial = "false",
      .help = "Whether the query's own answer is what later duplicates get"},
-    {STATUSES(reconcile.absent, 499), .initial = "",
+    {STATUSES(reconcile.absent, 499), .kept = true, .initial = "",
      .help = "Statuses by which the query says that it was not applied"},
-    {PAUSE(reconcile.settle), .initial = "1m",
+    {PAUSE(reconcile.settle), .kept = true, .initial = "1m",
      .help = "How long after the attempt an absent status is first believed"},
-    {TIMEOUT(reconcile.interval), .initial = "1s",
+    {TIMEOUT(reconcile.interval), .kept = true, .initial = "1s",
      .help = "First pause between queries, which then back off to 10m"},
+
+    {RATIO(fault.share, 0), .initial = "0%",
+     .help = "Share of attempts into which the proxy injects a fault, for a rehearsal"},
+    {PAUSE(fault.delay), .initial = "0s", .help = "How slow the dependency then seems to be"},
+    {COUNT(fault.status, 408, 599), .zero = "none", .initial = "none",
+     .help = "What it then seems to answer: 408, 429 or a 5xx"},
+    {CHOICE(fault.lose, losses), .initial = "none",
+     .help = "What a broken connection then loses: the request, or the answer to one that arrived"},
 };
 /* clang-format on */
 
 const size_t rsp_setting_count = RSP_COUNT(rsp_settings);
 
-_Static_assert(RSP_COUNT(rsp_settings) <= RSP_MAX_SETTINGS, "widen a policy's `given`");
+_Static_assert(RSP_COUNT(rsp_settings) <= RSP_MAX_SETTINGS, "raise RSP_MAX_SETTINGS");
 
 /* The columns are internet, stream and job; service is the table above. */
 static const struct {

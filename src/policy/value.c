@@ -5,10 +5,12 @@
 
 #include <stdlib.h>
 
+/* Fewer statuses in a row than this are shown one by one. */
+#define SHORTEST_RANGE 16
+
 static bool holds_string(const rsp_setting *setting)
 {
-    return setting->type == RSP_TYPE_PATH || setting->type == RSP_TYPE_URL_TEMPLATE ||
-           setting->type == RSP_TYPE_POINTER;
+    return setting->type >= RSP_TYPE_PATH && !rsp_setting_is_list(setting);
 }
 
 static bool holds_strings(const rsp_setting *setting)
@@ -25,6 +27,8 @@ static size_t member_size(const rsp_setting *setting)
         return sizeof(int);
     case RSP_TYPE_HEDGE:
         return sizeof(rsp_hedge);
+    case RSP_TYPE_RATE:
+        return sizeof(rsp_rate);
     case RSP_TYPE_STATUSES:
         return sizeof(rsp_statuses);
     default:
@@ -36,57 +40,43 @@ static size_t member_size(const rsp_setting *setting)
 
 _Static_assert(sizeof(rsp_preset) == sizeof(int), "choices are stored as ints");
 
-rsp_value rsp_value_in(const respite_policy *policy, const rsp_setting *setting)
+rsp_setting_value rsp_value_in(const respite_policy *policy, const rsp_setting *setting)
 {
-    rsp_value value = {0};
+    rsp_setting_value value = {0};
     memcpy(&value, (const char *)policy + setting->offset, member_size(setting));
     return value;
 }
 
-void rsp_value_store(respite_policy *policy, const rsp_setting *setting, const rsp_value *value)
+void rsp_value_lend(respite_policy *policy, const rsp_setting *setting,
+                    const rsp_setting_value *value)
 {
-    rsp_value old = rsp_value_in(policy, setting);
-    rsp_value_free(setting, &old);
     memcpy((char *)policy + setting->offset, value, member_size(setting));
 }
 
-void rsp_value_free(const rsp_setting *setting, rsp_value *value)
+void rsp_value_store(respite_policy *policy, const rsp_setting *setting,
+                     const rsp_setting_value *value)
 {
-    if (holds_string(setting)) {
+    rsp_setting_value old = rsp_value_in(policy, setting);
+    rsp_value_free(setting, &old);
+    rsp_value_lend(policy, setting, value);
+}
+
+void rsp_value_free(const rsp_setting *setting, rsp_setting_value *value)
+{
+    if (holds_string(setting))
         free(value->string);
-    } else if (holds_strings(setting)) {
-        for (size_t i = 0; i < value->list.count; i++)
-            free(value->list.items[i]);
-        free(value->list.items);
-    }
-    *value = (rsp_value){0};
+    else if (holds_strings(setting))
+        rsp_list_free(&value->list);
+    *value = (rsp_setting_value){0};
 }
 
-static bool duplicate_list(const rsp_setting *setting, rsp_value *value)
-{
-    rsp_list original = value->list;
-    value->list = (rsp_list){.items = calloc(original.count, sizeof(char *))};
-    while (value->list.items && value->list.count < original.count) {
-        char *item = strdup(original.items[value->list.count]);
-        if (!item)
-            break;
-        value->list.items[value->list.count++] = item;
-    }
-    if (value->list.count == original.count)
-        return true;
-    rsp_value_free(setting, value);
-    return false;
-}
-
-bool rsp_value_duplicate(const rsp_setting *setting, rsp_value *value)
+bool rsp_value_duplicate(const rsp_setting *setting, rsp_setting_value *value)
 {
     if (holds_string(setting) && value->string) {
         value->string = strdup(value->string);
         return value->string != NULL;
     }
-    if (holds_strings(setting) && value->list.count > 0)
-        return duplicate_list(setting, value);
-    return true;
+    return !holds_strings(setting) || rsp_list_duplicate(&value->list);
 }
 
 rsp_shown rsp_setting_show_number(const rsp_setting *setting, int64_t number)
@@ -112,13 +102,33 @@ static void show_hedge(rsp_hedge hedge, rsp_buffer *out)
         rsp_buffer_puts(out, hedge.delay > 0 ? rsp_show_duration(hedge.delay).text : "off");
 }
 
-static void show_statuses(const rsp_statuses *statuses, rsp_buffer *out)
+static void show_rate(rsp_rate rate, rsp_buffer *out)
+{
+    if (rate.count > 0) /* the period shows as 1s, 1m or 1h */
+        rsp_buffer_printf(out, "%s/%s", rsp_show_decimal(rate.count, 1).text,
+                          rsp_show_duration(rate.period).text + 1);
+    else
+        rsp_buffer_puts(out, rate.is_auto ? "auto" : "off");
+}
+
+static void show_statuses(const rsp_setting *setting, const rsp_statuses *statuses, rsp_buffer *out)
 {
     const char *separator = "";
     for (int status = 0; status < RSP_STATUS_LIMIT; status++) {
-        if (rsp_statuses_have(statuses, status)) {
-            rsp_buffer_printf(out, "%s%d", separator, status);
-            separator = ",";
+        int end = status;
+        while (rsp_statuses_have(statuses, end))
+            end++;
+        if (end == status)
+            continue;
+        rsp_buffer_puts(out, separator);
+        separator = ",";
+        if (setting->choices) {
+            rsp_buffer_puts(out, setting->choices[status]);
+        } else if (end - status >= SHORTEST_RANGE) {
+            rsp_buffer_printf(out, "%d-%d", status, end - 1);
+            status = end;
+        } else {
+            rsp_buffer_printf(out, "%d", status);
         }
     }
 }
@@ -129,7 +139,7 @@ static void show_string(const rsp_setting *setting, const char *string, rsp_buff
     const char *secret_after = "";
     if (setting->type == RSP_TYPE_HEADERS)
         secret_after = ":";
-    else if (setting->type == RSP_TYPE_URL_TEMPLATE)
+    else if (setting->type == RSP_TYPE_URL_TEMPLATE || setting->type == RSP_TYPE_TARGET)
         secret_after = "?";
     size_t open = strcspn(string, secret_after);
     rsp_buffer_append(out, string, open);
@@ -139,7 +149,7 @@ static void show_string(const rsp_setting *setting, const char *string, rsp_buff
 
 void rsp_policy_show(const respite_policy *policy, const rsp_setting *setting, rsp_buffer *out)
 {
-    rsp_value value = rsp_value_in(policy, setting);
+    rsp_setting_value value = rsp_value_in(policy, setting);
     if (holds_strings(setting)) {
         for (size_t i = 0; i < value.list.count; i++) {
             rsp_buffer_puts(out, i > 0 ? "," : "");
@@ -148,13 +158,17 @@ void rsp_policy_show(const respite_policy *policy, const rsp_setting *setting, r
     } else if (holds_string(setting)) {
         show_string(setting, value.string ? value.string : "", out);
     } else if (setting->type == RSP_TYPE_STATUSES) {
-        show_statuses(&value.statuses, out);
+        show_statuses(setting, &value.statuses, out);
+    } else if (setting->type == RSP_TYPE_RATE) {
+        show_rate(value.rate, out);
     } else if (setting->type == RSP_TYPE_HEDGE) {
         show_hedge(value.hedge, out);
     } else if (setting->type == RSP_TYPE_CHOICE) {
         rsp_buffer_puts(out, setting->choices[value.choice]);
     } else if (setting->type == RSP_TYPE_BOOL) {
         rsp_buffer_puts(out, value.on ? "true" : "false");
+    } else if (setting->zero && value.number == 0) {
+        rsp_buffer_puts(out, setting->zero);
     } else {
         rsp_buffer_puts(out, rsp_setting_show_number(setting, value.number).text);
     }

@@ -19,6 +19,14 @@ static respite_code refuse_text(const rsp_setting *setting, rsp_text text, const
                     cause);
 }
 
+static respite_code fail_range(const rsp_setting *setting, rsp_text text, respite_error *error)
+{
+    return rsp_fail(error, RESPITE_ERROR_INVALID, "%s: %s is out of range, which is %s to %s",
+                    setting->name, rsp_quote(text).text,
+                    rsp_setting_show_number(setting, setting->min).text,
+                    rsp_setting_show_number(setting, setting->max).text);
+}
+
 static const char *read_duration(rsp_text text, int64_t *number)
 {
     if (rsp_parse_duration(text, number))
@@ -45,7 +53,9 @@ static const char *read_number(rsp_setting_type type, rsp_text text, int64_t *nu
     case RSP_TYPE_SIZE:
         return rsp_parse_size(text, number) ? NULL : "is not a size, such as 64KiB or 1MB";
     case RSP_TYPE_STATUSES:
-        return rsp_parse_count(text, number) ? NULL : "is not a status, such as 503";
+        return rsp_parse_count(text, number)
+                   ? NULL
+                   : "is not a status, a class or a range, such as 503, 5xx or 500-504";
     default:
         return rsp_parse_count(text, number) ? NULL : "is not a whole number";
     }
@@ -54,16 +64,15 @@ static const char *read_number(rsp_setting_type type, rsp_text text, int64_t *nu
 static respite_code parse_number(const rsp_setting *setting, rsp_text text, int64_t *number,
                                  respite_error *error)
 {
+    if (setting->zero && rsp_text_is_nocase(text, setting->zero))
+        return RESPITE_OK;
     bool negative = text.size > 1 && text.data[0] == '-';
     const char *fault = read_number(setting->type, rsp_text_skip(text, negative), number);
     if (fault)
         return refuse_text(setting, text, fault, error);
     if (!negative && *number >= setting->min && *number <= setting->max)
         return RESPITE_OK;
-    return rsp_fail(error, RESPITE_ERROR_INVALID, "%s: %s is out of range, which is %s to %s",
-                    setting->name, rsp_quote(text).text,
-                    rsp_setting_show_number(setting, setting->min).text,
-                    rsp_setting_show_number(setting, setting->max).text);
+    return fail_range(setting, text, error);
 }
 
 static respite_code parse_bool(const rsp_setting *setting, rsp_text text, bool *on,
@@ -82,13 +91,14 @@ static respite_code parse_bool(const rsp_setting *setting, rsp_text text, bool *
 static respite_code parse_choice(const rsp_setting *setting, rsp_text text, int *choice,
                                  respite_error *error)
 {
-    for (*choice = 0; setting->choices[*choice]; ++*choice) {
+    for (*choice = (int)setting->min; setting->choices[*choice]; ++*choice) {
         if (rsp_text_is_nocase(text, setting->choices[*choice]))
             return RESPITE_OK;
     }
     rsp_buffer cause = {0};
-    for (size_t i = 0; setting->choices[i]; i++)
-        rsp_buffer_printf(&cause, "%s%s", i == 0 ? "is not one of " : ", ", setting->choices[i]);
+    for (int64_t i = setting->min; setting->choices[i]; i++)
+        rsp_buffer_printf(&cause, "%s%s", i == setting->min ? "is not one of " : ", ",
+                          setting->choices[i]);
     respite_code code =
         cause.failed ? rsp_fail_memory(error) : refuse_text(setting, text, cause.data, error);
     rsp_buffer_free(&cause);
@@ -107,6 +117,64 @@ static respite_code parse_hedge(const rsp_setting *setting, rsp_text text, rsp_h
         return RESPITE_OK;
     return refuse_text(setting, text, "is not a percentile between p0 and p100, such as p99.9",
                        error);
+}
+
+static respite_code parse_rate(const rsp_setting *setting, rsp_text text, rsp_rate *rate,
+                               respite_error *error)
+{
+    rate->is_auto = rsp_text_is_nocase(text, "auto");
+    if (rate->is_auto || rsp_text_is_nocase(text, "off") || rsp_text_is_nocase(text, "false"))
+        return RESPITE_OK;
+    rsp_text unit = text;
+    rsp_text count = rsp_text_split(&unit, '/');
+    unit = rsp_text_trim(unit);
+    if (rsp_text_is(unit, "s"))
+        rate->period = RESPITE_SECOND;
+    else if (rsp_text_is(unit, "m"))
+        rate->period = RSP_MINUTE;
+    else if (rsp_text_is(unit, "h"))
+        rate->period = RSP_HOUR;
+    else
+        return refuse_text(setting, text,
+                           "is not off, auto or a rate such as 100/s, 600/m or 5000/h", error);
+    return parse_number(setting, count, &rate->count, error);
+}
+
+/* Reads 503, 5xx or 500-504 as its first and last status. */
+static respite_code parse_range(const rsp_setting *setting, rsp_text text, int64_t range[2],
+                                respite_error *error)
+{
+    if (text.size == 3 && rsp_is_digit(text.data[0]) &&
+        rsp_text_is_nocase(rsp_text_skip(text, 1), "xx")) {
+        range[0] = (int64_t)(text.data[0] - '0') * 100;
+        range[1] = range[0] + 99;
+        if (range[0] >= setting->min && range[1] <= setting->max)
+            return RESPITE_OK;
+        return fail_range(setting, text, error);
+    }
+    const char *dash = text.size > 1 ? memchr(text.data + 1, '-', text.size - 2) : NULL;
+    rsp_text last = text;
+    rsp_text first = dash ? rsp_text_split(&last, '-') : text;
+    respite_code code = parse_number(setting, first, &range[0], error);
+    if (code == RESPITE_OK)
+        code = parse_number(setting, rsp_text_trim(last), &range[1], error);
+    if (code == RESPITE_OK && range[0] > range[1])
+        return refuse_text(setting, text, "is a range that runs backwards", error);
+    return code;
+}
+
+static respite_code add_statuses(const rsp_setting *setting, rsp_text item, rsp_statuses *statuses,
+                                 respite_error *error)
+{
+    int named = 0;
+    int64_t range[2] = {0};
+    respite_code code = setting->choices ? parse_choice(setting, item, &named, error)
+                                         : parse_range(setting, item, range, error);
+    if (setting->choices)
+        range[0] = range[1] = named;
+    for (int64_t status = range[0]; code == RESPITE_OK && status <= range[1]; status++)
+        rsp_statuses_add(statuses, (int)status);
+    return code;
 }
 
 static bool contains(rsp_text text, const char *part)
@@ -191,6 +259,14 @@ static const char *string_fault(rsp_setting_type type, rsp_text text)
         return contains(text, "{id}") ? http_url_fault(text) : "the URL must contain {id}";
     case RSP_TYPE_POINTER:
         return is_json_pointer(text) ? NULL : "expected a JSON pointer, such as /order_id";
+    case RSP_TYPE_KEY_SOURCE:
+        return rsp_text_is_token(text) || is_json_pointer(text)
+                   ? NULL
+                   : "expected the name of a header, or a JSON pointer such as /id";
+    case RSP_TYPE_TARGET:
+        return text.data[0] == '/' && !contains(text, " ") && !contains(text, "\t")
+                   ? NULL
+                   : "expected a path with no space in it, such as /healthz";
     case RSP_TYPE_HEADERS:
         return starts_header(text) ? NULL : "each header must read \"Name: value\"";
     case RSP_TYPE_METHODS:
@@ -234,17 +310,12 @@ static respite_code add_string(const rsp_setting *setting, rsp_text item, rsp_li
     return code;
 }
 
-respite_code rsp_value_add_item(const rsp_setting *setting, rsp_text item, rsp_value *value,
+respite_code rsp_value_add_item(const rsp_setting *setting, rsp_text item, rsp_setting_value *value,
                                 respite_error *error)
 {
     item = rsp_text_trim(item);
-    if (setting->type != RSP_TYPE_STATUSES)
-        return add_string(setting, item, &value->list, error);
-    int64_t status = 0;
-    respite_code code = parse_number(setting, item, &status, error);
-    if (code == RESPITE_OK)
-        rsp_statuses_add(&value->statuses, (int)status);
-    return code;
+    return setting->type == RSP_TYPE_STATUSES ? add_statuses(setting, item, &value->statuses, error)
+                                              : add_string(setting, item, &value->list, error);
 }
 
 /* In a list of headers, a comma belongs to a value unless "Name:" follows it. */
@@ -262,7 +333,7 @@ static rsp_text take_item(const rsp_setting *setting, rsp_text *rest)
     return item;
 }
 
-static respite_code parse_list(const rsp_setting *setting, rsp_text text, rsp_value *value,
+static respite_code parse_list(const rsp_setting *setting, rsp_text text, rsp_setting_value *value,
                                respite_error *error)
 {
     respite_code code = RESPITE_OK;
@@ -273,10 +344,10 @@ static respite_code parse_list(const rsp_setting *setting, rsp_text text, rsp_va
     return code;
 }
 
-respite_code rsp_value_parse(const rsp_setting *setting, rsp_text text, rsp_value *value,
+respite_code rsp_value_parse(const rsp_setting *setting, rsp_text text, rsp_setting_value *value,
                              respite_error *error)
 {
-    *value = (rsp_value){0};
+    *value = (rsp_setting_value){0};
     text = rsp_text_trim(text);
     /* "none" is how the reference writes an empty default, so people type it. */
     bool is_empty = text.size == 0 || rsp_text_is(text, "none");
@@ -290,7 +361,12 @@ respite_code rsp_value_parse(const rsp_setting *setting, rsp_text text, rsp_valu
         return parse_choice(setting, text, &value->choice, error);
     case RSP_TYPE_HEDGE:
         return parse_hedge(setting, text, &value->hedge, error);
+    case RSP_TYPE_RATE:
+        return parse_rate(setting, text, &value->rate, error);
+    case RSP_TYPE_KEY_SOURCE:
+        return parse_string(setting, text, &value->string, error);
     case RSP_TYPE_PATH:
+    case RSP_TYPE_TARGET:
     case RSP_TYPE_URL_TEMPLATE:
     case RSP_TYPE_POINTER:
         return is_empty ? RESPITE_OK : parse_string(setting, text, &value->string, error);

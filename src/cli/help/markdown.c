@@ -20,7 +20,7 @@ void cli_print_settings_page(void)
     printf("%s%s%s", introduction, cli_settings_syntax, legend);
     rsp_buffer part = {0};
     for (const rsp_setting *each = rsp_settings; each < rsp_settings + rsp_setting_count; each++) {
-        printf("| `%s`%s | %s ", each->name, each->shared ? " †" : "",
+        printf("| `%s`%s | %s ", each->name, each->sharing == RSP_SHARED ? " †" : "",
                cli_setting_default(each, &part));
         printf("| %s | %s |\n", cli_setting_values(each, &part), each->help);
     }

@@ -3,7 +3,8 @@
 
 const char cli_settings_syntax[] =
     "A duration needs its unit: 300ms, 1.5s, 2m, 24h, 30d or 1m30s. A ratio is 10% or 0.1, and a "
-    "size is 64KiB or 1MB. In a flag or a C string, commas join the items of a list.";
+    "size is 64KiB or 1MB. In a flag or a C string, commas join the items of a list. A list of "
+    "statuses takes classes and ranges: 5xx, 500-504.";
 
 static const struct {
     const char *placeholder, *values;
@@ -15,10 +16,13 @@ static const struct {
     [RSP_TYPE_SIZE] = {"SIZE"},
     [RSP_TYPE_BOOL] = {"BOOL", "true, false"},
     [RSP_TYPE_CHOICE] = {"NAME"},
+    [RSP_TYPE_RATE] = {"RATE", "off, auto, a rate such as 100/s, 600/m or 5000/h"},
     [RSP_TYPE_HEDGE] = {"WHEN", "off, a duration, a percentile"},
     [RSP_TYPE_PATH] = {"FILE", "a path"},
     [RSP_TYPE_URL_TEMPLATE] = {"URL", "a URL"},
     [RSP_TYPE_POINTER] = {"POINTER", "a JSON pointer"},
+    [RSP_TYPE_KEY_SOURCE] = {"SOURCE", "a header name, a JSON pointer"},
+    [RSP_TYPE_TARGET] = {"PATH", "a URL's path"},
     [RSP_TYPE_STATUSES] = {"STATUSES"},
     [RSP_TYPE_METHODS] = {"METHODS", "a list of methods"},
     [RSP_TYPE_HEADER_NAMES] = {"NAMES", "a list of header names"},
@@ -47,10 +51,14 @@ const char *cli_setting_values(const rsp_setting *setting, rsp_buffer *out)
     rsp_buffer_clear(out);
     if (types[setting->type].values) {
         rsp_buffer_puts(out, types[setting->type].values);
+    } else if (setting->choices == rsp_grpc_codes) {
+        rsp_buffer_puts(out, "a list of gRPC codes, by name");
     } else if (setting->choices) {
         for (size_t i = 0; setting->choices[i]; i++)
             rsp_buffer_printf(out, "%s%s", i > 0 ? ", " : "", setting->choices[i]);
     } else {
+        if (setting->zero)
+            rsp_buffer_printf(out, "%s, ", setting->zero);
         rsp_buffer_printf(out, "%s%s to %s", rsp_setting_is_list(setting) ? "a list of " : "",
                           rsp_setting_show_number(setting, setting->min).text,
                           rsp_setting_show_number(setting, setting->max).text);

@@ -35,7 +35,7 @@ static json_t *text_json(const char *text)
 /* A number cannot be a secret, but text from the environment may be. */
 static bool is_hidden(const rsp_scope *scope, size_t row)
 {
-    return (scope->origins.from_environment >> row & 1) && rsp_settings[row].type >= RSP_TYPE_PATH;
+    return scope->origins.from_environment[row] && rsp_settings[row].type >= RSP_TYPE_PATH;
 }
 
 static json_t *policy_json(const rsp_scope *scope)

@@ -4,9 +4,10 @@
  * A path is read from its end, where a ".." comes before the segment that it cancels. Only the
  * front of the result can match a prefix, so a ring that keeps the latest bytes is room enough.
  */
-#include "config/route.h"
+#include "http/route.h"
 
 #include "http/request.h"
+#include "policy/settings.h"
 
 /* Ways in which some servers read a path, and RFC 3986 does not. */
 enum {
@@ -167,7 +168,7 @@ rsp_text rsp_target_path(rsp_text target)
 
 /* ---- Matching ---- */
 
-static bool takes_method(const rsp_route *route, rsp_text method)
+static bool takes_method(const rsp_route_rule *route, rsp_text method)
 {
     for (size_t i = 0; i < route->methods.count; i++)
         if (rsp_text_is_nocase(method, route->methods.items[i]))
@@ -175,7 +176,7 @@ static bool takes_method(const rsp_route *route, rsp_text method)
     return route->methods.count == 0;
 }
 
-static bool takes_path(const rsp_route *route, rsp_text path, bool any_case)
+static bool takes_path(const rsp_route_rule *route, rsp_text path, bool any_case)
 {
     if (path.size < route->prefix_size)
         return false;
@@ -184,7 +185,7 @@ static bool takes_path(const rsp_route *route, rsp_text path, bool any_case)
                     : memcmp(path.data, route->prefix, path.size) == 0;
 }
 
-bool rsp_route_covers(const rsp_route *earlier, const rsp_route *later)
+bool rsp_route_rule_covers(const rsp_route_rule *earlier, const rsp_route_rule *later)
 {
     if (!takes_path(earlier, (rsp_text){later->prefix, later->prefix_size}, false))
         return false;
@@ -194,20 +195,30 @@ bool rsp_route_covers(const rsp_route *earlier, const rsp_route *later)
     return later->methods.count > 0 || earlier->methods.count == 0;
 }
 
-static const rsp_route *first_match(const rsp_config_dependency *dependency, rsp_text method,
-                                    rsp_text path, bool any_case)
+static const rsp_route_rule *first_match(const respite_policy *dependency, rsp_text method,
+                                         rsp_text path, bool any_case)
 {
     for (size_t i = 0; i < dependency->route_count; i++) {
-        const rsp_route *route = &dependency->routes[i];
+        const rsp_route_rule *route = &dependency->routes[i];
         if (takes_path(route, path, any_case) && takes_method(route, method))
             return route;
     }
     return NULL;
 }
 
-static bool is_enforced(const rsp_config_dependency *dependency, const rsp_route *route)
+static bool is_enforced(const respite_policy *dependency, const rsp_route_rule *route,
+                        rsp_text method)
 {
-    return rsp_route_policy(dependency, route)->idempotency.keys == RSP_KEYS_ENFORCE;
+    const respite_policy *policy = route ? route->policy : dependency;
+    return policy->idempotency.keys == RSP_KEYS_ENFORCE && rsp_takes_key(policy, method);
+}
+
+static bool is_enforced_anywhere(const respite_policy *dependency, rsp_text method)
+{
+    for (size_t i = 0; i < dependency->route_count; i++)
+        if (is_enforced(dependency, &dependency->routes[i], method))
+            return true;
+    return is_enforced(dependency, NULL, method);
 }
 
 /* Those that could change how this path reads. An ordinary path has none. */
@@ -227,8 +238,8 @@ static unsigned quirks_of(rsp_text path)
 }
 
 /* Tries the path as each kind of server would read it, and as one that ignores case. */
-static const rsp_route *prefer_enforced(const rsp_config_dependency *dependency, rsp_text method,
-                                        rsp_text path, const rsp_route *standard)
+static const rsp_route_rule *prefer_enforced(const respite_policy *dependency, rsp_text method,
+                                             rsp_text path, const rsp_route_rule *standard)
 {
     char normal[RSP_MAX_PREFIX];
     unsigned possible = quirks_of(path);
@@ -236,24 +247,39 @@ static const rsp_route *prefer_enforced(const rsp_config_dependency *dependency,
         if (quirks & ~possible)
             continue;
         rsp_text reading = {normal, normalise(path, quirks, true, normal)};
-        const rsp_route *exact = first_match(dependency, method, reading, false);
-        if (is_enforced(dependency, exact))
+        const rsp_route_rule *exact = first_match(dependency, method, reading, false);
+        if (is_enforced(dependency, exact, method))
             return exact;
-        const rsp_route *loose = first_match(dependency, method, reading, true);
-        if (is_enforced(dependency, loose))
+        const rsp_route_rule *loose = first_match(dependency, method, reading, true);
+        if (is_enforced(dependency, loose, method))
             return loose;
     }
     return standard;
 }
 
-const rsp_route *rsp_route_search(const rsp_config_dependency *dependency, rsp_text method,
-                                  rsp_text target)
+const rsp_route_rule *rsp_route_find(const respite_policy *policy, rsp_text method, rsp_text target)
 {
+    if (policy->route_count == 0)
+        return NULL;
     char normal[RSP_MAX_PREFIX];
     rsp_text path = rsp_target_path(target);
     rsp_text reading = {normal, rsp_path_normalise(path, normal)};
-    const rsp_route *route = first_match(dependency, method, reading, false);
-    if (!dependency->enforces || is_enforced(dependency, route) || !rsp_method_takes_key(method))
+    const rsp_route_rule *route = first_match(policy, method, reading, false);
+    if (is_enforced(policy, route, method) || !is_enforced_anywhere(policy, method))
         return route;
-    return prefer_enforced(dependency, method, path, route);
+    return prefer_enforced(policy, method, path, route);
+}
+
+void rsp_request_policy_choose(rsp_request_policy *chosen, const respite_policy *dependency,
+                               const respite_policy *per_call, rsp_text method, rsp_text target)
+{
+    chosen->route = rsp_route_find(dependency, method, target);
+    chosen->policy = chosen->route ? chosen->route->policy : dependency;
+    if (!per_call)
+        return;
+    const rsp_route_rule *own = rsp_route_find(per_call, method, target);
+    rsp_policy_merge(&chosen->merged, chosen->policy, own ? own->policy : per_call);
+    chosen->policy = &chosen->merged;
+    if (!chosen->route)
+        chosen->route = own;
 }
