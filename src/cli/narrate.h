@@ -1,4 +1,4 @@
-/* The story of one call, told on stderr: its failed attempts, its waits, and why it stopped. */
+/* Messages on stderr about one call: its failed attempts, its waits, and why it stopped. */
 #ifndef CLI_NARRATE_H
 #define CLI_NARRATE_H
 

@@ -14,7 +14,7 @@ static respite_code cannot_read(const char *name, respite_error *error)
 
 static respite_code keep(cli_call_body *body, const char *data, size_t size, respite_error *error)
 {
-    respite_code code = cli_spill_append(&body->stash, data, size, error);
+    respite_code code = cli_spill_append(&body->spill, data, size, error);
     if (code)
         rsp_error_context(error, "the request's body");
     return code;
@@ -123,7 +123,7 @@ respite_code cli_call_body_load(cli_call_body *body, const cli_arguments *argume
         const cli_option *part = &arguments->options[i];
         if (!is_data(part->flag))
             continue;
-        if (cli_spill_size(&body->stash) > 0 && part->flag != CALL_JSON &&
+        if (cli_spill_size(&body->spill) > 0 && part->flag != CALL_JSON &&
             keep(body, "&", 1, error))
             return error->code;
         respite_code code = add_part(body, part, alone, error);
@@ -135,12 +135,12 @@ respite_code cli_call_body_load(cli_call_body *body, const cli_arguments *argume
 
 size_t cli_call_body_size(const cli_call_body *body)
 {
-    return body->file ? (size_t)body->as_opened.st_size : cli_spill_size(&body->stash);
+    return body->file ? (size_t)body->as_opened.st_size : cli_spill_size(&body->spill);
 }
 
 const char *cli_call_body_bytes(const cli_call_body *body)
 {
-    return body->file || body->stash.spool.size ? NULL : rsp_buffer_text(&body->stash.memory).data;
+    return body->file || body->spill.spool.size ? NULL : rsp_buffer_text(&body->spill.memory).data;
 }
 
 static bool has_changed(const cli_call_body *body)
@@ -156,7 +156,7 @@ respite_code cli_call_body_read(cli_call_body *body, void *data, size_t size, si
                                 respite_error *error)
 {
     bool read = body->file ? cli_read_at(fileno(body->file), data, size, offset)
-                           : cli_spill_read(&body->stash, data, size, offset);
+                           : cli_spill_read(&body->spill, data, size, offset);
     if (body->file && has_changed(body))
         return rsp_fail(error, RESPITE_ERROR_SYSTEM, "the body's file changed during the call");
     return read ? RESPITE_OK : cannot_read("the request's body", error);
@@ -164,6 +164,6 @@ respite_code cli_call_body_read(cli_call_body *body, void *data, size_t size, si
 
 void cli_call_body_free(cli_call_body *body)
 {
-    cli_spill_empty(&body->stash);
+    cli_spill_empty(&body->spill);
     close_input(body->file);
 }

@@ -10,8 +10,8 @@
 
 /* Start from {0}. */
 typedef struct cli_call_body {
-    cli_spill stash;
-    FILE *file; /* in place of the stash: one large file, sent from where it lies */
+    cli_spill spill;
+    FILE *file; /* in place of `spill`: one large file, sent from where it lies */
     struct stat as_opened;
 } cli_call_body;
 

@@ -24,7 +24,7 @@ typedef struct session {
     respite_ledger *ledger;
     respite_response response;
     respite_error local_error;
-    cli_call_reporter story;
+    cli_call_reporter reporter;
 } session;
 
 static bool has(const session *self, cli_call_flag flag)
@@ -123,7 +123,7 @@ static void on_progress(const respite_progress *progress, void *context)
     if (output_is_showing)
         cli_progress_clear();
     else
-        cli_call_reporter_show(&self->story, progress);
+        cli_call_reporter_show(&self->reporter, progress);
 }
 
 static bool on_configure(CURL *easy, void *context)
@@ -204,7 +204,7 @@ static respite_request request_of(session *self)
         .headers = (const char *const *)plan->headers,
         .key = plan->key,
         .ledger = self->ledger,
-        .deadline = self->story.callers_deadline,
+        .deadline = self->reporter.callers_deadline,
         .canceller = canceller,
         .follow_redirects = has(self, CALL_LOCATION),
         .in_doubt = has(self, CALL_IN_DOUBT),
@@ -240,7 +240,7 @@ static void write_summaries(session *self)
 {
     rsp_buffer text = {0};
     if (!cli_call_write_out(&text, rsp_buffer_text(&self->write_out).data, &self->response,
-                            respite_now() - self->story.began, &self->local_error) &&
+                            respite_now() - self->reporter.began, &self->local_error) &&
         !cli_write_fully(STDOUT_FILENO, text.data, text.size) && !self->local_error.code)
         rsp_fail(&self->local_error, RESPITE_ERROR_SYSTEM, "cannot write standard output: %s",
                  strerror(errno));
@@ -279,7 +279,7 @@ static int conclude(session *self)
     write_answer(self);
     write_summaries(self);
     if (shows_errors(self)) {
-        cli_call_reporter_end(&self->story, &during);
+        cli_call_reporter_end(&self->reporter, &during);
         if (self->local_error.code && (succeeded || !during.code))
             cli_say(CLI_RED, "%s%s", succeeded ? "the call succeeded, but " : "",
                     self->local_error.message);
@@ -290,14 +290,14 @@ static int conclude(session *self)
 static int call(session *self)
 {
     respite_time now = respite_now();
-    self->story =
+    self->reporter =
         (cli_call_reporter){.plan = &self->plan,
                             .response = &self->response,
                             .ledger_name = self->ledger ? respite_ledger_name(self->ledger) : NULL,
                             .quiet = has(self, CALL_SILENT),
                             .callers_deadline = cli_callers_deadline(now),
                             .began = now};
-    respite_on_event(self->dependency, cli_call_reporter_hear, &self->story);
+    respite_on_event(self->dependency, cli_call_reporter_on_event, &self->reporter);
     respite_request request = request_of(self);
     respite_outcome outcome = respite_perform(self->dependency, &request, &self->response);
     cli_progress_clear();

@@ -59,12 +59,12 @@ typedef struct cli_call_plan {
     cli_call_body body;
 } cli_call_plan;
 
-/* call_plan.c. A failure is the user's to mend. */
+/* plan.c. A failure is the user's to mend. */
 respite_code cli_call_plan_read(cli_call_plan *plan, const cli_arguments *arguments,
                                 respite_error *error);
 void cli_call_plan_free(cli_call_plan *plan);
 
-/* call_headers.c: -H, and the headers that other flags imply. */
+/* headers.c: -H, and the headers that other flags imply. */
 respite_code cli_call_read_headers(cli_call_plan *plan, const cli_arguments *arguments,
                                    respite_error *error);
 bool cli_call_has_header(const cli_call_plan *plan, const char *name);

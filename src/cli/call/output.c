@@ -15,9 +15,9 @@ static bool cannot_write(cli_output *output)
     return false;
 }
 
-static bool stash(cli_output *output, const void *data, size_t size)
+static bool hold(cli_output *output, const void *data, size_t size)
 {
-    if (cli_spill_append(&output->stash, data, size, &output->error) == RESPITE_OK)
+    if (cli_spill_append(&output->spill, data, size, &output->error) == RESPITE_OK)
         return true;
     rsp_error_context(&output->error, "the answer cannot be held back (use -o FILE or -N)");
     return false;
@@ -44,7 +44,7 @@ static bool open_stream(cli_output *output, int fd, bool direct)
     output->fd = fd;
     if (fd < 0)
         return cannot_write(output);
-    output->kind = direct ? CLI_OUTPUT_DIRECT : CLI_OUTPUT_STASHED;
+    output->kind = direct ? CLI_OUTPUT_DIRECT : CLI_OUTPUT_HELD;
     return true;
 }
 
@@ -61,17 +61,17 @@ static mode_t mode_of_new_file(void)
 }
 
 /* `old` is the file that is there now, or NULL. A link to it stays a link. */
-static bool open_draft(cli_output *output, const struct stat *old)
+static bool open_temporary(cli_output *output, const struct stat *old)
 {
     output->path = old ? realpath(output->name, NULL) : strdup(output->name);
     if (!output->path || (old && access(output->path, W_OK) != 0))
         return cannot_write(output);
     const char *slash = strrchr(output->path, '/');
-    rsp_buffer draft = {0};
-    rsp_buffer_append(&draft, output->path, slash ? (size_t)(slash + 1 - output->path) : 0);
-    rsp_buffer_puts(&draft, ".respite-XXXXXX");
-    output->draft = rsp_buffer_take(&draft);
-    output->fd = output->draft ? mkostemp(output->draft, O_CLOEXEC) : -1;
+    rsp_buffer temporary = {0};
+    rsp_buffer_append(&temporary, output->path, slash ? (size_t)(slash + 1 - output->path) : 0);
+    rsp_buffer_puts(&temporary, ".respite-XXXXXX");
+    output->temporary = rsp_buffer_take(&temporary);
+    output->fd = output->temporary ? mkostemp(output->temporary, O_CLOEXEC) : -1;
     if (output->fd < 0)
         return cannot_write(output);
     output->kind = CLI_OUTPUT_REPLACED;
@@ -97,13 +97,13 @@ bool cli_output_open(cli_output *output, const char *name, bool direct)
         return true;
     }
     if (stat(name, &file) != 0)
-        return errno == ENOENT && name[0] ? open_draft(output, NULL) : cannot_write(output);
+        return errno == ENOENT && name[0] ? open_temporary(output, NULL) : cannot_write(output);
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
         if (is_open_as(&file, fd))
             return open_stream(output, copy_of(fd), direct);
     }
     if (S_ISREG(file.st_mode) && !names_descriptor(name))
-        return open_draft(output, &file);
+        return open_temporary(output, &file);
     return open_stream(output, open(name, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY), direct);
 }
 
@@ -130,26 +130,26 @@ static bool write_all(cli_output *output, const char *data, size_t size)
 
 bool cli_output_write(cli_output *output, const void *data, size_t size)
 {
-    if (output->kind == CLI_OUTPUT_STASHED)
-        return stash(output, data, size);
+    if (output->kind == CLI_OUTPUT_HELD)
+        return hold(output, data, size);
     return output->kind == CLI_OUTPUT_NOWHERE || write_all(output, data, size);
 }
 
 bool cli_output_rewind(cli_output *output)
 {
-    cli_spill_empty(&output->stash);
+    cli_spill_empty(&output->spill);
     return output->kind != CLI_OUTPUT_REPLACED ||
            (ftruncate(output->fd, 0) == 0 && lseek(output->fd, 0, SEEK_SET) == 0) ||
            cannot_write(output);
 }
 
-static bool unstash(cli_output *output)
+static bool write_held(cli_output *output)
 {
     char piece[64 * 1024];
-    for (size_t offset = 0; offset < cli_spill_size(&output->stash); offset += sizeof piece) {
-        size_t left = cli_spill_size(&output->stash) - offset;
+    for (size_t offset = 0; offset < cli_spill_size(&output->spill); offset += sizeof piece) {
+        size_t left = cli_spill_size(&output->spill) - offset;
         size_t size = left < sizeof piece ? left : sizeof piece;
-        if (!cli_spill_read(&output->stash, piece, size, offset))
+        if (!cli_spill_read(&output->spill, piece, size, offset))
             return cannot_write(output);
         if (!write_all(output, piece, size))
             return false;
@@ -160,9 +160,9 @@ static bool unstash(cli_output *output)
 bool cli_output_commit(cli_output *output)
 {
     if (output->kind != CLI_OUTPUT_REPLACED)
-        return unstash(output);
+        return write_held(output);
     /* Without the sync, a power cut could leave the new name on an empty file. */
-    if (fsync(output->fd) != 0 || rename(output->draft, output->path) != 0)
+    if (fsync(output->fd) != 0 || rename(output->temporary, output->path) != 0)
         return cannot_write(output);
     output->kind = CLI_OUTPUT_DIRECT;
     return true;
@@ -171,10 +171,10 @@ bool cli_output_commit(cli_output *output)
 void cli_output_close(cli_output *output)
 {
     if (output->kind == CLI_OUTPUT_REPLACED)
-        unlink(output->draft);
+        unlink(output->temporary);
     if (output->kind != CLI_OUTPUT_CLOSED && output->kind != CLI_OUTPUT_NOWHERE)
         close(output->fd);
     free(output->path);
-    free(output->draft);
-    cli_spill_empty(&output->stash);
+    free(output->temporary);
+    cli_spill_empty(&output->spill);
 }

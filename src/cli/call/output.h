@@ -1,6 +1,6 @@
 /*
  * A place to write to that shows nothing until it is committed. A regular file is replaced by a
- * rename; anything else gets its bytes from a stash.
+ * rename; anything else gets its bytes from a spill buffer.
  */
 #ifndef CLI_CALL_OUTPUT_H
 #define CLI_CALL_OUTPUT_H
@@ -12,7 +12,7 @@
 typedef enum cli_output_kind {
     CLI_OUTPUT_CLOSED,
     CLI_OUTPUT_REPLACED,
-    CLI_OUTPUT_STASHED,
+    CLI_OUTPUT_HELD,
     CLI_OUTPUT_DIRECT, /* written at once, and so for good */
     CLI_OUTPUT_NOWHERE
 } cli_output_kind;
@@ -23,12 +23,12 @@ typedef struct cli_output {
     const char *name;                  /* for messages */
     const volatile sig_atomic_t *stop; /* if set, it ends a long write once it is not 0 */
     int fd;
-    char *path, *draft; /* the file to replace, and the one that will replace it */
-    cli_spill stash;
+    char *path, *temporary; /* the file to replace, and the one that will replace it */
+    cli_spill spill;
     respite_error error; /* why a function below returned false */
 } cli_output;
 
-/* `name` is borrowed; NULL and "-" are standard output. `direct` does without a stash. */
+/* `name` is borrowed; NULL and "-" are standard output. `direct` does without a spill buffer. */
 bool cli_output_open(cli_output *output, const char *name, bool direct);
 
 bool cli_output_write(cli_output *output, const void *data, size_t size);

@@ -12,15 +12,15 @@
 
 #define QUIET_START RESPITE_SECOND /* an attempt that is done by then shows no progress */
 
-void cli_call_reporter_hear(const respite_event *event, void *context)
+void cli_call_reporter_on_event(const respite_event *event, void *context)
 {
-    cli_call_reporter *story = context;
+    cli_call_reporter *reporter = context;
     if (event->kind == RESPITE_EVENT_ATTEMPT)
-        story->retry_after = event->ending->retry_after;
-    if (event->kind == RESPITE_EVENT_SLEEP && !story->quiet &&
-        event->attempt <= story->response->attempt_count)
-        cli_narrate_retry(story->plan->loaded.policy, event->attempt,
-                          story->response->attempts[event->attempt - 1].detail, event->duration);
+        reporter->retry_after = event->ending->retry_after;
+    if (event->kind == RESPITE_EVENT_SLEEP && !reporter->quiet &&
+        event->attempt <= reporter->response->attempt_count)
+        cli_narrate_retry(reporter->plan->loaded.policy, event->attempt,
+                          reporter->response->attempts[event->attempt - 1].detail, event->duration);
 }
 
 /* ---- Progress ---- */
@@ -46,13 +46,13 @@ static void show_transfer(const char *verb, int64_t done, int64_t total)
         cli_progress("%s %s", verb, show_bytes(done).text);
 }
 
-void cli_call_reporter_show(const cli_call_reporter *story, const respite_progress *progress)
+void cli_call_reporter_show(const cli_call_reporter *reporter, const respite_progress *progress)
 {
-    const respite_policy *policy = story->plan->loaded.policy;
+    const respite_policy *policy = reporter->plan->loaded.policy;
     respite_time now = respite_now();
     if (progress->action == RESPITE_ACTION_SLEEP)
         cli_narrate_countdown(policy, (unsigned)progress->attempt_count + 1, progress->until, now);
-    else if (now - story->began < QUIET_START)
+    else if (now - reporter->began < QUIET_START)
         return;
     else if (progress->received > 0)
         show_transfer("received", progress->received, progress->to_receive);
@@ -61,7 +61,7 @@ void cli_call_reporter_show(const cli_call_reporter *story, const respite_progre
     else
         cli_progress("attempt %zu of %" PRId64 ": waiting (%" PRId64 "s so far)",
                      progress->attempt_count, policy->retry.attempts,
-                     (now - story->began) / RESPITE_SECOND);
+                     (now - reporter->began) / RESPITE_SECOND);
 }
 
 /* ---- The end ---- */
@@ -81,41 +81,41 @@ static void append_word(rsp_buffer *out, const char *word)
     rsp_buffer_puts(out, "'");
 }
 
-static void advise_on_ledger(const cli_call_reporter *story, rsp_buffer *advice)
+static void advise_on_ledger(const cli_call_reporter *reporter, rsp_buffer *advice)
 {
     char key[RESPITE_KEY_SIZE]; /* as the ledger has it, without any quotes */
-    const char *sent = story->response->key;
+    const char *sent = reporter->response->key;
     bool is_read = respite_read_key(sent, strlen(sent), key, NULL) == RESPITE_OK;
     rsp_buffer_puts(advice, "This key will not be sent again. Find out, then run `respite ledger "
                             "resolve --ledger ");
-    append_word(advice, story->ledger_name);
+    append_word(advice, reporter->ledger_name);
     rsp_buffer_puts(advice, key[0] == '-' ? " -- " : " ");
     append_word(advice, is_read ? key : sent);
     rsp_buffer_puts(advice, "` with --applied or --not-applied");
-    if (story->plan->loaded.policy->reconcile.url)
+    if (reporter->plan->loaded.policy->reconcile.url)
         rsp_buffer_puts(advice, "; or have `respite ledger reconcile` ask");
 }
 
 /* Under enforce: whether the doubt is in a record, rather than only in the caller's mind. */
-static bool is_on_record(const cli_call_reporter *story)
+static bool is_on_record(const cli_call_reporter *reporter)
 {
-    const respite_response *response = story->response;
-    if (!rsp_method_takes_key(rsp_text_of(story->plan->method)))
+    const respite_response *response = reporter->response;
+    if (!rsp_method_takes_key(rsp_text_of(reporter->plan->method)))
         return false;
     return response->attempt_count > 0 || response->replayed ||
            response->status == rsp_reply_of(RSP_DECISION_UNKNOWN).status;
 }
 
-static void advise(const cli_call_reporter *story)
+static void advise(const cli_call_reporter *reporter)
 {
-    const respite_response *response = story->response;
-    rsp_keys keys = story->plan->loaded.policy->idempotency.keys;
+    const respite_response *response = reporter->response;
+    rsp_keys keys = reporter->plan->loaded.policy->idempotency.keys;
     rsp_buffer advice = {0};
     /* These say that the key is busy, misused or done, which no one can resolve. */
     if (response->reason == RESPITE_REASON_LEDGER && response->status < 500)
         return;
-    if (keys == RSP_KEYS_ENFORCE && response->key[0] && is_on_record(story)) {
-        advise_on_ledger(story, &advice);
+    if (keys == RSP_KEYS_ENFORCE && response->key[0] && is_on_record(reporter)) {
+        advise_on_ledger(reporter, &advice);
     } else if (keys == RSP_KEYS_ENFORCE && response->key[0]) {
         rsp_buffer_puts(&advice, "The ledger cannot say. Check before you send it again, and keep "
                                  "the same key");
@@ -143,17 +143,17 @@ static const char *last_failure(const respite_response *response)
     return NULL;
 }
 
-static void say_why(const cli_call_reporter *story, const respite_error *local_error)
+static void say_why(const cli_call_reporter *reporter, const respite_error *local_error)
 {
-    const respite_response *response = story->response;
-    const respite_policy *policy = story->plan->loaded.policy;
+    const respite_response *response = reporter->response;
+    const respite_policy *policy = reporter->plan->loaded.policy;
     const respite_error *ours = local_error->code ? local_error : &response->error;
     cli_stop stop = {.reason = response->reason,
                      .attempts = (unsigned)response->attempt_count,
                      .what = last_failure(response),
-                     .retry_after = story->retry_after,
-                     .callers_deadline =
-                         story->callers_deadline < rsp_add(story->began, policy->timeout.total)};
+                     .retry_after = reporter->retry_after,
+                     .callers_deadline = reporter->callers_deadline <
+                                         rsp_add(reporter->began, policy->timeout.total)};
     if (response->reason == RESPITE_REASON_LEDGER && response->replayed) {
         cli_say(CLI_RED, "not sent again: the ledger has this key's answer, a %d",
                 response->status);
@@ -166,13 +166,13 @@ static void say_why(const cli_call_reporter *story, const respite_error *local_e
     cli_narrate_stop(policy, &stop);
 }
 
-void cli_call_reporter_end(const cli_call_reporter *story, const respite_error *local_error)
+void cli_call_reporter_end(const cli_call_reporter *reporter, const respite_error *local_error)
 {
-    const respite_response *response = story->response;
+    const respite_response *response = reporter->response;
     if (response->outcome != RESPITE_SUCCEEDED)
-        say_why(story, local_error);
+        say_why(reporter, local_error);
     if (response->attempt_count > 0 && response->error.code == RESPITE_ERROR_LEDGER)
         cli_say(CLI_YELLOW, "the ledger has not recorded this yet: %s", response->error.message);
     if (response->outcome == RESPITE_UNKNOWN)
-        advise(story);
+        advise(reporter);
 }

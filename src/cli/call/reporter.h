@@ -13,18 +13,18 @@ typedef struct cli_call_reporter {
     respite_time retry_after; /* what the last answer asked for */
 } cli_call_reporter;
 
-/* The dependency's listener. Its context is the story. */
-void cli_call_reporter_hear(const respite_event *event, void *context);
+/* The dependency's listener. Its context is the reporter. */
+void cli_call_reporter_on_event(const respite_event *event, void *context);
 
-void cli_call_reporter_show(const cli_call_reporter *story, const respite_progress *progress);
+void cli_call_reporter_show(const cli_call_reporter *reporter, const respite_progress *progress);
 
 /*
  * Says why a call did not succeed, and what to do if its outcome is unknown. `local_error` says
  * more than the response can of a failing callback.
  */
-void cli_call_reporter_end(const cli_call_reporter *story, const respite_error *local_error);
+void cli_call_reporter_end(const cli_call_reporter *reporter, const respite_error *local_error);
 
-/* call_trace.c: for -v, has libcurl show the headers that pass, less their secrets. */
+/* trace.c: for -v, has libcurl show the headers that pass, less their secrets. */
 void cli_call_trace(CURL *easy);
 
 #endif

@@ -3,16 +3,16 @@
 #include <errno.h>
 #include <unistd.h>
 
-respite_code cli_spill_append(cli_spill *stash, const void *data, size_t size, respite_error *error)
+respite_code cli_spill_append(cli_spill *spill, const void *data, size_t size, respite_error *error)
 {
-    if (cli_spill_size(stash) + size <= CLI_SPILL_MEMORY) {
-        rsp_buffer_append(&stash->memory, data, size);
-        return stash->memory.failed ? rsp_fail_memory(error) : RESPITE_OK;
+    if (cli_spill_size(spill) + size <= CLI_SPILL_MEMORY) {
+        rsp_buffer_append(&spill->memory, data, size);
+        return spill->memory.failed ? rsp_fail_memory(error) : RESPITE_OK;
     }
     respite_code code =
-        cli_spool_append(&stash->spool, stash->memory.data, stash->memory.size, error);
-    rsp_buffer_free(&stash->memory);
-    return code ? code : cli_spool_append(&stash->spool, data, size, error);
+        cli_spool_append(&spill->spool, spill->memory.data, spill->memory.size, error);
+    rsp_buffer_free(&spill->memory);
+    return code ? code : cli_spool_append(&spill->spool, data, size, error);
 }
 
 bool cli_read_at(int fd, void *data, size_t size, size_t offset)
@@ -28,16 +28,16 @@ bool cli_read_at(int fd, void *data, size_t size, size_t offset)
     return true;
 }
 
-bool cli_spill_read(const cli_spill *stash, void *data, size_t size, size_t offset)
+bool cli_spill_read(const cli_spill *spill, void *data, size_t size, size_t offset)
 {
-    if (stash->spool.size > 0)
-        return cli_read_at(stash->spool.fd, data, size, offset);
-    memcpy(data, rsp_buffer_text(&stash->memory).data + offset, size);
+    if (spill->spool.size > 0)
+        return cli_read_at(spill->spool.fd, data, size, offset);
+    memcpy(data, rsp_buffer_text(&spill->memory).data + offset, size);
     return true;
 }
 
-void cli_spill_empty(cli_spill *stash)
+void cli_spill_empty(cli_spill *spill)
 {
-    rsp_buffer_free(&stash->memory);
-    cli_spool_empty(&stash->spool);
+    rsp_buffer_free(&spill->memory);
+    cli_spool_empty(&spill->spool);
 }

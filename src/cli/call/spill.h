@@ -1,4 +1,4 @@
-/* Bytes that must wait, of any length. Most are few, and never need a spool's file. */
+/* A buffer of any length: in memory while it is small, and then in a temporary file. */
 #ifndef CLI_CALL_SPILL_H
 #define CLI_CALL_SPILL_H
 
@@ -13,18 +13,18 @@ typedef struct cli_spill {
     cli_spool spool;
 } cli_spill;
 
-static inline size_t cli_spill_size(const cli_spill *stash)
+static inline size_t cli_spill_size(const cli_spill *spill)
 {
-    return stash->memory.size + (size_t)stash->spool.size;
+    return spill->memory.size + (size_t)spill->spool.size;
 }
 
-respite_code cli_spill_append(cli_spill *stash, const void *data, size_t size,
+respite_code cli_spill_append(cli_spill *spill, const void *data, size_t size,
                               respite_error *error);
 
 /* These two read all of `size` bytes, or set errno and return false. */
-bool cli_spill_read(const cli_spill *stash, void *data, size_t size, size_t offset);
+bool cli_spill_read(const cli_spill *spill, void *data, size_t size, size_t offset);
 bool cli_read_at(int fd, void *data, size_t size, size_t offset);
 
-void cli_spill_empty(cli_spill *stash);
+void cli_spill_empty(cli_spill *spill);
 
 #endif

@@ -66,7 +66,7 @@ static void describe(run *self, respite_time allowed, const char *limit)
 }
 
 /* Fills in `why`, if anything rules out another attempt. */
-static bool is_hopeless(run *self)
+static bool rules_out_retry(run *self)
 {
     int status = self->last.status;
     const respite_error *input = &self->job->input.lost;
@@ -90,7 +90,8 @@ static respite_ending judge(run *self)
 {
     if (self->last.status == 0)
         return respite_ending_of(RESPITE_HEALTHY);
-    respite_ending ending = respite_ending_of(is_hopeless(self) ? RESPITE_BROKEN : RESPITE_LOST);
+    respite_ending ending =
+        respite_ending_of(rules_out_retry(self) ? RESPITE_BROKEN : RESPITE_LOST);
     if (self->last.timed_out)
         ending.facts |= RESPITE_FACT_TIMED_OUT;
     if (self->job->relay.interrupt)
