@@ -4,6 +4,7 @@
 #include "cli/call/output.h"
 #include "cli/call/report.h"
 #include "cli/call/reporter.h"
+#include "cli/interrupt.h"
 #include "cli/spool.h"
 #include "cli/terminal.h"
 #include "http/request.h"
@@ -264,8 +265,6 @@ static int exit_status(const session *self, bool delivered)
     bool reads = rsp_classify_request(self->plan.loaded.policy, &traits).flags & RESPITE_READ_ONLY;
     if (outcome == RESPITE_SUCCEEDED && delivered)
         return CLI_EXIT_OK;
-    if (interruption)
-        return 128 + interruption;
     return outcome == RESPITE_FAILED || reads ? CLI_EXIT_FAILED : CLI_EXIT_UNKNOWN;
 }
 
@@ -324,7 +323,9 @@ static int run(const cli_arguments *arguments)
     respite_close(self.dependency);
     rsp_buffer_free(&self.write_out);
     cli_call_plan_free(&self.plan);
-    return status;
+    /* Ctrl-C must stop the script even if it came too late to stop the call. */
+    bool dies = interruption == SIGINT || (interruption && status != CLI_EXIT_OK);
+    return dies ? cli_die_of(interruption) : status;
 }
 
 static const cli_flag flags[CALL_FLAG_COUNT] = {

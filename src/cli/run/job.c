@@ -67,7 +67,7 @@ static bool has_fault(const cli_job *job)
 /* At the terminal, Ctrl-C may mean no more to the command than "forget this line". */
 static bool was_told_to_end(const cli_job *job)
 {
-    return job->relay.interrupt != 0 && job->relay.source != CLI_INTERRUPT_WITNESSED;
+    return job->relay.interrupt != 0 && !job->relay.witnessed;
 }
 
 static bool succeeded(const cli_job *job, const cli_job_ending *ending)
@@ -127,7 +127,7 @@ static void leave_group(cli_job *job, cli_job_ending *ending)
 
     int status = job->group.exited ? job->group.status : W_EXITCODE(0, SIGKILL);
     ending->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-    ending->status = ending->signal ? CLI_RUN_SIGNALLED + ending->signal : WEXITSTATUS(status);
+    ending->status = ending->signal ? CLI_EXIT_SIGNALLED + ending->signal : WEXITSTATUS(status);
     if (ending->timed_out)
         ending->status = CLI_RUN_TIMED_OUT;
     job->group = (cli_group){0};

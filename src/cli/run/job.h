@@ -2,6 +2,7 @@
 #ifndef CLI_RUN_JOB_H
 #define CLI_RUN_JOB_H
 
+#include "cli/interrupt.h"
 #include "cli/run/capture.h"
 #include "cli/run/input.h"
 #include "cli/run/signals.h"
@@ -12,7 +13,6 @@ enum {
     CLI_RUN_OUR_FAULT = 125,
     CLI_RUN_CANNOT_RUN = 126,
     CLI_RUN_NOT_FOUND = 127,
-    CLI_RUN_SIGNALLED = 128,
     CLI_RUN_STATUSES = 256
 };
 

@@ -124,7 +124,7 @@ static void back_off(run *self, respite_time until, respite_time now)
     cli_progress_clear();
 
     if (relay->interrupt) {
-        self->last = (cli_job_ending){CLI_RUN_SIGNALLED + relay->interrupt, relay->interrupt};
+        self->last = (cli_job_ending){CLI_EXIT_SIGNALLED + relay->interrupt, relay->interrupt};
         respite_cancel(&self->call, now);
     }
 }
@@ -139,7 +139,7 @@ static void on_event(const respite_event *event, void *context)
 static void tell_why_it_stopped(const run *self)
 {
     const cli_job_ending *last = &self->last;
-    bool lost_reader = last->status == CLI_RUN_SIGNALLED + SIGPIPE && stdout_has_no_reader();
+    bool lost_reader = last->status == CLI_EXIT_SIGNALLED + SIGPIPE && stdout_has_no_reader();
     bool interrupted = last->signal != 0 && last->signal == self->job->relay.interrupt;
     cli_stop stop = {
         .reason = respite_call_reason(&self->call),

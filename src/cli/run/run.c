@@ -3,6 +3,8 @@
 #include "cli/command.h"
 #include "cli/policy_source.h"
 #include "cli/run/retry.h"
+#include "cli/setting_flags.h"
+#include "cli/terminal.h"
 #include "policy/settings.h"
 
 #include <respite/http.h>
@@ -13,9 +15,25 @@
 
 #define DEFAULT_KILL_AFTER "5s"
 
-enum { ON_EXIT, KILL_AFTER, CAPTURE, KEY, QUIET, CONFIG, DEPENDENCY };
+enum {
+    RETRY,
+    RETRY_DELAY,
+    RETRY_MAX_TIME,
+    MAX_TIME,
+    ON_EXIT,
+    KILL_AFTER,
+    CAPTURE,
+    KEY,
+    QUIET,
+    CONFIG,
+    DEPENDENCY
+};
 
 static const cli_flag flags[] = {
+    [RETRY] = CLI_FLAG_RETRY,
+    [RETRY_DELAY] = CLI_FLAG_RETRY_DELAY,
+    [RETRY_MAX_TIME] = CLI_FLAG_RETRY_MAX_TIME,
+    [MAX_TIME] = CLI_FLAG_MAX_TIME,
     [ON_EXIT] = {"on-exit", 0, "CODES", "Retry only these exit codes, such as 1,75 or 64-78"},
     [KILL_AFTER] = {"kill-after", 0, "DURATION",
                     "How long after TERM to send KILL (default " DEFAULT_KILL_AFTER ")"},
@@ -97,22 +115,51 @@ static void allow_for_kills(respite_policy *policy, respite_time kill_after)
             rsp_add(policy->timeout.total, rsp_multiply(kill_after, policy->retry.attempts - 1));
 }
 
+/* Only flags are checked, since a file also serves the proxy. */
+static respite_code check_settings(const cli_arguments *arguments, respite_error *error)
+{
+    static const char used[] = "preset,timeout.attempt,timeout.total,timeout.margin,retry.attempts,"
+                               "retry.min_time,retry.buffer,backoff.";
+    /* 0.1.0 took these in silence, so scripts that give them must keep running. */
+    static const char tolerated[] =
+        "url,preserve_host,timeout.,retry.on,retry.unapplied,retry.methods,budget.,breaker.,"
+        "limit.concurrency,limit.queue,limit.idle_connections,hedge.,tls.,idempotency.keys,"
+        "idempotency.required,idempotency.ttl,idempotency.wait,idempotency.scope,idempotency.bind,"
+        "idempotency.max_body,reconcile.";
+    for (size_t i = 0; i < rsp_setting_count; i++) {
+        const char *name = rsp_settings[i].name;
+        if (!rsp_policy_is_given(arguments->settings, name) || cli_setting_is_among(name, used))
+            continue;
+        if (!cli_setting_is_among(name, tolerated))
+            return rsp_fail(error, RESPITE_ERROR_INVALID, "--%s means nothing to run", name);
+        if (!cli_has(arguments, QUIET))
+            cli_say(CLI_YELLOW, "--%s means nothing to run, and is ignored%s", name,
+                    strcmp(name, "retry.on") == 0 ? "; --on-exit chooses exit codes" : "");
+    }
+    return RESPITE_OK;
+}
+
 static bool load_policy(const cli_arguments *arguments, cli_policy *loaded, respite_error *error)
 {
     cli_policy_source source = {.preset = "job",
                                 .file = cli_value(arguments, CONFIG),
                                 .dependency = cli_value(arguments, DEPENDENCY),
                                 .flags = arguments->settings};
+    cli_retry_flags retry = {.retry = cli_value(arguments, RETRY),
+                             .retry_delay = cli_value(arguments, RETRY_DELAY),
+                             .retry_max_time = cli_value(arguments, RETRY_MAX_TIME),
+                             .max_time = cli_value(arguments, MAX_TIME)};
     const char *refusal = NULL;
     if (source.dependency && !source.file)
         refusal = "--dependency needs the file that has it: -c FILE";
-    else if (cli_policy_load(&source, loaded, error) != RESPITE_OK)
+    else if (cli_apply_retry_flags(arguments->settings, &retry, error) ||
+             cli_policy_load(&source, loaded, error))
         return false;
     else if (loaded->policy->idempotency.keys == RSP_KEYS_ENFORCE)
         refusal = "idempotency.keys: enforce is for call and proxy; run repeats its command";
     if (refusal)
         rsp_fail(error, RESPITE_ERROR_INVALID, "%s", refusal);
-    return !refusal;
+    return !refusal && !check_settings(arguments, error);
 }
 
 static int release_output(cli_capture *output, int status)
@@ -122,9 +169,16 @@ static int release_output(cli_capture *output, int status)
     if (cli_capture_release(output))
         return status;
     int failure = errno == EPIPE
-                      ? CLI_RUN_SIGNALLED + SIGPIPE
+                      ? CLI_EXIT_SIGNALLED + SIGPIPE
                       : cli_fail(CLI_RUN_OUR_FAULT, "cannot write to stdout: %s", strerror(errno));
     return status != 0 ? status : failure;
+}
+
+/* A command that handles the signal chooses its own status, unless it then had to be killed. */
+static bool ended_by_interrupt(const cli_job_ending *last, int interrupt)
+{
+    return interrupt != 0 && (last->status == CLI_EXIT_SIGNALLED + interrupt ||
+                              (interrupt == SIGINT && last->killed));
 }
 
 static int run_job(const cli_retry *retry, cli_job *job)
@@ -141,8 +195,9 @@ static int run_job(const cli_retry *retry, cli_job *job)
     cli_relay_close(&job->relay);
     int status = release_output(&job->output, last.status);
     if (last.status != 0)
-        cli_relay_echo_keyboard(&job->relay, last.signal == job->relay.interrupt);
-    return status;
+        cli_relay_echo_keyboard(&job->relay);
+    return ended_by_interrupt(&last, job->relay.interrupt) ? cli_die_of(job->relay.interrupt)
+                                                           : status;
 }
 
 static int run(const cli_arguments *arguments)
@@ -181,8 +236,8 @@ const cli_command cli_run = {
         "attempt did, or with 125 if the fault was its own.\n\n"
         "The command sees RESPITE_ATTEMPT, RESPITE_KEY (the same on every attempt) and "
         "RESPITE_TIMEOUT_MS, which a nested respite takes as its deadline.\n\n"
-        "  respite run --timeout.attempt 2m -- git fetch\n"
-        "  respite run --retry.attempts 10 --on-exit 1,2 -- pg_isready\n"
+        "  respite run -m 120 -- git fetch\n"
+        "  respite run --retry 9 --retry-delay 1 --on-exit 1,2 -- pg_isready\n"
         "  respite run --capture -- pg_dump shop > shop.sql",
     .flags = flags,
     .flag_count = RSP_COUNT(flags),

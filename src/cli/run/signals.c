@@ -53,10 +53,10 @@ bool cli_relay_open(cli_relay *relay)
     return true;
 }
 
-static void interrupt(cli_relay *relay, int number, cli_interrupt_source source)
+static void interrupt(cli_relay *relay, int number, bool witnessed)
 {
     relay->interrupt = number;
-    relay->source = source;
+    relay->witnessed = witnessed;
 }
 
 static void on_witnessed(cli_relay *relay, int number, job_control *control)
@@ -64,7 +64,7 @@ static void on_witnessed(cli_relay *relay, int number, job_control *control)
     if (is_stop(number))
         control->theirs = number;
     else if (relay->tty.borrower != 0 && !is_ignored(number))
-        interrupt(relay, number, CLI_INTERRUPT_WITNESSED);
+        interrupt(relay, number, true);
 }
 
 static void on_signal(cli_relay *relay, cli_group *group, const struct signalfd_siginfo *info,
@@ -81,8 +81,7 @@ static void on_signal(cli_relay *relay, cli_group *group, const struct signalfd_
     } else if (is_stop(number)) {
         control->ours = number;
     } else if (is_interrupt(number)) {
-        bool typed = info->ssi_code == SI_KERNEL;
-        interrupt(relay, number, typed ? CLI_INTERRUPT_TYPED : CLI_INTERRUPT_SENT);
+        interrupt(relay, number, false);
         cli_group_signal(group, number);
         cli_group_signal(group, SIGCONT);
     } else if (number != SIGPIPE && number != SIGXFSZ) {
@@ -168,11 +167,10 @@ void cli_relay_close(cli_relay *relay)
     sigprocmask(SIG_SETMASK, &relay->mask, NULL);
 }
 
-void cli_relay_echo_keyboard(const cli_relay *relay, bool die)
+void cli_relay_echo_keyboard(const cli_relay *relay)
 {
-    if (relay->interrupt == 0 || relay->source == CLI_INTERRUPT_SENT)
+    if (relay->interrupt == 0 || !relay->witnessed)
         return;
-    /* SIGQUIT would leave a core file of ours. */
-    signal(relay->interrupt, die && relay->interrupt == SIGINT ? SIG_DFL : SIG_IGN);
-    kill(relay->source == CLI_INTERRUPT_WITNESSED ? 0 : getpid(), relay->interrupt);
+    signal(relay->interrupt, SIG_IGN);
+    kill(0, relay->interrupt);
 }

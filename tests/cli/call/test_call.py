@@ -85,9 +85,18 @@ def test_interrupt(programs, serve, tmp_path, number):
                              under=["env", "--default-signal"])
     server.wait_for(1)
     running.signal(number)
-    assert running.wait() == 128 + number and "outcome unknown" in running.err
+    assert running.wait() == -number and "outcome unknown" in running.err
     assert json.loads((tmp_path / "r").read_text())["reason"] == "cancelled"
     assert os.listdir(tmp_path) == ["r"]
+
+
+def test_ctrl_c_stops_a_shell_loop(programs, serve):
+    server = serve(silence, OK)
+    script = f"for n in 1 2; do respite call -d$n {server.url}; done"
+    loop = programs.start("/bin/bash", "-c", script, under=["env", "--default-signal"])
+    server.wait_for(1)
+    os.killpg(loop.pid, signal.SIGINT)
+    assert (loop.wait(), len(server.requests)) == (-signal.SIGINT, 1)
 
 
 # ---- Answers
@@ -539,7 +548,7 @@ def test_the_ledger_is_not_blamed_for_an_interrupt(programs, serve):
     with database, database.accept()[0]:
         running.signal(signal.SIGTERM)
         eventually(lambda: running.out)
-    assert (running.wait(), running.json()["reason"]) == (128 + signal.SIGTERM, "cancelled")
+    assert (running.wait(), running.json()["reason"]) == (-signal.SIGTERM, "cancelled")
 
 
 @pytest.mark.parametrize("key", ['"a b"', "-k"])

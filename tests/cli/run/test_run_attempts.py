@@ -174,3 +174,19 @@ def test_a_usage_error_names_its_cause_and_runs_nothing(programs, flags, named):
 
 def test_a_command_is_needed(respite):
     assert respite("run").code == respite("run", "--").code == 2
+
+
+def test_curls_names_for_retries_and_time(programs):
+    done = run(programs, FOREVER, "--retry 1 --retry-delay 0.03 -m 0.1")
+    assert done.code == 124
+    assert done.err.splitlines()[0].endswith("retrying in 30ms")
+    assert done.err.splitlines()[1].startswith("respite: attempt 2 of 2: timed out after 100ms")
+    assert 3590_000 < int(run(programs, "echo $RESPITE_TIMEOUT_MS", "-m 0").text) <= 3600_000
+    assert int(run(programs, "echo $RESPITE_TIMEOUT_MS", "--retry-max-time 5").text) <= 5000
+
+
+def test_a_setting_that_means_nothing_here(programs):
+    done = run(programs, "echo", "--retry.on 500 --timeout.connect 1s")
+    assert (done.code, done.text, done.err.count("means nothing to run")) == (0, "\n", 2)
+    done = run(programs, "echo", "--limit.rate 5/s")
+    assert (done.code, done.text) == (2, "") and "--limit.rate means nothing" in done.err

@@ -1,5 +1,6 @@
 """Signals that are sent to `respite run`."""
 
+import os
 import signal
 
 import pytest
@@ -22,7 +23,7 @@ def test_an_interrupt_ends_the_whole_group_and_the_run(programs, tmp_path, numbe
                     preexec_fn=with_default_signals)
     child = written(tmp_path / "child")
     process.signal(number)
-    assert (process.wait(), state(child)) == (128 + number, "gone")
+    assert (process.wait(), state(child)) == (-number, "gone")
     assert written(tmp_path / "child") == child and "interrupted" in process.err
 
 
@@ -41,12 +42,22 @@ def test_a_command_that_ignores_the_interrupt_is_killed(programs, tmp_path):
     assert process.wait() == 137
 
 
+@pytest.mark.parametrize("trap", ["", "trap 'exit 130' INT;", "trap '' INT;"])
+def test_ctrl_c_stops_a_shell_loop(programs, tmp_path, trap):
+    (tmp_path / "job").write_text(f"{trap} echo $1 >> started; {FOREVER}")
+    loop = programs.start("/bin/bash", "-c", "for n in 1 2; do respite run --kill-after 200ms -- "
+                          "sh job $n; done", preexec_fn=with_default_signals)
+    written(tmp_path / "started")
+    os.killpg(loop.pid, signal.SIGINT)
+    assert (loop.wait(), written(tmp_path / "started")) == (-signal.SIGINT, "1")
+
+
 def test_an_interrupt_ends_a_sleep(programs):
     process = start(programs, "echo; false", "--backoff.base 10m --backoff.cap 10m "
                     "--backoff.jitter none")
     process.wait_for_err("retrying in")
     process.signal(signal.SIGTERM)
-    assert (process.wait(), process.text) == (143, "\n")
+    assert (process.wait(), process.text) == (-signal.SIGTERM, "\n")
 
 
 def test_other_signals_are_passed_on_and_end_nothing(programs, tmp_path):
