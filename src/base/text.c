@@ -5,6 +5,8 @@
 #include <stdio.h>
 
 /* Names are compared by this many characters at most when looking for the nearest. */
+#define MOST_SLIPS 3
+#define STEM 4 /* letters that retries and retry have in common */
 #define NEAREST_LIMIT 64
 
 static int lower(char c)
@@ -114,4 +116,24 @@ void rsp_nearest_offer(rsp_nearest *nearest, const char *name)
         nearest->best = name;
         nearest->distance = distance;
     }
+}
+
+static const char *last_part(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    return dot ? dot + 1 : name;
+}
+
+const char *rsp_nearest_if_close(const rsp_nearest *nearest)
+{
+    if (!nearest->best)
+        return NULL;
+    /* A shared group, as in timeout.foo and timeout.dns, does not make two names alike. */
+    const char *typed = last_part(nearest->typed);
+    size_t size = strlen(typed);
+    size_t slips = 1 + size / 4;
+    bool has_stem = size >= STEM && strncmp(typed, last_part(nearest->best), STEM) == 0;
+    return nearest->distance <= (size_t)rsp_min((int64_t)slips, MOST_SLIPS) || has_stem
+               ? nearest->best
+               : NULL;
 }

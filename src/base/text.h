@@ -72,4 +72,7 @@ typedef struct rsp_nearest {
 
 void rsp_nearest_offer(rsp_nearest *nearest, const char *name);
 
+/* `best` if a slip of the hand or a longer form of the word could explain it; else NULL. */
+const char *rsp_nearest_if_close(const rsp_nearest *nearest);
+
 #endif

@@ -96,6 +96,36 @@ int rsp_address_compare(const rsp_address *a, const rsp_address *b)
     return a->port != b->port ? a->port - b->port : strcmp(a->host, b->host);
 }
 
+static bool is_any(rsp_text host)
+{
+    return rsp_text_is(host, "0.0.0.0") || rsp_text_is(host, "::");
+}
+
+/* Which of the two `localhost` leads to is not known here, so it stands for both. */
+static bool is_loopback(rsp_text host)
+{
+    return rsp_text_is(host, "127.0.0.1") || rsp_text_is(host, "::1") ||
+           rsp_text_is_nocase(host, "localhost");
+}
+
+static bool reaches(rsp_text host, rsp_text listener)
+{
+    if (is_any(host) || is_any(listener))
+        return (is_any(host) || is_loopback(host)) && (is_any(listener) || is_loopback(listener));
+    if (rsp_text_is_nocase(host, "localhost") || rsp_text_is_nocase(listener, "localhost"))
+        return is_loopback(host) && is_loopback(listener);
+    return rsp_text_same_nocase(host, listener);
+}
+
+bool rsp_address_is_behind(const rsp_address *address, const char *endpoint)
+{
+    const char *socket = rsp_endpoint_socket(endpoint);
+    if (socket || address->kind != RSP_ADDRESS_TCP)
+        return socket && address->kind == RSP_ADDRESS_UNIX && strcmp(socket, address->path) == 0;
+    rsp_endpoint_parts parts = rsp_endpoint_split(endpoint);
+    return parts.port == address->port && reaches(parts.host, rsp_text_of(address->host));
+}
+
 void rsp_address_free(rsp_address *address)
 {
     free(address->host);

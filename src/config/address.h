@@ -25,6 +25,9 @@ respite_code rsp_entry_address(const rsp_entry *entry, rsp_address *address, res
 /* Orders addresses; 0 if they are the same. */
 int rsp_address_compare(const rsp_address *a, const rsp_address *b);
 
+/* Whether a connection to this entry of `url` would reach a listener at `address`, by its text. */
+bool rsp_address_is_behind(const rsp_address *address, const char *endpoint);
+
 void rsp_address_free(rsp_address *address);
 
 #endif

@@ -161,7 +161,7 @@ static respite_code fail_unknown(const application *a, const rsp_entry *entry, b
     }
     for (const char *const *key = a->options.other_keys; !in_group && key && *key; key++)
         rsp_nearest_offer(&nearest, *key);
-    return rsp_entry_fail_unknown(entry, nearest.best, a->error);
+    return rsp_entry_fail_unknown(entry, rsp_nearest_if_close(&nearest), a->error);
 }
 
 static respite_code apply_group(application *a, const rsp_entry *group)

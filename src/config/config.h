@@ -3,6 +3,7 @@
 #define RSP_CONFIG_CONFIG_H
 
 #include "config/address.h"
+#include "config/delay.h"
 
 #include <respite/config.h>
 
@@ -10,7 +11,7 @@
 #define RSP_MAX_ROUTES 1000     /* of one dependency */
 #define RSP_MAX_NAME 255
 
-/* Something that the file states for `check`. */
+/* Something that the file states for `check` or `sim`. */
 typedef struct rsp_fact {
     int64_t value; /* 0 if it is not stated */
     unsigned line;
@@ -18,8 +19,10 @@ typedef struct rsp_fact {
 
 typedef struct rsp_facts {
     rsp_fact caller_deadline, server_timeout, server_idle; /* durations */
-    rsp_fact rate;                                         /* calls a second, in millionths */
+    rsp_fact rate, capacity;                               /* calls a second, in millionths */
     rsp_fact workers;
+    rsp_delay latency;
+    unsigned latency_line; /* 0 if it is not stated */
 } rsp_facts;
 
 /* What holds for a dependency or a route, with all that it inherits. */
@@ -27,8 +30,10 @@ typedef struct rsp_scope {
     respite_policy *policy;
     rsp_origins origins;
     rsp_facts facts;
-    unsigned line; /* where the dependency or route begins; 0 with no file */
-    size_t weight; /* roughly the bytes that it holds from the file */
+    rsp_list accept;      /* the rules of `check` that it waives; `check` knows which exist */
+    unsigned accept_line; /* where the innermost `accept` is */
+    unsigned line;        /* where the dependency or route begins; 0 with no file */
+    size_t weight;        /* roughly the bytes that it holds from the file */
 } rsp_scope;
 
 /* The rule, its strings and its policy belong to the dependency's policy. */
@@ -90,16 +95,20 @@ respite_code rsp_config_set(respite_config *config, const char *key, const char 
 
 /*
  * Refuses what the proxy could not serve: nothing to listen on, `listen` without `url`, one address
- * used twice, or `enforce` without a ledger.
+ * used twice, a `url` that is its own `listen`, or `enforce` without a ledger.
  */
 respite_code rsp_config_check_servable(const respite_config *config, respite_error *error);
 
-/* Returns NULL for an unknown name, with an error that gives the nearest. */
+/* Returns NULL for an unknown name, with an error that suggests a close one. */
 const rsp_config_dependency *rsp_config_find(const respite_config *config, const char *name,
                                              respite_error *error);
 
-/* The name of the dependency that `typed` is most like. */
-const char *rsp_config_nearest(const respite_config *config, const char *typed);
+/* The end of a message about a dependency that is not there: a close name, or nothing. */
+typedef struct rsp_suggestion {
+    char text[RSP_MAX_NAME + sizeof "; did you mean \"\"?"];
+} rsp_suggestion;
+
+rsp_suggestion rsp_config_suggest(const respite_config *config, const char *typed);
 
 /* The line that set a setting for this scope, or 0 if it is a default or came from a flag. */
 unsigned rsp_scope_line(const rsp_scope *scope, const char *setting);

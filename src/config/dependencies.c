@@ -4,7 +4,6 @@
 #include "config/route.h"
 #include "config/scope.h"
 #include "config/tree.h"
-#include "policy/value.h"
 
 #include <stdlib.h>
 
@@ -12,25 +11,11 @@ static const char *const default_keys[] = {RSP_FACT_KEYS, NULL};
 static const char *const dependency_keys[] = {"listen", "routes", "calls", RSP_FACT_KEYS, NULL};
 static const char *const route_keys[] = {"prefix", "methods", RSP_FACT_KEYS, NULL};
 
-/* A route's methods are read as a setting of that type would be. */
-static const rsp_setting methods_setting = {.name = "methods", .type = RSP_TYPE_METHODS};
-
 static bool has_control(const char *text)
 {
     while (*text && rsp_control_size(text) == 0)
         text++;
     return *text != '\0';
-}
-
-/* A list's length, where a single value stands for a list of one. */
-static size_t item_count(const rsp_entry *entry)
-{
-    return entry->value->kind == RSP_NODE_SCALAR ? 1 : entry->value->count;
-}
-
-static rsp_entry item_at(const rsp_entry *entry, size_t index)
-{
-    return entry->value->kind == RSP_NODE_LIST ? rsp_entry_item(entry, index) : *entry;
 }
 
 /* ---- Routes ---- */
@@ -62,20 +47,11 @@ static respite_code read_prefix(const rsp_entry *entry, rsp_route_rule *route, r
 static respite_code read_methods(const rsp_entry *entry, rsp_route_rule *route,
                                  respite_error *error)
 {
-    rsp_setting_value methods = {0};
-    respite_code code = RESPITE_OK;
-    for (size_t i = 0; !code && i < item_count(entry); i++) {
-        rsp_text rest = rsp_text_of(item_at(entry, i).value->text);
-        do
-            code = rsp_value_add_item(&methods_setting, rsp_text_split(&rest, ','), &methods, NULL);
-        while (!code && rest.size > 0);
-    }
-    route->methods = methods.list;
-    if (code == RESPITE_ERROR_MEMORY)
-        return rsp_fail_memory(error);
-    if (code || methods.list.count == 0)
-        return rsp_entry_fail(entry, error, "expected a list of methods, such as [GET, HEAD]");
-    return RESPITE_OK;
+    const char *what = "methods, such as [GET, HEAD]";
+    respite_code code = rsp_entry_words(entry, RSP_TYPE_METHODS, what, &route->methods, error);
+    if (!code && route->methods.count == 0)
+        return rsp_entry_fail(entry, error, "expected a list of %s", what);
+    return code;
 }
 
 static respite_code name_route(const rsp_entry *prefix, const rsp_entry *methods,
@@ -199,9 +175,9 @@ static respite_code read_callee(const respite_config *config, const rsp_entry *i
         return code;
     const rsp_config_dependency *found = rsp_config_find(config, name, NULL);
     if (!found)
-        return rsp_entry_fail(item, error, "this file has no dependency %s; did you mean \"%s\"?",
+        return rsp_entry_fail(item, error, "this file has no dependency %s%s",
                               rsp_quote(rsp_text_of(item->value->written)).text,
-                              rsp_config_nearest(config, item->value->written));
+                              rsp_config_suggest(config, item->value->written).text);
     *callee = (rsp_callee){(size_t)(found - config->dependencies), item->line};
     return RESPITE_OK;
 }
@@ -211,14 +187,14 @@ static respite_code read_calls(const respite_config *config, const rsp_entry *en
 {
     if (entry && entry->value->kind == RSP_NODE_MAPPING)
         return rsp_entry_expect(entry, RSP_NODE_LIST, error);
-    if (!entry || item_count(entry) == 0)
+    if (!entry || rsp_entry_length(entry) == 0)
         return RESPITE_OK;
-    dependency->calls = calloc(item_count(entry), sizeof *dependency->calls);
+    dependency->calls = calloc(rsp_entry_length(entry), sizeof *dependency->calls);
     if (!dependency->calls)
         return rsp_fail_memory(error);
     respite_code code = RESPITE_OK;
-    while (!code && dependency->call_count < item_count(entry)) {
-        rsp_entry item = item_at(entry, dependency->call_count);
+    while (!code && dependency->call_count < rsp_entry_length(entry)) {
+        rsp_entry item = rsp_entry_item(entry, dependency->call_count);
         code = read_callee(config, &item, &dependency->calls[dependency->call_count++], error);
     }
     return code;
@@ -244,6 +220,7 @@ respite_code rsp_dependencies_read(respite_config *config, const rsp_entry *root
         code = rsp_document_fail(root->value->document, (listed ? listed : root)->line, error,
                                  "there are no dependencies; name each under `dependencies:`");
     respite_policy_free(defaults.policy);
+    rsp_list_free(&defaults.accept);
 
     for (size_t i = 0; !code && listed && i < config->dependency_count; i++)
         code = read_calls(config, rsp_node_find(listed->value->entries[i].value, "calls"),
@@ -253,6 +230,9 @@ respite_code rsp_dependencies_read(respite_config *config, const rsp_entry *root
 
 void rsp_dependency_free(rsp_config_dependency *dependency)
 {
+    for (size_t i = 0; i < dependency->route_count; i++)
+        rsp_list_free(&dependency->routes[i].scope.accept);
+    rsp_list_free(&dependency->scope.accept);
     free(dependency->routes);
     free(dependency->calls);
     free(dependency->name);

@@ -72,7 +72,10 @@ respite_code rsp_entry_fail(const rsp_entry *entry, respite_error *error, const 
 /* The root as an entry with no key, for the functions below. */
 rsp_entry rsp_document_entry(const rsp_document *document);
 
-/* Item `index` of a list as an entry under the list's own key, so that errors name that. */
+/* A list's length, where a single value stands for a list of one. */
+size_t rsp_entry_length(const rsp_entry *list);
+
+/* Item `index` of such a list as an entry under the list's own key, so that errors name that. */
 rsp_entry rsp_entry_item(const rsp_entry *list, size_t index);
 
 /* NULL if `mapping` has no such key, or is not a mapping. */
@@ -81,7 +84,7 @@ const rsp_entry *rsp_node_find(const rsp_node *mapping, const char *key);
 /* Refuses a value of another kind. An empty value passes for a mapping or a list. */
 respite_code rsp_entry_expect(const rsp_entry *entry, rsp_node_kind kind, respite_error *error);
 
-/* Refuses all but a mapping with keys from `keys`, which ends in NULL, and gives the nearest. */
+/* Refuses all but a mapping with keys from `keys`, which ends in NULL, and suggests a close one. */
 respite_code rsp_entry_expect_keys(const rsp_entry *entry, const char *const *keys,
                                    respite_error *error);
 
@@ -106,6 +109,11 @@ respite_code rsp_entry_decimal(const rsp_entry *entry, int64_t min, int64_t max,
                                respite_error *error);
 respite_code rsp_entry_ratio(const rsp_entry *entry, int64_t min, int64_t max, int64_t *value,
                              respite_error *error);
+
+/* Adds a list's words to `list`, each read as an item of that `type` is. `what` is for the error.
+ */
+respite_code rsp_entry_words(const rsp_entry *entry, rsp_setting_type type, const char *what,
+                             rsp_list *list, respite_error *error);
 
 /* ---- Settings ---- */
 

@@ -1,6 +1,7 @@
 /* Reading entries as the kinds and types that their keys call for. */
 #include "base/units.h"
 #include "config/tree.h"
+#include "policy/value.h"
 
 static const char *const kind_names[] = {
     [RSP_NODE_EMPTY] = "nothing",
@@ -9,8 +10,15 @@ static const char *const kind_names[] = {
     [RSP_NODE_MAPPING] = "a mapping of `key: value`",
 };
 
+size_t rsp_entry_length(const rsp_entry *list)
+{
+    return list->value->kind == RSP_NODE_SCALAR ? 1 : list->value->count;
+}
+
 rsp_entry rsp_entry_item(const rsp_entry *list, size_t index)
 {
+    if (list->value->kind != RSP_NODE_LIST)
+        return *list;
     rsp_entry item = list->value->entries[index];
     item.key = list->key;
     return item;
@@ -45,7 +53,7 @@ static const char *nearest_of(const char *const *names, const char *typed)
     rsp_nearest nearest = {.typed = typed};
     for (; *names; names++)
         rsp_nearest_offer(&nearest, *names);
-    return nearest.best;
+    return rsp_nearest_if_close(&nearest);
 }
 
 respite_code rsp_entry_expect_keys(const rsp_entry *entry, const char *const *keys,
@@ -99,6 +107,24 @@ respite_code rsp_entry_bool(const rsp_entry *entry, bool *value, respite_error *
     if (entry && !code)
         *value = index % 2 == 0;
     return code;
+}
+
+respite_code rsp_entry_words(const rsp_entry *entry, rsp_setting_type type, const char *what,
+                             rsp_list *list, respite_error *error)
+{
+    const rsp_setting setting = {.name = entry->key, .type = type};
+    rsp_setting_value words = {.list = *list};
+    respite_code code = RESPITE_OK;
+    for (size_t i = 0; !code && i < rsp_entry_length(entry); i++) {
+        rsp_text rest = rsp_text_of(rsp_entry_item(entry, i).value->text);
+        do
+            code = rsp_value_add_item(&setting, rsp_text_split(&rest, ','), &words, NULL);
+        while (!code && rest.size > 0);
+    }
+    *list = words.list;
+    if (code == RESPITE_ERROR_MEMORY)
+        return rsp_fail_memory(error);
+    return code ? rsp_entry_fail(entry, error, "expected a list of %s", what) : RESPITE_OK;
 }
 
 /* ---- Numbers ---- */

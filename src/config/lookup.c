@@ -1,6 +1,7 @@
 /* Finding dependencies and their policies in a configuration. */
 #include "config/route.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 static int compare_name(const void *name, const void *dependency)
@@ -8,12 +9,15 @@ static int compare_name(const void *name, const void *dependency)
     return strcmp(name, (*(rsp_config_dependency *const *)dependency)->name);
 }
 
-const char *rsp_config_nearest(const respite_config *config, const char *typed)
+rsp_suggestion rsp_config_suggest(const respite_config *config, const char *typed)
 {
     rsp_nearest nearest = {.typed = typed};
     for (size_t i = 0; i < config->dependency_count; i++)
         rsp_nearest_offer(&nearest, config->dependencies[i].name);
-    return nearest.best;
+    rsp_suggestion suggestion = {""};
+    if (rsp_nearest_if_close(&nearest))
+        snprintf(suggestion.text, sizeof suggestion.text, "; did you mean \"%s\"?", nearest.best);
+    return suggestion;
 }
 
 const rsp_config_dependency *rsp_config_find(const respite_config *config, const char *name,
@@ -24,9 +28,9 @@ const rsp_config_dependency *rsp_config_find(const respite_config *config, const
     if (found)
         return *found;
     if (error)
-        rsp_fail(error, RESPITE_ERROR_INVALID, "%s has no dependency %s; did you mean \"%s\"?",
+        rsp_fail(error, RESPITE_ERROR_INVALID, "%s has no dependency %s%s",
                  config->path ? config->path : "the configuration",
-                 rsp_quote(rsp_text_of(name)).text, rsp_config_nearest(config, name));
+                 rsp_quote(rsp_text_of(name)).text, rsp_config_suggest(config, name).text);
     return NULL;
 }
 

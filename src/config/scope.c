@@ -30,6 +30,7 @@ static respite_code read_facts(const rsp_node *mapping, rsp_facts *facts, respit
          LONGEST_FACT},
         {"server_idle", &facts->server_idle, rsp_entry_duration, RESPITE_MILLISECOND, LONGEST_FACT},
         {"rate", &facts->rate, rsp_entry_decimal, 0, LARGEST_FACT * RSP_ONE},
+        {"capacity", &facts->capacity, rsp_entry_decimal, 1, LARGEST_FACT * RSP_ONE},
         {"workers", &facts->workers, rsp_entry_count, 1, LARGEST_FACT},
     };
     respite_code code = RESPITE_OK;
@@ -39,7 +40,22 @@ static respite_code read_facts(const rsp_node *mapping, rsp_facts *facts, respit
         if (entry)
             rows[i].fact->line = entry->line;
     }
-    return code;
+    const rsp_entry *latency = rsp_node_find(mapping, "latency");
+    if (latency)
+        facts->latency_line = latency->line;
+    return code ? code : rsp_entry_delay(latency, &facts->latency, error);
+}
+
+/* Unlike other lists it adds to what is inherited, since each waiver was given for a reason. */
+static respite_code read_accept(const rsp_entry *entry, rsp_scope *scope, respite_error *error)
+{
+    if (!rsp_list_duplicate(&scope->accept))
+        return rsp_fail_memory(error);
+    if (!entry)
+        return RESPITE_OK;
+    scope->accept_line = entry->line;
+    return rsp_entry_words(entry, RSP_TYPE_HEADER_NAMES, "rules, such as [amplification]",
+                           &scope->accept, error);
 }
 
 /* Each scope has a copy of what it inherits, which multiplies a file's size as aliases do. */
@@ -98,11 +114,13 @@ respite_code rsp_scope_read(rsp_layering *layering, const rsp_scope *parent, con
     scope->line = entry->line;
     scope->policy =
         parent ? rsp_policy_copy_values(parent->policy, error) : respite_policy_new(NULL, error);
+    respite_code code = read_accept(rsp_node_find(entry->value, "accept"), scope, error);
     if (!scope->policy)
-        return RESPITE_ERROR_MEMORY;
+        return rsp_fail_memory(error);
 
     options.origins = &scope->origins;
-    respite_code code = rsp_entry_apply(entry, &options, scope->policy, error);
+    if (!code)
+        code = rsp_entry_apply(entry, &options, scope->policy, error);
     if (!code)
         code = read_facts(entry->value, &scope->facts, error);
     if (!code)

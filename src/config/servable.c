@@ -18,6 +18,15 @@ static const rsp_scope *first_enforcing(const rsp_config_dependency *dependency)
     return scope;
 }
 
+static bool leads_to(const rsp_list *endpoints, const rsp_address *address)
+{
+    for (size_t i = 0; i < endpoints->count; i++) {
+        if (rsp_address_is_behind(address, endpoints->items[i]))
+            return true;
+    }
+    return false;
+}
+
 static respite_code check_dependency(const respite_config *config,
                                      const rsp_config_dependency *dependency, respite_error *error)
 {
@@ -25,6 +34,15 @@ static respite_code check_dependency(const respite_config *config,
         rsp_fail(error, RESPITE_ERROR_INVALID, "%s: has `listen`, but no `url` to send calls to",
                  dependency->name);
         return at_line(config, dependency->scope.line, error);
+    }
+    const respite_policy *policy = dependency->scope.policy;
+    bool url_loops = leads_to(&policy->url, &dependency->listen);
+    if (url_loops || leads_to(&policy->backup, &dependency->listen)) {
+        const char *setting = url_loops ? "url" : "backup";
+        rsp_fail(error, RESPITE_ERROR_INVALID,
+                 "%s: `%s` is its own `listen` address, so every call would go round in a loop",
+                 dependency->name, setting);
+        return at_line(config, rsp_scope_line(&dependency->scope, setting), error);
     }
     if (dependency->enforces && !config->ledger) {
         rsp_fail(error, RESPITE_ERROR_INVALID,

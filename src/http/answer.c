@@ -7,6 +7,8 @@
 
 #include <time.h>
 
+enum { FORBIDDEN = 403, TOO_MANY_REQUESTS = 429 };
+
 void rsp_answer_init(rsp_answer *answer, int status)
 {
     *answer = (rsp_answer){.status = status, .retry_date = -1, .server_idle = RESPITE_NEVER};
@@ -89,20 +91,55 @@ void rsp_answer_read_header(rsp_answer *answer, rsp_text name, rsp_text value)
         read_retry_after_ms(answer, value);
     } else if (rsp_text_is_nocase(name, RSP_HEADER_OUTCOME)) {
         answer->outcome_unknown |= list_has(value, "unknown");
+        answer->outcome_failed |= list_has(value, "failed");
     } else if (rsp_text_is_nocase(name, RSP_HEADER_SHOULD_RETRY) ||
                rsp_text_is_nocase(name, RSP_HEADER_STRIPE_SHOULD_RETRY)) {
         answer->retry_invited |= list_has(value, "true");
         answer->retry_forbidden |= list_has(value, "false");
+    } else {
+        rsp_quotas_read_header(&answer->quotas, name, value);
     }
 }
 
-respite_time rsp_answer_retry_after(const rsp_answer *answer)
+/* The server's own clock is the one that it meant, however wrong either clock is. */
+static int64_t time_sent(const rsp_answer *answer)
+{
+    int64_t sent = rsp_parse_http_date(rsp_text_trim(rsp_text_of(answer->date_text)));
+    return sent >= 0 ? sent : time(NULL);
+}
+
+static respite_time stated_wait(const rsp_answer *answer)
 {
     respite_time delay = answer->has_delay ? answer->delay : -1;
     if (answer->retry_date < 0)
         return delay;
-    /* The server's own clock is the one that it meant, however wrong either clock is. */
-    int64_t sent = rsp_parse_http_date(rsp_text_trim(rsp_text_of(answer->date_text)));
-    int64_t seconds = answer->retry_date - (sent >= 0 ? sent : time(NULL));
+    int64_t seconds = answer->retry_date - time_sent(answer);
     return seconds < 0 ? delay : rsp_max(delay, rsp_multiply(seconds, RESPITE_SECOND));
+}
+
+rsp_quota rsp_answer_quota(const rsp_answer *answer)
+{
+    return rsp_quotas_tightest(&answer->quotas, answer->quotas.any ? time_sent(answer) : 0);
+}
+
+respite_time rsp_answer_retry_after(const rsp_answer *answer)
+{
+    respite_time wait = stated_wait(answer);
+    if (wait >= 0 || (answer->status != TOO_MANY_REQUESTS && answer->status != FORBIDDEN))
+        return wait;
+    /* A 429 says by itself that none remain, unless the limit that it states is another one. */
+    rsp_quota quota = rsp_answer_quota(answer);
+    bool is_spent = quota.remaining == 0 || (quota.remaining < 0 && answer->status != FORBIDDEN);
+    return is_spent ? quota.reset : -1;
+}
+
+int rsp_answer_status(const rsp_answer *answer)
+{
+    bool is_throttled = answer->status == FORBIDDEN && rsp_answer_retry_after(answer) >= 0;
+    return is_throttled ? TOO_MANY_REQUESTS : answer->status;
+}
+
+bool rsp_answer_is_trusted_failure(const respite_policy *policy, const rsp_answer *answer)
+{
+    return policy->retry.trust_failed && answer->outcome_failed && !answer->outcome_unknown;
 }

@@ -2,12 +2,14 @@
 #ifndef RSP_HTTP_ANSWER_H
 #define RSP_HTTP_ANSWER_H
 
+#include "http/quota.h"
 #include "http/request.h"
 
 /* What an answer's status line and headers say that bears on retries. */
 typedef struct rsp_answer {
     int status;
     bool outcome_unknown;     /* Respite-Outcome: unknown */
+    bool outcome_failed;      /* Respite-Outcome: failed */
     bool retry_invited;       /* X-Should-Retry: true, or Stripe's */
     bool retry_forbidden;     /* the same, false */
     bool has_delay;           /* Retry-After as seconds, or Retry-After-Ms */
@@ -15,6 +17,7 @@ typedef struct rsp_answer {
     int64_t retry_date;       /* the latest Retry-After date in Unix seconds, or -1 */
     char date_text[40];       /* Date as it came */
     respite_time server_idle; /* Keep-Alive's timeout, or RESPITE_NEVER */
+    rsp_quotas quotas;
 } rsp_answer;
 
 /* Start with the status, then pass every header. Nothing is borrowed. */
@@ -24,7 +27,17 @@ void rsp_answer_read_header(rsp_answer *answer, rsp_text name, rsp_text value);
 /* The wait that the answer asks for, or -1 if it has no usable hint. */
 respite_time rsp_answer_retry_after(const rsp_answer *answer);
 
-/* Whether this status is one for respite_answered(): all but 429 and 5xx. */
+/* The tightest rate limit that it states, on a success too. */
+rsp_quota rsp_answer_quota(const rsp_answer *answer);
+
+/* The status to judge it by: its own, except that a 403 with a hint is a 429. */
+int rsp_answer_status(const rsp_answer *answer);
+
+/* Whether it is a Respite proxy's word, which the policy trusts, that nothing was applied. */
+bool rsp_answer_is_trusted_failure(const respite_policy *policy, const rsp_answer *answer);
+
+/* Whether this status, from rsp_answer_status(), is one for respite_answered(): all but 429 and
+ * 5xx. */
 bool rsp_status_is_healthy(int status);
 
 /* 301, 307 and 308, which send a write elsewhere without applying it. */

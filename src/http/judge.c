@@ -39,12 +39,12 @@ static bool met_own_attempt(const respite_call *call, rsp_request_class request,
 
 static unsigned status_facts(const respite_policy *policy, const rsp_answer *answer)
 {
-    unsigned facts = 0;
-    if (answer->outcome_unknown ||
-        (answer->status >= 500 && !rsp_statuses_have(&policy->retry.unapplied, answer->status)))
-        facts |= RESPITE_FACT_PERHAPS;
-    if (answer->status >= 400 &&
-        (answer->retry_invited || rsp_statuses_have(&policy->retry.on, answer->status)))
+    int status = rsp_answer_status(answer);
+    bool is_unapplied = status < 500 || rsp_statuses_have(&policy->retry.unapplied, status) ||
+                        rsp_answer_is_trusted_failure(policy, answer);
+    unsigned facts = answer->outcome_unknown || !is_unapplied ? RESPITE_FACT_PERHAPS : 0;
+    if (status >= 400 && (answer->retry_invited || rsp_statuses_have(&policy->retry.on, status) ||
+                          rsp_statuses_have(&policy->retry.on, answer->status)))
         facts |= RESPITE_FACT_TRANSIENT;
     if (answer->retry_forbidden)
         facts |= RESPITE_FACT_TOLD_NOT_TO;
@@ -54,7 +54,8 @@ static unsigned status_facts(const respite_policy *policy, const rsp_answer *ans
 respite_ending rsp_judge_answer(const respite_call *call, rsp_request_class request,
                                 const rsp_answer *answer)
 {
-    respite_ending ending = {.status = answer->status, .facts = health_fact(answer->status)};
+    respite_ending ending = {.status = answer->status,
+                             .facts = health_fact(rsp_answer_status(answer))};
     bool is_write = !(request.flags & RESPITE_READ_ONLY);
     if (answer->status < 400 &&
         !(is_write && (answer->outcome_unknown || rsp_status_moves_request(answer->status))))

@@ -15,6 +15,10 @@
 #define RSP_HEADER_SHOULD_RETRY "X-Should-Retry"
 #define RSP_HEADER_STRIPE_SHOULD_RETRY "Stripe-Should-Retry"
 #define RSP_HEADER_REPLAYED "Idempotent-Replayed"
+#define RSP_HEADER_BAGGAGE "baggage"
+
+/* The member of W3C baggage that marks a retry or a hedge. */
+#define RSP_BAGGAGE_RETRY "respite.retry=1"
 
 typedef struct rsp_header {
     rsp_text name, value;

@@ -82,6 +82,20 @@ respite_time rsp_header_timeout(rsp_text name, rsp_text value)
     return RESPITE_NEVER;
 }
 
+bool rsp_header_marks_retry(rsp_text name, rsp_text value)
+{
+    if (!rsp_text_is_nocase(name, RSP_HEADER_BAGGAGE))
+        return false;
+    while (value.size > 0) {
+        rsp_text properties = rsp_text_split(&value, ',');
+        rsp_text member = rsp_text_split(&properties, ';');
+        if (rsp_text_is(rsp_text_split(&member, '='), "respite.retry") &&
+            rsp_text_is(rsp_text_trim(member), "1"))
+            return true;
+    }
+    return false;
+}
+
 respite_time respite_read_deadline(respite_time deadline, const char *name, const char *value,
                                    respite_time arrived)
 {

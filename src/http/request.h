@@ -32,6 +32,9 @@ rsp_request_class rsp_classify_request(const respite_policy *policy,
 /* The wait that a request header allows: RESPITE_NEVER for any other header, and for junk. */
 respite_time rsp_header_timeout(rsp_text name, rsp_text value);
 
+/* Whether this request header is baggage that holds RSP_BAGGAGE_RETRY. */
+bool rsp_header_marks_retry(rsp_text name, rsp_text value);
+
 /* The value of Respite-Timeout-Ms for the attempt in `lane`. At least 1. */
 int64_t rsp_advertised_timeout_ms(const respite_call *call, unsigned lane, respite_time now);
 

@@ -246,8 +246,10 @@ const rsp_setting *rsp_setting_find(const char *name, respite_error *error)
         rsp_nearest nearest = {.typed = name};
         for (size_t i = 0; i < rsp_setting_count; i++)
             rsp_nearest_offer(&nearest, rsp_settings[i].name);
-        rsp_fail(error, RESPITE_ERROR_INVALID, "unknown setting %s; did you mean %s?",
-                 rsp_quote(rsp_text_of(name)).text, nearest.best);
+        const char *close = rsp_nearest_if_close(&nearest);
+        rsp_fail(error, RESPITE_ERROR_INVALID, "unknown setting %s%s%s%s",
+                 rsp_quote(rsp_text_of(name)).text, close ? "; did you mean " : "",
+                 close ? close : "", close ? "?" : "");
     }
     return NULL;
 }

@@ -1,3 +1,5 @@
-foreach(name answer request)
-  respite_test(test_http_${name} SOURCES test_${name}.c ../engine/rig.c)
+file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+foreach(test ${tests})
+  string(REGEX REPLACE ".*/test_(.*)\\.c" "test_http_\\1" name ${test})
+  respite_test(${name} SOURCES ${test} ../engine/rig.c)
 endforeach()

@@ -2,7 +2,9 @@
 #include "engine/rig.h"
 
 #include "http/answer.h"
+#include "http/names.h"
 
+#define LATER "Date: Tue, 01 Jan 2030 00:00:00 GMT\n"
 #define SENT "Date: Sun, 06 Nov 1994 08:49:37 GMT\n"
 
 static rsp_answer answer_of(int code, const char *headers)
@@ -49,6 +51,51 @@ static void hints(void **state)
     assert_int_equal(answer_of(200, "Keep-Alive: max=9, timeout=5").server_idle, 5 * SECOND);
 }
 
+static void rate_limit_headers_are_hints_once_none_remain(void **state)
+{
+    (void)state;
+    const struct {
+        int status, judged_as;
+        const char *headers;
+        respite_time wait;
+    } cases[] = {
+        {429, 429, "RateLimit: \"day\";r=9;t=900, \"burst\";r=0;t=3", 3 * SECOND},
+        {429, 429, "RateLimit: \"a\";r=0;t=9\nRateLimit: \"b\";r=0;t=3", 9 * SECOND},
+        {429, 429, "RateLimit: limit=10, remaining=0, reset=5", 5 * SECOND},
+        {429, 429, "RateLimit-Reset: 7", 7 * SECOND},
+        {429, 429, "RateLimit-Reset: 7\nRetry-After: 1", SECOND},
+        {429, 429, "X-RateLimit-Reset: 1.5", 1500 * MS},
+        {429, 429, "x-ratelimit-reset-requests: 6m0s\nx-ratelimit-remaining-requests: 0",
+         360 * SECOND},
+        {429, 429, "x-ratelimit-reset-requests: 6m0s\nx-ratelimit-remaining-requests: 5", -1},
+        {429, 429, "RateLimit: r\nRateLimit-Reset: soon\nX-RateLimit-Reset: -1", -1},
+        {403, 429, LATER "X-RateLimit-Remaining: 0\nX-RateLimit-Reset: 1893456002", 2 * SECOND},
+        {403, 429, LATER "X-RateLimit-Remaining: 0\nX-RateLimit-Reset: 1893456000250", 250 * MS},
+        {403, 429, LATER "X-RateLimit-Remaining: 0\nX-RateLimit-Reset: 1893455000", 0},
+        {403, 403, LATER "X-RateLimit-Remaining: 7\nX-RateLimit-Reset: 1893456002", -1},
+        {403, 403, "RateLimit-Reset: 7", -1},
+        {403, 429, "Retry-After: 1", SECOND},
+        {503, 503, "RateLimit: \"a\";r=0;t=9", -1},
+    };
+    for (size_t i = 0; i < RSP_COUNT(cases); i++) {
+        rsp_answer answer = answer_of(cases[i].status, cases[i].headers);
+        if (rsp_answer_retry_after(&answer) != cases[i].wait ||
+            rsp_answer_status(&answer) != cases[i].judged_as)
+            fail_msg("%d %s", cases[i].status, cases[i].headers);
+    }
+}
+
+static void baggage_marks_a_retry(void **state)
+{
+    (void)state;
+    const rsp_text name = rsp_text_of("Baggage");
+    assert_true(rsp_header_marks_retry(name, rsp_text_of(RSP_BAGGAGE_RETRY)));
+    assert_true(rsp_header_marks_retry(name, rsp_text_of("a=b;c , respite.retry = 1 ;x=y")));
+    assert_false(rsp_header_marks_retry(name, rsp_text_of("a=b;respite.retry=1")));
+    assert_false(rsp_header_marks_retry(name, rsp_text_of("no.respite.retry=1,respite.retry=10")));
+    assert_false(rsp_header_marks_retry(rsp_text_of("Cookie"), rsp_text_of(RSP_BAGGAGE_RETRY)));
+}
+
 typedef struct exchange {
     const char *settings, *method;
     int status;
@@ -83,6 +130,7 @@ static void statuses(void **state)
 {
     (void)state;
     const char *const send = "idempotency.keys=send";
+    const char *const trust = "retry.trust_failed=true";
     const respite_reason final = RESPITE_REASON_NOT_RETRYABLE;
     const respite_reason spent = RESPITE_REASON_ATTEMPTS;
     const exchange cases[] = {
@@ -104,6 +152,14 @@ static void statuses(void **state)
         {"", "POST", 200, "Respite-Outcome: unknown", 1, RESPITE_UNKNOWN, final, true},
         {"", "POST", 409, "Retry-After: 0", 1, RESPITE_FAILED, final, false},
         {"retry.unapplied=503", "POST", 503, "", 3, RESPITE_FAILED, spent, true},
+        {"", "POST", 403, "Retry-After: 0", 3, RESPITE_FAILED, spent, true},
+        {"retry.on=403", "POST", 403, "Retry-After: 0", 3, RESPITE_FAILED, spent, true},
+        {"", "POST", 502, "Respite-Outcome: failed", 1, RESPITE_UNKNOWN, RESPITE_REASON_UNSAFE,
+         true},
+        {trust, "POST", 502, "Respite-Outcome: failed", 3, RESPITE_FAILED, spent, true},
+        {trust, "POST", 502, "Respite-Outcome: failed, unknown", 1, RESPITE_UNKNOWN,
+         RESPITE_REASON_UNSAFE, true},
+        {trust, "POST", 502, "", 1, RESPITE_UNKNOWN, RESPITE_REASON_UNSAFE, true},
         {send, "POST", 503, "", 3, RESPITE_UNKNOWN, spent, true},
         {send, "POST", 409, "", 1, RESPITE_FAILED, final, false},
         {send, "POST", 409, "Retry-After: 0", 3, RESPITE_UNKNOWN, spent, true},
@@ -141,6 +197,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(hints),
+        RIG_TEST(rate_limit_headers_are_hints_once_none_remain),
+        RIG_TEST(baggage_marks_a_retry),
         RIG_TEST(statuses),
         RIG_TEST(only_a_failure_before_the_first_byte_is_free_of_doubt),
         RIG_TEST(a_write_is_not_sent_again_after_a_redirect),

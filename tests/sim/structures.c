@@ -105,10 +105,10 @@ static void timeline_keeps_its_counts_as_its_step_grows(void **state)
 static void delays_have_the_means_that_they_claim(void **state)
 {
     (void)state;
-    const sim_delay delays[] = {{SIM_FIXED, 1000, 0, 100000, RSP_ONE / 10},
-                                {SIM_NORMAL, 1000, 2000},
-                                {SIM_EXPONENTIAL, 1000},
-                                {SIM_LOG_NORMAL, 1000, 10000}};
+    const rsp_delay delays[] = {{RSP_DELAY_FIXED, 1000, 0, 100000, RSP_ONE / 10},
+                                {RSP_DELAY_NORMAL, 1000, 2000},
+                                {RSP_DELAY_EXPONENTIAL, 1000},
+                                {RSP_DELAY_LOG_NORMAL, 1000, 10000}};
     rsp_random random = {1};
     for (size_t i = 0; i < RSP_COUNT(delays); i++) {
         double sum = 0;

@@ -21,7 +21,7 @@ static double standard_normal(rsp_random *random)
     return radius * cos(2 * M_PI * uniform(random));
 }
 
-static double log_deviation(const sim_delay *delay)
+static double log_deviation(const rsp_delay *delay)
 {
     return log((double)delay->spread / (double)delay->centre) / P99_DEVIATIONS;
 }
@@ -36,22 +36,22 @@ bool sim_chance(int64_t share, rsp_random *random)
     return share >= RSP_ONE || (share > 0 && rsp_random_between(random, 0, RSP_ONE - 1) < share);
 }
 
-static double draw_usual(const sim_delay *delay, rsp_random *random)
+static double draw_usual(const rsp_delay *delay, rsp_random *random)
 {
     double centre = (double)delay->centre;
     switch (delay->shape) {
-    case SIM_NORMAL:
+    case RSP_DELAY_NORMAL:
         return fabs(centre + (double)delay->spread * standard_normal(random));
-    case SIM_EXPONENTIAL:
+    case RSP_DELAY_EXPONENTIAL:
         return sim_exponential(centre, random);
-    case SIM_LOG_NORMAL:
+    case RSP_DELAY_LOG_NORMAL:
         return centre * exp(log_deviation(delay) * standard_normal(random));
     default:
         return centre;
     }
 }
 
-respite_time sim_delay_draw(const sim_delay *delay, rsp_random *random)
+respite_time sim_delay_draw(const rsp_delay *delay, rsp_random *random)
 {
     if (sim_chance(delay->outlier_share, random))
         return delay->outlier;
@@ -59,20 +59,20 @@ respite_time sim_delay_draw(const sim_delay *delay, rsp_random *random)
     return drawn < (double)RSP_DAY ? (respite_time)drawn : RSP_DAY;
 }
 
-static double usual_mean(const sim_delay *delay)
+static double usual_mean(const rsp_delay *delay)
 {
     double centre = (double)delay->centre;
     double spread = (double)delay->spread;
-    if (delay->shape == SIM_LOG_NORMAL)
+    if (delay->shape == RSP_DELAY_LOG_NORMAL)
         return centre * exp(pow(log_deviation(delay), 2) / 2);
-    if (delay->shape != SIM_NORMAL || delay->spread == 0)
+    if (delay->shape != RSP_DELAY_NORMAL || delay->spread == 0)
         return centre;
     /* Negative draws are folded over, which raises the mean. */
     double z = centre / (spread * M_SQRT2);
     return spread * sqrt(2 / M_PI) * exp(-z * z) + centre * erf(z);
 }
 
-double sim_delay_mean(const sim_delay *delay)
+double sim_delay_mean(const rsp_delay *delay)
 {
     double share = (double)delay->outlier_share / (double)RSP_ONE;
     return usual_mean(delay) * (1 - share) + (double)delay->outlier * share;

@@ -3,22 +3,12 @@
 #define SIM_SCENARIO_DELAY_H
 
 #include "base/random.h"
+#include "config/delay.h"
 
-typedef enum sim_shape { SIM_FIXED, SIM_NORMAL, SIM_EXPONENTIAL, SIM_LOG_NORMAL } sim_shape;
-
-/* All zeros is no delay. */
-typedef struct sim_delay {
-    sim_shape shape;
-    respite_time centre; /* the mean; of a log-normal, the median */
-    respite_time spread; /* a normal's deviation; a log-normal's 99th percentile */
-    respite_time outlier;
-    int64_t outlier_share; /* in millionths */
-} sim_delay;
-
-respite_time sim_delay_draw(const sim_delay *delay, rsp_random *random);
+respite_time sim_delay_draw(const rsp_delay *delay, rsp_random *random);
 
 /* In nanoseconds. */
-double sim_delay_mean(const sim_delay *delay);
+double sim_delay_mean(const rsp_delay *delay);
 
 double sim_exponential(double mean, rsp_random *random);
 

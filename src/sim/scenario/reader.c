@@ -89,63 +89,9 @@ bool sim_read_period(sim_reader *reader, const rsp_entry *mapping, respite_time 
                                  rsp_show_duration(reader->scenario->duration).text));
 }
 
-/* ---- Delays ---- */
-
-typedef struct shape_keys {
-    const char *centre, *spread;
-} shape_keys;
-
-static const shape_keys shapes[] = {[SIM_FIXED] = {"fixed", NULL},
-                                    [SIM_NORMAL] = {"normal", "deviation"},
-                                    [SIM_EXPONENTIAL] = {"exponential", NULL},
-                                    [SIM_LOG_NORMAL] = {"median", "p99"}};
-
-static bool choose_shape(sim_reader *reader, const rsp_entry *entry, sim_shape *shape)
+bool sim_read_delay(sim_reader *reader, const rsp_entry *mapping, const char *key, rsp_delay *value)
 {
-    size_t named = 0;
-    for (size_t i = 0; i < RSP_COUNT(shapes); i++) {
-        bool has_centre = sim_find(entry, shapes[i].centre) != NULL;
-        if (shapes[i].spread && has_centre != (sim_find(entry, shapes[i].spread) != NULL))
-            return sim_ok(rsp_entry_fail(entry, reader->error, "`%s` and `%s` go together",
-                                         shapes[i].centre, shapes[i].spread));
-        if (has_centre)
-            *shape = (sim_shape)i;
-        named += has_centre;
-    }
-    return named == 1 ||
-           sim_ok(rsp_entry_fail(entry, reader->error,
-                                 "give one of fixed, normal, exponential and median"));
-}
-
-static bool read_distribution(sim_reader *reader, const rsp_entry *entry, sim_delay *delay)
-{
-    static const char *const keys[] = {"fixed", "normal",  "deviation",     "exponential", "median",
-                                       "p99",   "outlier", "outlier_share", NULL};
-    if (!sim_ok(rsp_entry_expect_keys(entry, keys, reader->error)) ||
-        !choose_shape(reader, entry, &delay->shape))
-        return false;
-    if (!sim_find(entry, "outlier") != !sim_find(entry, "outlier_share"))
-        return sim_ok(
-            rsp_entry_fail(entry, reader->error, "`outlier` and `outlier_share` go together"));
-    const shape_keys *shape = &shapes[delay->shape];
-    bool skewed = delay->shape == SIM_LOG_NORMAL;
-    return sim_read_time(reader, entry, shape->centre, skewed ? RSP_MICROSECOND : 0,
-                         &delay->centre) &&
-           (!shape->spread || sim_read_time(reader, entry, shape->spread,
-                                            skewed ? delay->centre : 0, &delay->spread)) &&
-           sim_read_time(reader, entry, "outlier", 0, &delay->outlier) &&
-           sim_read_share(reader, entry, "outlier_share", &delay->outlier_share);
-}
-
-bool sim_read_delay(sim_reader *reader, const rsp_entry *mapping, const char *key, sim_delay *value)
-{
-    const rsp_entry *entry = sim_find(mapping, key);
-    if (!entry)
-        return true;
-    *value = (sim_delay){0};
-    if (entry->value->kind == RSP_NODE_MAPPING)
-        return read_distribution(reader, entry, value);
-    return sim_read_time(reader, mapping, key, 0, &value->centre);
+    return sim_ok(rsp_entry_delay(sim_find(mapping, key), value, reader->error));
 }
 
 /* ---- Servers by name ---- */

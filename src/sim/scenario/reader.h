@@ -53,7 +53,7 @@ bool sim_read_period(sim_reader *reader, const rsp_entry *mapping, respite_time 
                      respite_time *stop);
 
 bool sim_read_delay(sim_reader *reader, const rsp_entry *mapping, const char *key,
-                    sim_delay *value);
+                    rsp_delay *value);
 
 /* The index of the server called `name`, which `entry` mentions. */
 bool sim_find_server(sim_reader *reader, const rsp_entry *entry, const char *name, size_t *server);

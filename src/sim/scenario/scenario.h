@@ -41,7 +41,7 @@ typedef struct sim_fleet {
 /* How a server treats requests. A policy under comparison may bring its own. */
 typedef struct sim_conduct {
     int64_t workers, queue; /* for each replica; or SIM_UNLIMITED */
-    sim_delay latency, network;
+    rsp_delay latency, network;
     respite_time timeout; /* or RESPITE_NEVER */
     bool drop_expired, one_layer, conflicts;
 } sim_conduct;
@@ -74,7 +74,7 @@ typedef struct sim_fault {
     int64_t replica;          /* from 1; 0 is all of them */
     respite_time start, stop; /* `stop` is RESPITE_NEVER if it lasts */
     int64_t share;            /* of requests, in millionths */
-    sim_delay latency;
+    rsp_delay latency;
     int64_t status;
     respite_time retry_after;
 } sim_fault;
