@@ -80,7 +80,12 @@ typedef struct respite_response {
      */
     respite_error error;
 
-    void *reserved[12];
+    /* The redirects that led to the answer. A sink sees these too. */
+    size_t redirect_count;
+    const char *redirect_heads; /* each status line, its headers and an empty line; never NULL */
+    const char *redirect_url;   /* where the last one led, or NULL */
+
+    void *reserved[9];
 } respite_response;
 
 /* The first header of this name, whatever its case, or NULL. */
@@ -99,6 +104,19 @@ typedef struct respite_progress {
     size_t attempt_count;
     int64_t sent, to_send, received, to_receive; /* bytes of body; an unknown total is 0 */
 } respite_progress;
+
+/* What a judge makes of an answer. It starts from zero, which changes nothing. */
+typedef struct respite_verdict {
+    bool failed;    /* whatever its status says, this is no success */
+    bool transient; /* it failed, and another attempt may do better */
+    /*
+     * It failed, and the API promises that such an answer applied nothing. Without this, a write
+     * that got a 2xx is still perhaps applied: it is repeated only where that is safe anyway.
+     */
+    bool not_applied;
+    respite_time retry_after; /* the least wait before another attempt */
+    uint64_t reserved[4];
+} respite_verdict;
 
 struct respite_ledger;
 
@@ -129,7 +147,7 @@ typedef struct respite_request {
     const respite_policy *policy; /* as for respite_set_policy(); `tls` stays the dependency's */
     size_t max_response;          /* the longest body to keep in memory; by default 64 MiB */
 
-    /* Up to 20, in one attempt. Another origin gets no key, and no header that may be a secret. */
+    /* All in one attempt. Another origin gets no key, and no header that may be a secret. */
     bool follow_redirects;
 
     bool in_doubt; /* this resumes a call whose outcome was unknown */
@@ -158,7 +176,35 @@ typedef struct respite_request {
      */
     bool (*configure)(CURL *easy, void *context);
 
-    void *reserved[8];
+    /*
+     * Judges each whole answer, for APIs that say "throttled" or "error" in a 200. A sink is given
+     * nothing until then, except that a body over 1 MiB is streamed and not judged.
+     */
+    void (*judge)(const respite_response *response, respite_verdict *verdict, void *context);
+
+    /* Called after each transfer that libcurl finished, for curl_easy_getinfo(). */
+    void (*inspect)(CURL *easy, void *context);
+
+    /* As CURLOPT_PROXY, but its lookup keeps to timeout.dns. NULL leaves it to the environment. */
+    const char *proxy;
+
+    /*
+     * The sink holds this many bytes of the answer already, which are trusted: ask for the rest.
+     * It implies `resume`. If the server sends it all, `rewind` is called, or else the call fails.
+     * A 416 that gives this very length is a success. The body of a failure stays in the response.
+     */
+    uint64_t resume_from;
+
+    /*
+     * A GET's answer that breaks off goes on in the sink from where it stopped, if a strong
+     * validator shows that it is the same. The response keeps the first answer's head.
+     */
+    bool resume;
+
+    unsigned char ip_version; /* 4 or 6 to use only such addresses of a name; 0 for both */
+    int max_redirects;        /* under `follow_redirects`; 0 means 20, and -1 none */
+
+    void *reserved[3];
 } respite_request;
 
 /*
