@@ -31,6 +31,10 @@ respite_library(respite ALIAS respite FOLDERS base policy engine http idempotenc
 respite_library(respite-curl ALIAS curl FOLDERS dns client HEADERS curl.h
                 PUBLIC_PACKAGES libcurl PACKAGES libcares
                 ABOUT "Respite's HTTP client, on libcurl")
+if(TARGET respite-curl)
+  # A C++ exception from a callback must run the client's cleanups, or it would leak a slot.
+  target_compile_options(respite-curl-objects PRIVATE -fexceptions)
+endif()
 respite_library(respite-config ALIAS config FOLDERS config HEADERS config.h PACKAGES yaml-0.1
                 ABOUT "Respite's policies, read from YAML")
 respite_library(respite-ledger ALIAS ledger FOLDERS ledger ledger/sql HEADERS ledger.h transaction.h
@@ -51,8 +55,9 @@ endif()
 if(top_level AND RESPITE_PROGRAMS AND BUILD_TESTING)
   enable_testing()
   respite_find(cmocka)
-  file(GLOB lists CONFIGURE_DEPENDS tests/*/CMakeLists.txt tests/proxy/*/CMakeLists.txt
+  file(GLOB lists CONFIGURE_DEPENDS tests/*/CMakeLists.txt tests/*/*/CMakeLists.txt
        bench/*/CMakeLists.txt)
+  list(FILTER lists EXCLUDE REGEX "/tests/install/") # Projects of their own, which tests build.
   foreach(list ${lists})
     get_filename_component(folder ${list} DIRECTORY)
     add_subdirectory(${folder})

@@ -31,12 +31,41 @@ function(respite_install_library)
   install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
 
+# Has librespite.so export its private functions too, under a version of their own.
+function(respite_export_engine)
+  list(TRANSFORM arg_FOLDERS REPLACE "(.+)" "src/\\1/*.h" OUTPUT_VARIABLE patterns)
+  file(GLOB headers CONFIGURE_DEPENDS ${patterns} include/respite/*.h)
+  set(script ${PROJECT_BINARY_DIR}/private-version.map)
+  set(writer ${PROJECT_SOURCE_DIR}/cmake/private-version.cmake)
+  add_custom_command(OUTPUT ${script} DEPENDS ${headers} ${writer} VERBATIM
+                     COMMAND ${CMAKE_COMMAND} -DOUTPUT=${script} "-DHEADERS=${headers}" -P ${writer})
+  target_sources(respite PRIVATE ${script})
+  target_link_options(respite PRIVATE LINKER:--version-script=${script} LINKER:-Bsymbolic-functions)
+  target_compile_definitions(respite PRIVATE RSP_IS_SHARED)
+  set_target_properties(respite PROPERTIES LINK_DEPENDS ${script})
+  set_target_properties(respite respite-objects PROPERTIES C_VISIBILITY_PRESET default)
+  foreach(target respite respite-static)
+    target_sources(${target} PRIVATE src/base/libraries.c)
+    target_include_directories(${target} PRIVATE include src)
+  endforeach()
+endfunction()
+
+# Has the library that respite_library() is making use librespite's engine, and no copy of it.
+function(respite_import_engine)
+  configure_file(cmake/shares-engine.c.in ${name}-shares-engine.c @ONLY)
+  target_sources(${name} PRIVATE ${PROJECT_BINARY_DIR}/${name}-shares-engine.c)
+  target_link_libraries(${name} PUBLIC respite)
+  target_link_libraries(${name}-static PUBLIC respite-static)
+  set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN)
+endfunction()
+
 # respite_library(NAME ...): a library, as respite::ALIAS and respite::ALIAS_static. When the
 # programs are not being built, one whose packages are missing is left out.
 function(respite_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "ALIAS;ABOUT" "FOLDERS;HEADERS;PACKAGES;PUBLIC_PACKAGES")
   list(TRANSFORM arg_FOLDERS REPLACE "(.+)" "src/\\1/*.c" OUTPUT_VARIABLE patterns)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  list(FILTER sources EXCLUDE REGEX "/src/base/libraries\\.c$") # It differs in the shared library.
   set(packages ${arg_PACKAGES} ${arg_PUBLIC_PACKAGES})
   if(packages AND NOT RESPITE_PROGRAMS)
     pkg_check_modules(for_${arg_ALIAS} QUIET ${packages})
@@ -69,13 +98,10 @@ function(respite_library name)
     target_link_libraries(${target} PUBLIC ${public} PRIVATE ${private} Threads::Threads)
   endforeach()
 
-  if(NOT name STREQUAL respite)
-    # librespite exports its public API alone, so the other shared libraries take the internal
-    # functions that they need from its archive, and hide them. Those hold no global state.
-    target_link_libraries(${name} PUBLIC respite PRIVATE respite-static)
-    target_link_options(${name} PRIVATE LINKER:--exclude-libs,ALL)
-    target_link_libraries(${name}-static PUBLIC respite-static)
-    set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN)
+  if(name STREQUAL respite)
+    respite_export_engine()
+  else()
+    respite_import_engine()
   endif()
   add_dependencies(respite-product ${name} ${name}-static)
   respite_install_library()
@@ -98,10 +124,19 @@ function(respite_tool name)
   target_link_libraries(${name} PRIVATE ${arg_LINK} respite-static)
 endfunction()
 
-# respite_test(NAME SOURCES ... LINK ...): a cmocka program that ctest runs.
+# respite_test(NAME SOURCES ... LINK ...): a cmocka program that ctest runs. It is labelled with
+# its folder, and with "threads" if it or the ledger may start one.
 function(respite_test name)
   respite_tool(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE PkgConfig::cmocka)
   add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  file(RELATIVE_PATH labels ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  foreach(source ${arg_SOURCES})
+    file(STRINGS ${source} starts_thread REGEX "pthread_create")
+    if(starts_thread OR arg_LINK MATCHES ledger)
+      list(APPEND labels threads)
+    endif()
+  endforeach()
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 LABELS "${labels}")
 endfunction()

@@ -1,6 +1,10 @@
-foreach(name operation http multi)
-  add_executable(example-${name} ${name}.c)
+# Each file is a whole program, linked with whichever libraries it turns out to use.
+respite_find(libpq libuv)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(example-${name} ${source})
+  target_link_options(example-${name} PRIVATE LINKER:--as-needed)
+  target_link_libraries(example-${name} PRIVATE respite::curl_static respite::config_static
+                        respite::ledger_static PkgConfig::libpq PkgConfig::libuv PkgConfig::sqlite3)
 endforeach()
-target_link_libraries(example-operation PRIVATE respite::respite_static)
-target_link_libraries(example-http PRIVATE respite::curl_static)
-target_link_libraries(example-multi PRIVATE respite::curl_static)

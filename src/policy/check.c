@@ -1,4 +1,5 @@
 /* Settings that are each valid, but not together. A message starts with the setting at fault. */
+#include "base/libraries.h"
 #include "policy/settings.h"
 
 static bool backup_is_in_url(const respite_policy *policy)
@@ -64,7 +65,10 @@ static respite_code check_values(const respite_policy *policy, respite_error *er
 
 respite_code rsp_policy_check(const respite_policy *policy, respite_error *error)
 {
-    respite_code code = check_values(policy, error);
+    /* A policy that an outdated library made cannot even be read. */
+    respite_code code = rsp_libraries_check(error);
+    if (!code)
+        code = check_values(policy, error);
     for (size_t i = 0; !code && i < policy->route_count; i++) {
         code = check_values(policy->routes[i].policy, error);
         if (code)

@@ -1,6 +1,7 @@
 /* Making and changing policies, and the defaults that follow from other settings. */
 #include "policy/policy.h"
 
+#include "base/libraries.h"
 #include "policy/assignment.h"
 #include "policy/backoff.h"
 #include "policy/value.h"
@@ -228,6 +229,8 @@ static respite_code set_all(respite_policy *policy, const char *settings, respit
 
 static respite_policy *allocate(respite_error *error)
 {
+    if (rsp_libraries_check(error) != RESPITE_OK)
+        return NULL;
     respite_policy *policy = calloc(1, sizeof *policy);
     if (!policy)
         rsp_fail_memory(error);

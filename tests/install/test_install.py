@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.programs import ROOT, environment
+from support.released import released_tree
 from support.steps import answer
 
 HERE = Path(__file__).parent
@@ -66,8 +67,15 @@ def pkg_config(prefix, *arguments):
 
 
 def exports(prefix, library):
+    """Its names, less those that only Respite's other libraries can link."""
     listed = run("nm", "-D", "--defined-only", "-j", prefix / f"lib/lib{library}.so")
-    return set(listed.split())
+    return {name for name in listed.split()
+            if not re.search(r"RESPITE_PRIVATE_|^rsp_\w+_shares_engine$", name)}
+
+
+def defined(binary):
+    """The functions of external linkage that it holds a copy of, exported or not."""
+    return set(re.findall(r" [Tt] ((?:rsp|respite)_\w+)$", run("nm", binary), re.MULTILINE))
 
 
 def needs(binary):
@@ -87,13 +95,15 @@ def test_every_header_stands_alone_in_c_and_in_cpp(prefix):
     headers = sorted(path.name for path in (prefix / "include/respite").iterdir())
     assert headers == sorted(path.name for path in (ROOT / "include/respite").iterdir())
     for header in headers:
-        for compiler in (["cc", "-std=c11", "-xc"], ["c++", "-std=c++11", "-xc++"]):
+        compilers = ([["c++", "-std=c++17", "-xc++"]] if header.endswith(".hpp") else
+                     [["cc", "-std=c11", "-xc"], ["c++", "-std=c++11", "-xc++"]])
+        for compiler in compilers:
             run(*compiler, *STRICT, "-fsyntax-only", f"-I{prefix}/include", "-",
                 input=f"#include <respite/{header}>\n")
 
 
 def test_exactly_the_declared_functions_are_exported_and_cpp_links_them(prefix, tmp_path):
-    headers = list((prefix / "include/respite").iterdir())
+    headers = list((prefix / "include/respite").glob("*.h"))
     text = "".join(header.read_text() for header in headers)
     declared = set(re.findall(r"^RESPITE_API[^;(]*\b(respite_\w+)\(", text, re.MULTILINE))
     exported = [name for library in LIBRARIES for name in exports(prefix, library)]
@@ -105,12 +115,64 @@ def test_exactly_the_declared_functions_are_exported_and_cpp_links_them(prefix, 
         input=f"{includes}void *all[] = {{{uses}}};\nint main() {{}}\n")
 
 
-def test_no_released_symbol_has_gone(prefix):
-    lines = (HERE / "symbols.txt").read_text().splitlines()
-    listed = {tuple(line.split()) for line in lines if not line.startswith("#")}
-    exported = {(library, name) for library in LIBRARIES for name in exports(prefix, library)}
-    assert listed - exported == set(), "programs that were linked against these would break"
-    assert exported - listed == set(), "add these to symbols.txt"
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_the_released_abi_is_kept(library, prefix):
+    old = released_tree()
+    run("abidiff", "--no-added-syms", "--fail-no-debug-info", "--suppressions", HERE / "abi.ini",
+        "--headers-dir1", old / "include/respite", "--headers-dir2", prefix / "include/respite",
+        old / f"build/lib/lib{library}.so", prefix / f"lib/lib{library}.so")
+
+
+@pytest.fixture(scope="module")
+def released_program(tmp_path_factory):
+    """The consumer as 0.1.0's users built it. LD_LIBRARY_PATH chooses its libraries."""
+    old, program = released_tree(), tmp_path_factory.mktemp("released") / "consumer"
+    run("cc", old / "tests/install/consumer/main.c", "-o", program, f"-I{old}/include",
+        f"-L{old}/build/lib", *(f"-l{library}" for library in LIBRARIES))
+    return program
+
+
+def pay_with(program, libraries, server, folder):
+    """Runs the consumer with each library taken from its folder in `libraries`."""
+    (folder / "respite.yaml").write_text(
+        "dependencies: {api: {idempotency: {keys: enforce}, timeout: {ledger: 20s}}}")
+    for library, source in libraries.items():
+        shutil.copy(source / f"lib{library}.so.0", folder)
+    return subprocess.run([program, server.url], cwd=folder, text=True, capture_output=True,
+                          env=environment({"LD_LIBRARY_PATH": str(folder)}), timeout=60)
+
+
+def test_a_released_binary_runs_on_these_libraries(released_program, prefix, serve, tmp_path):
+    server = serve(answer(201, "first"), answer(201, "second"))
+    libraries = dict.fromkeys(LIBRARIES, prefix / "lib")
+    printed = [pay_with(released_program, libraries, server, tmp_path).stdout for _ in range(2)]
+    assert (printed, len(server.requests)) == (["first\n", "first\n"], 1)
+
+
+@pytest.mark.parametrize("outdated", LIBRARIES)
+def test_a_library_of_the_first_release_is_refused(outdated, released_program, prefix, serve,
+                                                   tmp_path):
+    server = serve(answer(201))
+    libraries = {**dict.fromkeys(LIBRARIES, prefix / "lib"), outdated: released_tree() / "build/lib"}
+    done = pay_with(released_program, libraries, server, tmp_path)
+    cause = "RESPITE_PRIVATE_" if outdated == "respite" else f"lib{outdated} is 0.1.0"
+    assert (done.returncode != 0, cause in done.stderr, server.requests) == (True, True, [])
+
+
+def test_an_engine_with_other_headers_is_refused(released_program, repository, prefix, serve,
+                                                 tmp_path):
+    shutil.copytree(repository, tmp_path / "source")
+    header = tmp_path / "source/src/policy/policy.h"
+    header.write_text(header.read_text().replace("struct respite_policy {",
+                                                 "struct respite_policy {\n    long one_more;"))
+    run("cmake", "-S", tmp_path / "source", "-B", tmp_path / "build", "-DRESPITE_PROGRAMS=OFF",
+        "-DCMAKE_BUILD_TYPE=None")
+    run("cmake", "--build", tmp_path / "build", "--target", "respite", "--parallel", JOBS)
+    server = serve(answer(201))
+    libraries = {**dict.fromkeys(LIBRARIES, prefix / "lib"), "respite": tmp_path / "build/lib"}
+    done = pay_with(released_program, libraries, server, tmp_path)
+    assert re.search(r"version `RESPITE_PRIVATE_\w+' not found", done.stderr)
+    assert server.requests == []
 
 
 def test_the_archives_define_no_name_without_a_prefix(prefix):
@@ -121,14 +183,14 @@ def test_the_archives_define_no_name_without_a_prefix(prefix):
 
 def test_each_library_links_only_what_it_is_for(prefix):
     assert needs(prefix / "lib/librespite.so") == {"c"}
-    assert needs(prefix / "lib/librespite-curl.so") == {"c", "respite", "curl", "cares"}
+    assert needs(prefix / "lib/librespite-curl.so") - {"gcc_s"} == {"c", "respite", "curl", "cares"}
 
 
-def test_only_librespite_keeps_the_list_of_dependencies(prefix):
-    holders = [library for library in LIBRARIES
-               if "respite_close" in run("nm", "--defined-only", "-j",
-                                         prefix / f"lib/lib{library}.so").split()]
-    assert holders == ["respite"]
+@pytest.mark.parametrize("library", LIBRARIES[1:])
+def test_no_other_library_has_a_copy_of_the_engine(library, prefix):
+    engine = defined(prefix / "lib/librespite.so")
+    assert "respite_open" in engine and "rsp_fail" in engine
+    assert defined(prefix / f"lib/lib{library}.so") & engine == set()
 
 
 @pytest.mark.parametrize("way", ["find_package", "FetchContent"])
