@@ -6,12 +6,18 @@
  *   Location: /v1/charges/1 CRLF
  *   CRLF
  *   body
+ *
+ * A trailer is kept as a header, "Respite-Trailer: name: value", so that a release that knows no
+ * trailers can still replay the answer.
  */
-#include "idempotency/record.h"
+#include "idempotency/answer.h"
 
 #include "base/units.h"
+#include "http/grpc.h"
 
 #define STATUS_DIGITS 3
+#define USUAL_HEAD 400 /* room for it spares growing the buffer by steps */
+#define TRAILER "Respite-Trailer"
 
 /* A cookie is a credential; the rest speak of one transfer, and whoever replays writes its own. */
 static const char *const never_stored[] = {
@@ -38,18 +44,28 @@ static bool list_has(rsp_text list, rsp_text name)
     return false;
 }
 
-static void encode_headers(rsp_buffer *out, const rsp_header *headers, size_t count)
+static void put_text(rsp_buffer *out, rsp_text text, const char *then)
+{
+    if (text.size > 0)
+        rsp_buffer_append(out, text.data, text.size);
+    rsp_buffer_puts(out, then);
+}
+
+static void encode_fields(rsp_buffer *out, const char *prefix, const rsp_header *fields,
+                          size_t count)
 {
     rsp_buffer of_connection = {0};
     for (size_t i = 0; i < count; i++) {
-        if (rsp_text_is_nocase(headers[i].name, "Connection"))
-            rsp_buffer_printf(&of_connection, "%.*s,", RSP_TEXT_ARGS(headers[i].value));
+        if (rsp_text_is_nocase(fields[i].name, "Connection"))
+            put_text(&of_connection, fields[i].value, ",");
     }
     for (size_t i = 0; i < count; i++) {
-        rsp_header header = headers[i];
-        if (may_be_stored(header) && !list_has(rsp_buffer_text(&of_connection), header.name))
-            rsp_buffer_printf(out, "%.*s: %.*s\r\n", RSP_TEXT_ARGS(header.name),
-                              RSP_TEXT_ARGS(header.value));
+        if (!may_be_stored(fields[i]) || rsp_text_is_nocase(fields[i].name, TRAILER) ||
+            list_has(rsp_buffer_text(&of_connection), fields[i].name))
+            continue;
+        rsp_buffer_puts(out, prefix);
+        put_text(out, fields[i].name, ": ");
+        put_text(out, fields[i].value, "\r\n");
     }
     out->failed |= of_connection.failed;
     rsp_buffer_free(&of_connection);
@@ -57,14 +73,15 @@ static void encode_headers(rsp_buffer *out, const rsp_header *headers, size_t co
 
 void rsp_stored_answer_encode(rsp_buffer *out, const rsp_whole_answer *answer)
 {
+    rsp_buffer_reserve(out, USUAL_HEAD + answer->body.size);
     rsp_buffer_printf(out, "%03d ", answer->status);
     if (answer->phrase.size > 0 && rsp_text_is_field_value(answer->phrase))
         rsp_buffer_append(out, answer->phrase.data, answer->phrase.size);
     rsp_buffer_puts(out, "\r\n");
-    encode_headers(out, answer->headers, answer->header_count);
+    encode_fields(out, "", answer->headers, answer->header_count);
+    encode_fields(out, TRAILER ": ", answer->trailers, answer->trailer_count);
     rsp_buffer_puts(out, "\r\n");
-    if (answer->body.size > 0)
-        rsp_buffer_append(out, answer->body.data, answer->body.size);
+    put_text(out, answer->body, "");
 }
 
 /* Takes what comes before `mark`, and the two bytes of the mark, off the front of `rest`. */
@@ -78,7 +95,7 @@ static bool take_until(rsp_text *rest, const char mark[2], rsp_text *taken)
     return true;
 }
 
-bool rsp_stored_header_next(rsp_text *headers, rsp_header *header)
+static bool take_field(rsp_text *headers, rsp_header *header)
 {
     rsp_text rest = *headers;
     if (!take_until(&rest, "\r\n", &header->value) ||
@@ -86,6 +103,25 @@ bool rsp_stored_header_next(rsp_text *headers, rsp_header *header)
         return false;
     *headers = rest;
     return true;
+}
+
+bool rsp_stored_header_next(rsp_text *fields, rsp_header *header)
+{
+    while (take_field(fields, header)) {
+        if (!rsp_text_is(header->name, TRAILER))
+            return true;
+    }
+    return false;
+}
+
+bool rsp_stored_trailer_next(rsp_text *fields, rsp_header *trailer)
+{
+    while (take_field(fields, trailer)) {
+        if (rsp_text_is(trailer->name, TRAILER) &&
+            take_until(&trailer->value, ": ", &trailer->name) && may_be_stored(*trailer))
+            return true;
+    }
+    return false;
 }
 
 static bool decode_status_line(rsp_text line, rsp_stored_answer *answer)
@@ -106,7 +142,7 @@ bool rsp_stored_answer_decode(rsp_text encoded, rsp_stored_answer *answer)
         return false;
 
     const char *headers = encoded.data;
-    for (rsp_header header; rsp_stored_header_next(&encoded, &header);) {
+    for (rsp_header header; take_field(&encoded, &header);) {
         if (!may_be_stored(header))
             return false;
     }
@@ -115,4 +151,19 @@ bool rsp_stored_answer_decode(rsp_text encoded, rsp_stored_answer *answer)
         return false;
     answer->body = encoded;
     return true;
+}
+
+bool rsp_stored_answer_succeeded(const rsp_stored_answer *answer)
+{
+    rsp_grpc_answer grpc;
+    rsp_grpc_answer_init(&grpc, answer->status);
+    bool is_grpc = false;
+    rsp_header field;
+    for (rsp_text rest = answer->headers; rsp_stored_header_next(&rest, &field);) {
+        is_grpc |= rsp_text_is_nocase(field.name, "Content-Type") && rsp_is_grpc(field.value);
+        rsp_grpc_answer_read_field(&grpc, field.name, field.value);
+    }
+    for (rsp_text rest = answer->headers; rsp_stored_trailer_next(&rest, &field);)
+        rsp_grpc_answer_read_field(&grpc, field.name, field.value);
+    return is_grpc && grpc.has_status ? grpc.code == RSP_GRPC_OK : answer->status < 400;
 }

@@ -7,11 +7,16 @@
  *                The first half of the SHA-256, in hexadecimal; or "" if there was no value.
  *   fingerprint  the fields key, method and target; two fields, lower-case name and value, for
  *                each `bind` header that is there; then ";" and the body. The whole SHA-256.
+ *   content      the same up to the ";"; then "key", or the body's canonical form (content.h).
  */
-#include "idempotency/record.h"
+#include "idempotency/content.h"
+
+#include "base/units.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+
+#define USUAL_FIELDS 250 /* room for them spares growing the buffer by steps */
 
 static char lower(char c)
 {
@@ -113,10 +118,28 @@ static bool take_scope(const rsp_list *names, const rsp_keyed_request *request,
     return digest_scope(&fields, tools, scope);
 }
 
-static bool take_fingerprint(const rsp_list *names, const rsp_keyed_request *request,
-                             const rsp_record_tools *tools, rsp_identity *identity)
+static bool take_content(rsp_match match, rsp_text fields, const rsp_keyed_request *request,
+                         const rsp_record_tools *tools, rsp_identity *identity)
 {
+    rsp_buffer canonical = {0};
+    if (match == RSP_MATCH_KEY)
+        rsp_buffer_puts(&canonical, "key");
+    identity->has_content =
+        match == RSP_MATCH_KEY ||
+        (match == RSP_MATCH_CONTENT && rsp_content_canonicalize(request, tools, &canonical));
+    bool done = !canonical.failed &&
+                (!identity->has_content ||
+                 tools->digest(fields, rsp_buffer_text(&canonical), identity->content));
+    rsp_buffer_free(&canonical);
+    return done;
+}
+
+static bool take_fingerprints(const respite_policy *policy, const rsp_keyed_request *request,
+                              const rsp_record_tools *tools, rsp_identity *identity)
+{
+    const rsp_list *names = &policy->idempotency.bind;
     rsp_buffer fields = {0};
+    rsp_buffer_reserve(&fields, USUAL_FIELDS);
     put_field(&fields, rsp_text_of(identity->key));
     put_field(&fields, request->method);
     put_field(&fields, request->target);
@@ -129,7 +152,28 @@ static bool take_fingerprint(const rsp_list *names, const rsp_keyed_request *req
         }
     }
     rsp_buffer_puts(&fields, ";");
+    fields.failed =
+        fields.failed || !take_content(policy->idempotency.match, rsp_buffer_text(&fields), request,
+                                       tools, identity);
     return digest(&fields, request->body, tools, identity->fingerprint);
+}
+
+static rsp_decision take_key_from_body(const respite_policy *policy, rsp_text body,
+                                       const rsp_record_tools *tools, char key[RESPITE_KEY_SIZE])
+{
+    rsp_buffer found = {0};
+    rsp_json_lookup lookup = tools->json_id(body, policy->idempotency.source, &found);
+    rsp_decision decision = RSP_DECISION_CLAIM;
+    if (found.failed)
+        decision = RSP_DECISION_UNREACHABLE;
+    else if (lookup == RSP_JSON_ABSENT)
+        decision = policy->idempotency.required ? RSP_DECISION_NO_KEY : RSP_DECISION_PASS;
+    else if (!rsp_text_is_key(rsp_buffer_text(&found)))
+        decision = RSP_DECISION_BAD_KEY;
+    else
+        memcpy(key, found.data, found.size + 1);
+    rsp_buffer_free(&found);
+    return decision;
 }
 
 static rsp_decision take_url(const respite_policy *policy, rsp_text body,
@@ -160,8 +204,12 @@ rsp_decision rsp_identify(const respite_policy *policy, const rsp_keyed_request 
         return decision;
     if (!rsp_body_fits_ledger(policy, request->body.size))
         return RSP_DECISION_TOO_LARGE;
+    if (rsp_key_is_in_body(policy))
+        decision = take_key_from_body(policy, request->body, tools, identity->key);
+    if (decision != RSP_DECISION_CLAIM)
+        return decision;
     if (!take_scope(&policy->idempotency.scope, request, tools, identity->scope) ||
-        !take_fingerprint(&policy->idempotency.bind, request, tools, identity))
+        !take_fingerprints(policy, request, tools, identity))
         return RSP_DECISION_UNREACHABLE;
     return policy->reconcile.url ? take_url(policy, request->body, tools, identity) : decision;
 }

@@ -1,5 +1,5 @@
 /* Making idempotency keys, and reading them from a header. */
-#include <respite/http.h>
+#include "idempotency/record.h"
 
 #include "base/error.h"
 #include "base/random.h"
@@ -34,6 +34,11 @@ static bool is_printable(rsp_text text)
             return false;
     }
     return true;
+}
+
+bool rsp_text_is_key(rsp_text text)
+{
+    return text.size > 0 && text.size < RESPITE_KEY_SIZE && is_printable(text);
 }
 
 static const char too_long[] = "is longer than 255 bytes";

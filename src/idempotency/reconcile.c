@@ -64,6 +64,12 @@ int rsp_reconcile_fit(const char *pattern, const char *url)
     return expands_to(pattern, url, id_size) ? 2 : 1;
 }
 
+bool rsp_reconcile_withholds_headers(const respite_policy *policy, const char *url)
+{
+    return policy->reconcile.headers.count > 0 && policy->reconcile.url &&
+           rsp_reconcile_fit(policy->reconcile.url, url) == 0;
+}
+
 rsp_next_state rsp_reconcile_verdict(int status, const rsp_statuses *absent, respite_time settle,
                                      respite_time waited)
 {

@@ -6,93 +6,18 @@
 /* What the lease allows, beyond timeout.total, for the owner to commit its answer. */
 #define LEASE_GRACE (2 * RESPITE_SECOND)
 
-static const rsp_reply replies[] = {
-    [RSP_DECISION_UNREACHABLE] = {.status = 503,
-                                  .title = "Service Unavailable",
-                                  .detail =
-                                      "The ledger could not be reached, so nothing was sent."},
-    [RSP_DECISION_PASS] = {.title = "", .detail = ""},
-    [RSP_DECISION_CLAIM] = {.title = "", .detail = ""},
-    [RSP_DECISION_NO_KEY] = {.status = 400,
-                             .title = "Bad Request",
-                             .detail = "This request needs an Idempotency-Key header."},
-    [RSP_DECISION_BAD_KEY] = {.status = 400,
-                              .title = "Bad Request",
-                              .detail = "Send one Idempotency-Key of 1 to 255 printable ASCII "
-                                        "characters, bare or as a quoted string."},
-    [RSP_DECISION_NO_ID] = {.status = 400,
-                            .title = "Bad Request",
-                            .detail =
-                                "The request has no id to reconcile it by. With reconcile.id, "
-                                "the body must be JSON with a string or an integer there."},
-    [RSP_DECISION_TOO_LARGE] = {.status = 413,
-                                .title = "Content Too Large",
-                                .detail = "The body is over idempotency.max_body."},
-    [RSP_DECISION_MISMATCH] = {.status = 422,
-                               .outcome = RESPITE_UNKNOWN,
-                               .forbids_retry = true,
-                               .title = "Unprocessable Content",
-                               .detail = "This key was used with another method, target, body or "
-                                         "credentials. That operation may have been applied."},
-    [RSP_DECISION_IN_FLIGHT] = {.status = 409,
-                                .outcome = RESPITE_UNKNOWN,
-                                .retry_after = 1,
-                                .title = "Conflict",
-                                .detail = "A request with this key is still in flight."},
-    [RSP_DECISION_DONE] = {.title = "", .detail = ""},
-    [RSP_DECISION_NOT_KEPT] = {.status = 410,
-                               .outcome = RESPITE_UNKNOWN,
-                               .forbids_retry = true,
-                               .title = "Gone",
-                               .detail = "A request with this key was answered, but the answer "
-                                         "could not be kept, as when over idempotency.max_body."},
-    [RSP_DECISION_UNKNOWN] = {.status = 502,
-                              .outcome = RESPITE_UNKNOWN,
-                              .forbids_retry = true,
-                              .title = "Bad Gateway",
-                              .detail = "A request with this key may have been applied. It is not "
-                                        "sent again unless it is found not to have been."},
-};
-
-rsp_reply rsp_reply_of(rsp_decision decision)
-{
-    rsp_reply reply = replies[decision];
-    reply.decision = decision;
-    return reply;
-}
-
-static void write_json_characters(rsp_buffer *out, const char *string)
-{
-    for (; *string; string++) {
-        if ((unsigned char)*string < ' ' || *string == '"' || *string == '\\')
-            rsp_buffer_printf(out, "\\u%04x", (unsigned)*string);
-        else
-            rsp_buffer_append(out, string, 1);
-    }
-}
-
-void rsp_reply_write_problem(rsp_buffer *out, const rsp_reply *reply, const char *dependency)
-{
-    rsp_buffer_printf(out,
-                      "{\"title\": \"%s\", \"status\": %d, \"detail\": \"%s\", "
-                      "\"outcome\": \"%s\", \"reason\": \"%s\", \"failure\": null, "
-                      "\"attempts\": 0, \"dependency\": \"",
-                      reply->title, reply->status, reply->detail,
-                      respite_outcome_name(reply->outcome),
-                      respite_reason_name(RESPITE_REASON_LEDGER));
-    write_json_characters(out, dependency);
-    rsp_buffer_puts(out, "\"}\n");
-}
-
 rsp_decision rsp_rule_on_key(const respite_policy *policy, const rsp_keyed_request *request,
                              char key[RESPITE_KEY_SIZE])
 {
-    if (!rsp_method_takes_key(request->method))
+    key[0] = '\0';
+    if (!rsp_takes_key(policy, request->method))
         return RSP_DECISION_PASS;
+    if (rsp_key_is_in_body(policy))
+        return RSP_DECISION_CLAIM;
 
     const rsp_text *value = NULL;
     for (size_t i = 0; i < request->header_count; i++) {
-        if (!rsp_text_is_nocase(request->headers[i].name, RSP_HEADER_KEY))
+        if (!rsp_text_is_nocase(request->headers[i].name, policy->idempotency.source))
             continue;
         if (value)
             return RSP_DECISION_BAD_KEY;
@@ -122,8 +47,34 @@ rsp_reply rsp_rule_on_record(rsp_state state, bool same_request, rsp_text answer
     reply.stored = stored;
     reply.status = stored.status;
     if (done)
-        reply.outcome = stored.status < 400 ? RESPITE_SUCCEEDED : RESPITE_FAILED;
+        reply.outcome = rsp_stored_answer_succeeded(&stored) ? RESPITE_SUCCEEDED : RESPITE_FAILED;
     return reply;
+}
+
+static bool invites_retry(const respite_policy *policy, const rsp_answer *head)
+{
+    return rsp_statuses_have(&policy->retry.on, head->status) ||
+           rsp_statuses_have(&policy->retry.on, rsp_answer_status(head)) ||
+           (!head->retry_forbidden && (head->retry_invited || rsp_answer_retry_after(head) >= 0));
+}
+
+/* To store a passing refusal would be to give it to every retry, for the whole of the ttl. */
+void rsp_claim_ending_read_head(rsp_claim_ending *ending, const respite_policy *policy,
+                                const rsp_answer *head)
+{
+    ending->status = head->status;
+    ending->outcome_unknown = head->outcome_unknown;
+    ending->frees_key = head->status >= 500 ? rsp_answer_is_trusted_failure(policy, head)
+                                            : head->status >= 400 && invites_retry(policy, head);
+}
+
+void rsp_claim_ending_read_grpc(rsp_claim_ending *ending, int status, const respite_ending *judged)
+{
+    bool failed = judged->failure != RESPITE_FAILURE_NONE;
+    ending->status = status;
+    ending->outcome_unknown = failed && judged->facts & RESPITE_FACT_PERHAPS;
+    ending->frees_key = failed && (judged->facts & RESPITE_FACT_TRANSIENT ||
+                                   judged->retry_after > 0 || !rsp_status_is_healthy(status));
 }
 
 /* 401 and 403 are here because their caller comes back with other credentials, and the same key. */
@@ -143,14 +94,15 @@ rsp_next_state rsp_next_state_of(const respite_policy *policy, const rsp_claim_e
         bool succeeded = ending->status < 400 && !rsp_status_moves_request(ending->status);
         return answered && succeeded ? RSP_NEXT_DONE : RSP_NEXT_UNKNOWN;
     }
-    if (ending->status == 0 ? !ending->sent : status_frees_key(policy, ending->status))
+    if (ending->frees_key ||
+        (ending->status == 0 ? !ending->sent : status_frees_key(policy, ending->status)))
         return RSP_NEXT_RELEASED;
     return answered && ending->status < 500 ? RSP_NEXT_DONE : RSP_NEXT_UNKNOWN;
 }
 
-bool rsp_next_state_keeps_answer(rsp_next_state fate, int status)
+bool rsp_next_state_keeps_answer(rsp_next_state next, int status)
 {
-    return fate == RSP_NEXT_DONE || (fate == RSP_NEXT_UNKNOWN && status >= 500);
+    return next == RSP_NEXT_DONE || (next == RSP_NEXT_UNKNOWN && status >= 500);
 }
 
 respite_time rsp_lease(const respite_policy *policy)

@@ -5,78 +5,13 @@
 #ifndef RSP_IDEMPOTENCY_RECORD_H
 #define RSP_IDEMPOTENCY_RECORD_H
 
-#include "base/buffer.h"
 #include "base/random.h"
 #include "http/answer.h"
-#include "http/names.h"
+#include "idempotency/reply.h"
 
 #include <respite/http.h>
 
-/* ---- Stored answers (record_answer.c) ---- */
-
-/* A view of an encoded answer. */
-typedef struct rsp_stored_answer {
-    int status;
-    rsp_text phrase;
-    rsp_text headers; /* "Name: value\r\n" for each, fit to be sent; none of them is framing */
-    rsp_text body;
-} rsp_stored_answer;
-
-/* A whole answer, as it came. */
-typedef struct rsp_whole_answer {
-    int status;
-    rsp_text phrase; /* may be empty */
-    const rsp_header *headers;
-    size_t header_count;
-    rsp_text body;
-} rsp_whole_answer;
-
-/* Appends its encoding, less cookies, framing, hop-by-hop headers and Respite's own. */
-void rsp_stored_answer_encode(rsp_buffer *out, const rsp_whole_answer *answer);
-
-/* Takes any bytes, and returns false unless they are such an encoding. */
-bool rsp_stored_answer_decode(rsp_text encoded, rsp_stored_answer *answer);
-
-/* Takes the next header off the front of a copy of `headers`. False after the last. */
-bool rsp_stored_header_next(rsp_text *headers, rsp_header *header);
-
 /* ---- What a request gets (record.c) ---- */
-
-typedef enum rsp_decision {
-    RSP_DECISION_UNREACHABLE, /* 503; zero, so that a decision nobody made sends nothing */
-    RSP_DECISION_PASS,        /* the ledger has no part in it: send it as under `keys: none` */
-    RSP_DECISION_CLAIM,       /* send it, but only under a claim */
-    RSP_DECISION_NO_KEY,      /* 400 */
-    RSP_DECISION_BAD_KEY,     /* 400 */
-    RSP_DECISION_NO_ID,       /* 400: the body has nothing at reconcile.id */
-    RSP_DECISION_TOO_LARGE,   /* 413 */
-    RSP_DECISION_MISMATCH,    /* 422 */
-    RSP_DECISION_IN_FLIGHT,   /* 409 */
-    RSP_DECISION_DONE,        /* the stored answer */
-    RSP_DECISION_NOT_KEPT,    /* 410 */
-    RSP_DECISION_UNKNOWN      /* the stored 5xx, or 502 */
-} rsp_decision;
-
-/* The answer that a decision gives. Its reason is `ledger`, and it took no attempts. */
-typedef struct rsp_reply {
-    rsp_decision decision;
-    int status; /* 0 for PASS and CLAIM */
-    respite_outcome outcome;
-    int retry_after;    /* seconds for a Retry-After header, or 0 for none */
-    bool forbids_retry; /* a proxy adds X-Should-Retry: false */
-    /* Send `stored` with Idempotent-Replayed: true. Otherwise send rsp_reply_write_problem(). */
-    bool replayed;
-    rsp_stored_answer stored;
-    const char *title, *detail; /* static: the status's phrase, and a sentence for a person */
-} rsp_reply;
-
-#define RSP_PROBLEM_TYPE "application/problem+json"
-
-/* The reply for a decision that needs no stored answer. */
-rsp_reply rsp_reply_of(rsp_decision decision);
-
-/* Appends the body (RFC 9457) of a reply that is not a replay. */
-void rsp_reply_write_problem(rsp_buffer *out, const rsp_reply *reply, const char *dependency);
 
 typedef struct rsp_keyed_request {
     rsp_text method;
@@ -88,10 +23,20 @@ typedef struct rsp_keyed_request {
 
 /*
  * Rules on method and headers alone, so before the body has come: PASS, NO_KEY, BAD_KEY, or CLAIM
- * with `key` filled in. For a policy that enforces keys; `idempotency.keys` is not looked at.
+ * with `key` filled in. If the key is in the body, `key` is "" and rsp_identify() has the last
+ * word. For a policy that enforces keys; `idempotency.keys` is not looked at.
  */
 rsp_decision rsp_rule_on_key(const respite_policy *policy, const rsp_keyed_request *request,
                              char key[RESPITE_KEY_SIZE]);
+
+/* Whether this is 1 to 255 printable ASCII characters. */
+bool rsp_text_is_key(rsp_text text);
+
+/* Whether idempotency.source is a JSON pointer, and not the name of a header. */
+static inline bool rsp_key_is_in_body(const respite_policy *policy)
+{
+    return policy->idempotency.source[0] == '/';
+}
 
 /* Whether a body of this size can be held: a request's gets TOO_LARGE if not. */
 static inline bool rsp_body_fits_ledger(const respite_policy *policy, uint64_t size)
@@ -119,30 +64,44 @@ typedef enum rsp_next_state { RSP_NEXT_UNKNOWN, RSP_NEXT_DONE, RSP_NEXT_RELEASED
 /* How the last attempt under a claim ended. From {0}, it says that nothing was sent. */
 typedef struct rsp_claim_ending {
     bool sent;            /* a byte of it may have left */
-    int status;           /* of its answer, or 0 if no head came */
+    int status;           /* that its answer is judged by, or 0 if no head came */
     bool outcome_unknown; /* the head said Respite-Outcome: unknown */
     bool whole;           /* the answer came to its end */
     bool redirected;      /* a 301, 302 or 303 was followed on the way to it */
+    bool frees_key;       /* the head showed that nothing was applied, and that a retry may work */
     /* A whole answer's head and body; NULL if it was over idempotency.max_body. */
     const rsp_whole_answer *answer;
 } rsp_claim_ending;
 
+/* Sets `status`, `outcome_unknown` and `frees_key` from the head of an HTTP answer. */
+void rsp_claim_ending_read_head(rsp_claim_ending *ending, const respite_policy *policy,
+                                const rsp_answer *head);
+
+/* The same for a whole gRPC answer: rsp_grpc_http_status() of its code, and rsp_grpc_judge(). */
+void rsp_claim_ending_read_grpc(rsp_claim_ending *ending, int status, const respite_ending *judged);
+
 rsp_next_state rsp_next_state_of(const respite_policy *policy, const rsp_claim_ending *ending);
 
-/* Whether a record with that fate keeps an answer with this status. */
-bool rsp_next_state_keeps_answer(rsp_next_state fate, int status);
+/* Whether a record in that state keeps an answer with this status. */
+bool rsp_next_state_keeps_answer(rsp_next_state next, int status);
 
 /* How long after its claim an owner that has said nothing is taken for dead. */
 respite_time rsp_lease(const respite_policy *policy);
 
-/* ---- What identifies an operation (record_identity.c) ---- */
+/* ---- What identifies an operation (identity.c) ---- */
+
+typedef enum rsp_json_lookup {
+    RSP_JSON_FOUND,
+    RSP_JSON_ABSENT,  /* the body is not JSON, or has nothing but null there */
+    RSP_JSON_UNUSABLE /* another kind of value is there, or the body repeats a member */
+} rsp_json_lookup;
 
 /* The work that needs more than libc. The ledger provides it: see ledger/tools.h. */
 typedef struct rsp_record_tools {
     /* SHA-256 of two runs of bytes, one after the other. False if memory ran out. */
     bool (*digest)(rsp_text first, rsp_text second, unsigned char out[RSP_DIGEST_SIZE]);
     /* Appends the string or integer at a JSON pointer; or nothing, if there is none. */
-    void (*json_id)(rsp_text json, const char *pointer, rsp_buffer *out);
+    rsp_json_lookup (*json_id)(rsp_text json, const char *pointer, rsp_buffer *out);
 } rsp_record_tools;
 
 /* Room for 32 hexadecimal digits and a NUL. */
@@ -153,6 +112,8 @@ typedef struct rsp_identity {
     char key[RESPITE_KEY_SIZE];
     char scope[RSP_SCOPE_SIZE];                 /* a digest of the `scope` headers, or "" */
     unsigned char fingerprint[RSP_DIGEST_SIZE]; /* of method, target, `bind` headers and body */
+    unsigned char content[RSP_DIGEST_SIZE];     /* the same, less what idempotency.match ignores */
+    bool has_content;                           /* if not, only the same bytes match */
     char *reconcile_url;                        /* expanded, for the caller to free(); or NULL */
 } rsp_identity;
 
@@ -166,7 +127,7 @@ rsp_decision rsp_identify(const respite_policy *policy, const rsp_keyed_request 
 /* The scope of requests whose one `scope` header has this value. False if memory ran out. */
 bool rsp_scope_of_value(rsp_text value, const rsp_record_tools *tools, char scope[RSP_SCOPE_SIZE]);
 
-/* ---- Reconciliation (record_reconcile.c) ---- */
+/* ---- Reconciliation (reconcile.c) ---- */
 
 /* Appends `pattern` with each {id} replaced. False for an id that would name another resource. */
 bool rsp_reconcile_expand(rsp_buffer *out, const char *pattern, rsp_text id);
@@ -176,6 +137,9 @@ bool rsp_reconcile_expand(rsp_buffer *out, const char *pattern, rsp_text id);
  * scheme, host and port, and otherwise 0: its reconcile.headers must not go there.
  */
 int rsp_reconcile_fit(const char *pattern, const char *url);
+
+/* Whether a query to `url` must go without this policy's reconcile.headers. */
+bool rsp_reconcile_withholds_headers(const respite_policy *policy, const char *url);
 
 /* What a status query's answer means, if it was asked `waited` after the attempt ended. */
 rsp_next_state rsp_reconcile_verdict(int status, const rsp_statuses *absent, respite_time settle,

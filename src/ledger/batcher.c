@@ -3,6 +3,8 @@
 #include "base/units.h"
 #include "ledger/threads.h"
 
+#include <stdlib.h>
+
 #define GROUP_CLAIMS 128
 #define GROUP_BYTES (4 << 20)
 

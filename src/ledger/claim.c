@@ -2,6 +2,8 @@
 
 #include "base/units.h"
 
+#include <stdlib.h>
+
 /* A large answer may need longer than its caller waits. This allows it 2 MB a second. */
 #define TIME_PER_BYTE 500
 
@@ -39,6 +41,7 @@ rsp_claim *rsp_claim_new(const rsp_claim_request *applicant, rsp_admission *admi
     rsp_decision decision =
         rsp_claim_row_draw(&claim->terms, claim->names, route, applicant->policy,
                            &applicant->request, &admission->error);
+    memcpy(admission->key, claim->terms.identity.key, sizeof admission->key);
     if (decision != RSP_DECISION_CLAIM) {
         admission->reply = rsp_reply_of(decision);
         free(claim);
@@ -55,7 +58,7 @@ void rsp_claim_free(rsp_claim *claim)
         return;
     rsp_claim_row_free(&claim->terms);
     rsp_buffer_free(&claim->answer);
-    free(claim->found.memory);
+    rsp_answer_hold_drop(claim->found.memory);
     free(claim);
 }
 
@@ -75,7 +78,7 @@ void rsp_claim_end(rsp_claim *claim, const rsp_claim_ending *ending)
     claim->give_up_at = rsp_add(respite_now(), claim->timeout);
 
     const rsp_whole_answer *answer = ending->whole ? ending->answer : NULL;
-    if (answer && rsp_next_state_keeps_answer(fate, answer->status) &&
+    if (answer && rsp_next_state_keeps_answer(fate, ending->status) &&
         rsp_body_fits_ledger(claim->policy, answer->body.size)) {
         rsp_stored_answer_encode(&claim->answer, answer);
         if (!claim->answer.failed)

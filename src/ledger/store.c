@@ -43,10 +43,10 @@ static bool await(waiter *waiting, respite_time until, const rsp_interruption *i
     return true;
 }
 
-static rsp_admission see_through(rsp_batcher *batcher, rsp_claim *claim,
-                                 const rsp_interruption *interruption)
+static void see_through(rsp_batcher *batcher, rsp_claim *claim,
+                        const rsp_interruption *interruption, rsp_admission *admission)
 {
-    waiter waiting = {.ticket.ready = wake};
+    waiter waiting = {.ticket = {wake, *admission}};
     pthread_mutex_init(&waiting.mutex, NULL);
     rsp_condition_init(&waiting.woken);
     respite_time until = claim->give_up_at;
@@ -55,7 +55,7 @@ static rsp_admission see_through(rsp_batcher *batcher, rsp_claim *claim,
         rsp_batcher_give_up(batcher, &waiting.ticket);
     pthread_cond_destroy(&waiting.woken);
     pthread_mutex_destroy(&waiting.mutex);
-    return waiting.ticket.admission;
+    *admission = waiting.ticket.admission;
 }
 
 static void admit(respite_ledger *ledger, const rsp_claim_request *applicant,
@@ -63,14 +63,15 @@ static void admit(respite_ledger *ledger, const rsp_claim_request *applicant,
 {
     rsp_claim *claim = rsp_claim_new(applicant, admission);
     if (claim)
-        *admission = see_through(ledger->batcher, claim, interruption);
+        see_through(ledger->batcher, claim, interruption, admission);
 }
 
 static respite_code settle(respite_ledger *ledger, rsp_claim *claim, const rsp_claim_ending *ending,
                            respite_error *error)
 {
     rsp_claim_end(claim, ending);
-    rsp_admission result = see_through(ledger->batcher, claim, NULL);
+    rsp_admission result = {0};
+    see_through(ledger->batcher, claim, NULL, &result);
     if (error && result.error.code != RESPITE_OK)
         *error = result.error;
     return result.error.code;

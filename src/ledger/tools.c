@@ -37,7 +37,7 @@ static const json_t *child_of(const json_t *parent, rsp_text token)
     return json_object_get(parent, token.data);
 }
 
-static void append_id(const json_t *value, const char *pointer, rsp_buffer *out)
+static rsp_json_lookup append_id(const json_t *value, const char *pointer, rsp_buffer *out)
 {
     while (value && *pointer == '/') {
         rsp_buffer token = {0};
@@ -50,9 +50,12 @@ static void append_id(const json_t *value, const char *pointer, rsp_buffer *out)
         rsp_buffer_append(out, json_string_value(value), json_string_length(value));
     else if (json_is_integer(value))
         rsp_buffer_printf(out, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
+    else
+        return value && !json_is_null(value) ? RSP_JSON_UNUSABLE : RSP_JSON_ABSENT;
+    return RSP_JSON_FOUND;
 }
 
-static void json_id(rsp_text json, const char *pointer, rsp_buffer *out)
+static rsp_json_lookup json_id(rsp_text json, const char *pointer, rsp_buffer *out)
 {
     /* With a repeated member, the dependency might read another id than we do. */
     size_t flags = JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY;
@@ -63,8 +66,11 @@ static void json_id(rsp_text json, const char *pointer, rsp_buffer *out)
         root = json_loadb(json.data, json.size, flags | JSON_DECODE_INT_AS_REAL, &error);
     if (!root && json_error_code(&error) == json_error_out_of_memory)
         out->failed = true;
-    append_id(root, pointer, out);
+    if (!root && json_error_code(&error) == json_error_duplicate_key)
+        return RSP_JSON_UNUSABLE;
+    rsp_json_lookup lookup = append_id(root, pointer, out);
     json_decref(root);
+    return lookup;
 }
 
 const rsp_record_tools rsp_ledger_tools = {.digest = digest, .json_id = json_id};

@@ -183,7 +183,7 @@ static respite_code claim_or_wait(respite_keys *keys, respite_time deadline, rsp
         if (code != RESPITE_OK || found->reply.decision != RSP_DECISION_IN_FLIGHT ||
             next_look > until)
             return code;
-        free(found->memory);
+        rsp_answer_hold_drop(found->memory);
         *found = (rsp_found){0};
         rsp_sleep_until(next_look);
     }
@@ -230,7 +230,7 @@ bool respite_claim(respite_keys *keys, const respite_incoming *request, respite_
         if (!rsp_answer_of_reply(&found.reply, keys->service, &keys->answer, answer))
             rsp_fail_memory(error);
     }
-    free(found.memory);
+    rsp_answer_hold_drop(found.memory);
     return proceed;
 }
 

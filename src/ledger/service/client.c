@@ -1,8 +1,10 @@
 /* Carries claims from an event loop to the ledger's batcher, and their results back. */
-#include "ledger/service/state.h"
+#include "ledger/service/client.h"
 
 #include "base/clock.h"
 
+#include <pthread.h>
+#include <stdlib.h>
 #include <sys/queue.h>
 
 /* Hashing and parsing a longer body would hold up the loop's other calls. */
@@ -82,8 +84,7 @@ static void deliver(errand *ready)
     rsp_admission *admission = &ready->ticket.admission;
     LIST_REMOVE(ready, among_open);
     uv_close((uv_handle_t *)&ready->timer, free_errand);
-    if (admission->error.code != RESPITE_OK)
-        rsp_ledger_service_note_trouble(ready->desk->keeper, &admission->error);
+    rsp_ledger_service_observe(ready->desk->keeper, admission);
     if (ready->admitted)
         ready->admitted(ready->context, admission);
     else
@@ -199,7 +200,7 @@ rsp_ledger_client *rsp_ledger_client_open(rsp_ledger_service *keeper, uv_loop_t 
         return NULL;
     }
     desk->keeper = keeper;
-    desk->batcher = keeper->ledger->batcher;
+    desk->batcher = rsp_ledger_service_batcher(keeper);
     desk->bell.data = desk;
     pthread_mutex_init(&desk->mutex, NULL);
     rest_if_idle(desk);

@@ -143,6 +143,32 @@ static json_t *describe_records(const rsp_page *page)
     return list;
 }
 
+bool rsp_ledger_service_is_up(rsp_ledger_service *keeper)
+{
+    pthread_mutex_lock(&keeper->mutex);
+    bool up = keeper->trouble.code == RESPITE_OK;
+    pthread_mutex_unlock(&keeper->mutex);
+    return up;
+}
+
+rsp_batcher *rsp_ledger_service_batcher(rsp_ledger_service *keeper)
+{
+    return keeper->ledger->batcher;
+}
+
+void rsp_ledger_service_observe(rsp_ledger_service *keeper, const rsp_admission *admission)
+{
+    if (admission->error.code != RESPITE_OK)
+        rsp_ledger_service_note_trouble(keeper, &admission->error);
+}
+
+respite_code rsp_ledger_service_check(const char *location, respite_error *error)
+{
+    rsp_database *database = rsp_database_new(location, false, error);
+    rsp_database_free(database);
+    return database ? RESPITE_OK : RESPITE_ERROR_INVALID;
+}
+
 json_t *rsp_ledger_service_status(rsp_ledger_service *keeper)
 {
     json_int_t unwritten = (json_int_t)rsp_batcher_owed(keeper->ledger->batcher);

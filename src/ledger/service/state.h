@@ -7,6 +7,7 @@
 #include "ledger/service/status_client.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 
 /* So many dependencies can have a slow status endpoint before another's queries must wait. */
 #define PROXY_RECONCILERS 4

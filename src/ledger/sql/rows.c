@@ -24,11 +24,16 @@ bool rsp_row_state(rsp_text column, int64_t due_ms, int64_t now_ms, rsp_state *s
     return true;
 }
 
+static void free_hold(rsp_answer_hold *hold)
+{
+    free(hold);
+}
+
 static bool read_found(const rsp_value *columns, void *context)
 {
     enum { STATE, DUE, NOW, SAME, ANSWER };
     rsp_found *found = context;
-    free(found->memory);
+    rsp_answer_hold_drop(found->memory);
     *found = (rsp_found){0};
 
     rsp_state state;
@@ -37,10 +42,10 @@ static bool read_found(const rsp_value *columns, void *context)
     rsp_text answer = columns[ANSWER].bytes;
     if (answer.size > 0) {
         /* With a NUL after it, the body can be handed on as a string. */
-        if (!(found->memory = malloc(answer.size + 1)))
+        if (!(found->memory = calloc(1, sizeof *found->memory + answer.size + 1)))
             return false;
-        answer.data = memcpy(found->memory, answer.data, answer.size);
-        found->memory[answer.size] = '\0';
+        found->memory->drop = free_hold;
+        answer.data = memcpy(found->memory + 1, answer.data, answer.size);
     }
     found->exists = true;
     found->reply = rsp_rule_on_record(state, columns[SAME].integer != 0, answer);

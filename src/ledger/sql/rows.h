@@ -8,7 +8,7 @@
 #ifndef RSP_LEDGER_SQL_ROWS_H
 #define RSP_LEDGER_SQL_ROWS_H
 
-#include "idempotency/record.h"
+#include "idempotency/store.h"
 #include "ledger/sql/sql.h"
 
 /* What names a record. */
@@ -44,11 +44,11 @@ static inline rsp_locator rsp_claim_row_locator(const rsp_claim_row *terms)
 /* A record's state at `now_ms`, from its columns. False if it has expired. */
 bool rsp_row_state(rsp_text column, int64_t due_ms, int64_t now_ms, rsp_state *state);
 
-/* What a request finds under its key. Start from {0}, and free() `memory`. */
+/* What a request finds under its key. Start from {0}, and drop `memory`. */
 typedef struct rsp_found {
     bool exists; /* a record that has expired does not */
     rsp_reply reply;
-    char *memory; /* what `reply.stored` points into */
+    rsp_answer_hold *memory; /* what `reply.stored` points into */
 } rsp_found;
 
 rsp_query rsp_query_find(const rsp_claim_row *terms, rsp_found *found);

@@ -2,7 +2,7 @@
 #ifndef PROXY_SERVER_WORKER_H
 #define PROXY_SERVER_WORKER_H
 
-#include "ledger/service/service.h"
+#include "ledger/service/client.h"
 #include "proxy/telemetry/access_log.h"
 #include "proxy/upstream/directory.h"
 
