@@ -43,12 +43,12 @@ static rsp_admission admit(const subject *self, int64_t n)
     char key[RESPITE_KEY_SIZE];
     snprintf(key, sizeof key, "%" PRId64 KEY_SUFFIX, n * 2654435761 % 4294967296);
     rsp_header header = {rsp_text_of(RSP_HEADER_KEY), rsp_text_of(key)};
-    rsp_claim_request applicant = {
+    rsp_claim_request request = {
         .dependency = "payments",
         .policy = policy,
         .request = {rsp_text_of("POST"), rsp_text_of("/"), &header, 1, rsp_text_of("{}")}};
     rsp_admission admission;
-    rsp_store_of(self->ledger)->admit(self->ledger, &applicant, NULL, &admission);
+    rsp_store_of(self->ledger)->admit(self->ledger, &request, NULL, &admission);
     error = admission.error;
     return admission;
 }

@@ -30,7 +30,7 @@ rsp_decision rsp_rule_on_key(const respite_policy *policy, const rsp_keyed_reque
     return RSP_DECISION_CLAIM;
 }
 
-rsp_reply rsp_rule_on_record(rsp_state state, bool same_request, rsp_text answer)
+rsp_reply rsp_decide_on_record(rsp_state state, bool same_request, rsp_text answer)
 {
     if (!same_request)
         return rsp_reply_of(RSP_DECISION_MISMATCH);

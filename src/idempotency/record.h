@@ -55,7 +55,7 @@ typedef enum rsp_state { RSP_STATE_IN_FLIGHT, RSP_STATE_DONE, RSP_STATE_UNKNOWN 
  * The reply to a request whose key has a record. `answer` is the record's encoded answer, which
  * the reply borrows, or empty.
  */
-rsp_reply rsp_rule_on_record(rsp_state state, bool same_request, rsp_text answer);
+rsp_reply rsp_decide_on_record(rsp_state state, bool same_request, rsp_text answer);
 
 /* ---- What an answer, or the lack of one, does to the record (record.c) ---- */
 

@@ -122,7 +122,7 @@ static void discard(rsp_batcher *batcher, rsp_claim *claim)
     rsp_claim_free(claim);
 }
 
-static void call_waiter(rsp_claim *claim)
+static void wake_waiter(rsp_claim *claim)
 {
     rsp_ticket *ticket = claim->ticket;
     if (!ticket)
@@ -133,7 +133,7 @@ static void call_waiter(rsp_claim *claim)
 }
 
 /* A key that was last seen in flight is reported so, as "failed" would invite a new key. */
-static void disappoint(rsp_claim *claim, const respite_error *failure)
+static void fail_waiter(rsp_claim *claim, const respite_error *failure)
 {
     if (!claim->ticket)
         return;
@@ -142,22 +142,22 @@ static void disappoint(rsp_claim *claim, const respite_error *failure)
     admission->reply = rsp_reply_of(in_flight ? RSP_DECISION_IN_FLIGHT : RSP_DECISION_UNREACHABLE);
     if (!in_flight)
         admission->error = *failure;
-    call_waiter(claim);
+    wake_waiter(claim);
 }
 
-static void disappoint_as_late(const rsp_batcher *batcher, rsp_claim *claim)
+static void fail_as_late(const rsp_batcher *batcher, rsp_claim *claim)
 {
     respite_error failure;
     rsp_fail(&failure, RESPITE_ERROR_LEDGER, "ledger %s: no answer in time (timeout.ledger is %s)",
              rsp_database_name(batcher->database), rsp_show_duration(claim->timeout).text);
-    disappoint(claim, &failure);
+    fail_waiter(claim, &failure);
 }
 
 /* For a claim that the database has, or may have, and that nobody will use. */
 static void release_unused(rsp_batcher *batcher, rsp_claim *claim, rsp_task task)
 {
     claim->task = task;
-    claim->settlement.fate = RSP_NEXT_RELEASED;
+    claim->settlement.next = RSP_NEXT_RELEASED;
     batcher->owed++;
     queue_now(batcher, claim);
 }
@@ -181,7 +181,7 @@ static void after_find(rsp_batcher *batcher, rsp_claim *claim)
         claim->ticket->admission.reply = found->reply;
         claim->ticket->admission.memory = found->memory;
         found->memory = NULL;
-        call_waiter(claim);
+        wake_waiter(claim);
         discard(batcher, claim);
     }
 }
@@ -192,7 +192,7 @@ static void after_claim(rsp_batcher *batcher, rsp_claim *claim, bool won)
         claim->ticket->admission.reply = rsp_reply_of(RSP_DECISION_CLAIM);
         claim->ticket->admission.claim = claim;
         count_out(batcher, claim);
-        call_waiter(claim);
+        wake_waiter(claim);
     } else if (won) {
         release_unused(batcher, claim, RSP_TASK_SETTLE);
     } else {
@@ -209,7 +209,7 @@ static void after_success(rsp_batcher *batcher, rsp_claim *claim, const rsp_quer
     } else if (claim->task == RSP_TASK_CLAIM) {
         after_claim(batcher, claim, query->changed > 0);
     } else {
-        call_waiter(claim);
+        wake_waiter(claim);
         discard(batcher, claim);
     }
 }
@@ -217,7 +217,7 @@ static void after_success(rsp_batcher *batcher, rsp_claim *claim, const rsp_quer
 static void after_failure(rsp_batcher *batcher, rsp_claim *claim, const respite_error *failure)
 {
     batcher->last_failure = *failure;
-    disappoint(claim, failure);
+    fail_waiter(claim, failure);
     if (rsp_claim_is_owed(claim))
         queue_later(&batcher->writer, claim, after_pause(claim, LONGEST_RETRY));
     else if (claim->in_doubt)
@@ -239,7 +239,7 @@ static size_t take_group(work_lane *lane)
             lane->group[count++] = claim;
             bytes += claim->answer.size;
         } else {
-            disappoint_as_late(lane->batcher, claim);
+            fail_as_late(lane->batcher, claim);
             discard(lane->batcher, claim);
         }
     }
@@ -249,8 +249,8 @@ static size_t take_group(work_lane *lane)
 /* Processes that all lock rows in this order cannot deadlock. */
 static int compare_locators(const void *a, const void *b)
 {
-    rsp_locator first = rsp_claim_row_locator(&(*(rsp_claim *const *)a)->terms);
-    rsp_locator second = rsp_claim_row_locator(&(*(rsp_claim *const *)b)->terms);
+    rsp_locator first = rsp_claim_row_locator(&(*(rsp_claim *const *)a)->row);
+    rsp_locator second = rsp_claim_row_locator(&(*(rsp_claim *const *)b)->row);
     int order = strcmp(first.key, second.key);
     order = order ? order : strcmp(first.dependency, second.dependency);
     return order ? order : strcmp(first.scope, second.scope);
@@ -381,7 +381,7 @@ void rsp_batcher_submit(rsp_batcher *batcher, rsp_claim *claim, rsp_ticket *tick
     if (check_room(batcher, &failure) == RESPITE_OK || rsp_claim_is_owed(claim)) {
         queue_now(batcher, claim);
     } else {
-        disappoint(claim, &failure);
+        fail_waiter(claim, &failure);
         discard(batcher, claim);
     }
     pthread_mutex_unlock(&batcher->mutex);
@@ -391,7 +391,7 @@ void rsp_batcher_give_up(rsp_batcher *batcher, rsp_ticket *ticket)
 {
     pthread_mutex_lock(&batcher->mutex);
     if (ticket->claim)
-        disappoint_as_late(batcher, ticket->claim);
+        fail_as_late(batcher, ticket->claim);
     pthread_mutex_unlock(&batcher->mutex);
 }
 

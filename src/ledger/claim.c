@@ -7,48 +7,47 @@
 /* A large answer may need longer than its caller waits. This allows it 2 MB a second. */
 #define TIME_PER_BYTE 500
 
-static rsp_claim *allocate(const rsp_claim_request *applicant, const char **route)
+static rsp_claim *allocate(const rsp_claim_request *request, const char **route)
 {
-    const char *prefix = applicant->route ? applicant->route : "";
-    size_t name_size = strlen(applicant->dependency) + 1, prefix_size = strlen(prefix) + 1;
+    const char *prefix = request->route ? request->route : "";
+    size_t name_size = strlen(request->dependency) + 1, prefix_size = strlen(prefix) + 1;
     rsp_claim *claim = calloc(1, sizeof *claim + name_size + prefix_size);
     if (claim) {
-        memcpy(claim->names, applicant->dependency, name_size);
+        memcpy(claim->names, request->dependency, name_size);
         *route = memcpy(claim->names + name_size, prefix, prefix_size);
     }
     return claim;
 }
 
-static void set_times(rsp_claim *claim, const rsp_claim_request *applicant)
+static void set_times(rsp_claim *claim, const rsp_claim_request *request)
 {
     respite_time now = respite_now();
-    respite_time deadline = applicant->deadline > 0 ? applicant->deadline : RESPITE_NEVER;
-    claim->timeout = applicant->policy->timeout.ledger;
-    claim->wait_until = rsp_min(rsp_add(now, applicant->policy->idempotency.wait), deadline);
+    respite_time deadline = request->deadline > 0 ? request->deadline : RESPITE_NEVER;
+    claim->timeout = request->policy->timeout.ledger;
+    claim->wait_until = rsp_min(rsp_add(now, request->policy->idempotency.wait), deadline);
     claim->give_up_at = rsp_min(rsp_add(claim->wait_until, claim->timeout), deadline);
     rsp_claim_begin_step(claim, now);
 }
 
-rsp_claim *rsp_claim_new(const rsp_claim_request *applicant, rsp_admission *admission)
+rsp_claim *rsp_claim_new(const rsp_claim_request *request, rsp_admission *admission)
 {
     *admission = (rsp_admission){.reply = rsp_reply_of(RSP_DECISION_UNREACHABLE)};
     const char *route = NULL;
-    rsp_claim *claim = allocate(applicant, &route);
+    rsp_claim *claim = allocate(request, &route);
     if (!claim) {
         rsp_fail_memory(&admission->error);
         return NULL;
     }
-    rsp_decision decision =
-        rsp_claim_row_draw(&claim->terms, claim->names, route, applicant->policy,
-                           &applicant->request, &admission->error);
-    memcpy(admission->key, claim->terms.identity.key, sizeof admission->key);
+    rsp_decision decision = rsp_claim_row_init(&claim->row, claim->names, route, request->policy,
+                                               &request->request, &admission->error);
+    memcpy(admission->key, claim->row.identity.key, sizeof admission->key);
     if (decision != RSP_DECISION_CLAIM) {
         admission->reply = rsp_reply_of(decision);
         free(claim);
         return NULL;
     }
-    claim->policy = applicant->policy;
-    set_times(claim, applicant);
+    claim->policy = request->policy;
+    set_times(claim, request);
     return claim;
 }
 
@@ -56,13 +55,13 @@ void rsp_claim_free(rsp_claim *claim)
 {
     if (!claim)
         return;
-    rsp_claim_row_free(&claim->terms);
+    rsp_claim_row_free(&claim->row);
     rsp_buffer_free(&claim->answer);
     rsp_answer_hold_drop(claim->found.memory);
     free(claim);
 }
 
-/* The step ends a little early, so that the applicant hears the cause of a failure in time. */
+/* The step ends a little early, so that the request hears the cause of a failure in time. */
 void rsp_claim_begin_step(rsp_claim *claim, respite_time now)
 {
     claim->task = RSP_TASK_FIND;
@@ -71,14 +70,14 @@ void rsp_claim_begin_step(rsp_claim *claim, respite_time now)
 
 void rsp_claim_end(rsp_claim *claim, const rsp_claim_ending *ending)
 {
-    rsp_next_state fate = rsp_next_state_of(claim->policy, ending);
+    rsp_next_state next = rsp_next_state_of(claim->policy, ending);
     claim->task = RSP_TASK_SETTLE;
     claim->settlement =
-        (rsp_settlement){.fate = fate, .first_query = claim->policy->reconcile.interval};
+        (rsp_settlement){.next = next, .first_query = claim->policy->reconcile.interval};
     claim->give_up_at = rsp_add(respite_now(), claim->timeout);
 
     const rsp_whole_answer *answer = ending->whole ? ending->answer : NULL;
-    if (answer && rsp_next_state_keeps_answer(fate, ending->status) &&
+    if (answer && rsp_next_state_keeps_answer(next, ending->status) &&
         rsp_body_fits_ledger(claim->policy, answer->body.size)) {
         rsp_stored_answer_encode(&claim->answer, answer);
         if (!claim->answer.failed)
@@ -89,16 +88,16 @@ void rsp_claim_end(rsp_claim *claim, const rsp_claim_ending *ending)
 
 size_t rsp_claim_queries(rsp_claim *claim, rsp_query queries[RSP_QUERIES_PER_TASK])
 {
-    const rsp_claim_row *terms = &claim->terms;
+    const rsp_claim_row *row = &claim->row;
     size_t count = 0;
     if (claim->task == RSP_TASK_FIND)
-        queries[count++] = rsp_query_find(terms, &claim->found);
+        queries[count++] = rsp_query_find(row, &claim->found);
     /* A DELETE alone would miss a claim that is still being committed; an INSERT waits. */
     if (claim->task == RSP_TASK_CLAIM || claim->task == RSP_TASK_WITHDRAW)
-        queries[count++] = rsp_query_claim(terms);
+        queries[count++] = rsp_query_claim(row);
     if (rsp_claim_is_owed(claim))
         queries[count++] =
-            rsp_query_settle(rsp_claim_row_locator(terms), terms->token, &claim->settlement);
+            rsp_query_settle(rsp_claim_row_locator(row), row->token, &claim->settlement);
     return count;
 }
 

@@ -15,12 +15,12 @@ typedef enum rsp_task {
 
 struct rsp_claim {
     rsp_task task;
-    rsp_claim_row terms;
+    rsp_claim_row row;
     const respite_policy *policy; /* borrowed until its ending is known */
     respite_time timeout;         /* timeout.ledger */
 
     respite_time wait_until; /* the end of idempotency.wait */
-    respite_time give_up_at; /* when its applicant stops waiting, for a decision or for a commit */
+    respite_time give_up_at; /* when its request stops waiting, for a decision or for a commit */
     respite_time step_ends;  /* when the present lookup and claim must be done */
     bool seen_in_flight;
     rsp_found found;
@@ -41,7 +41,7 @@ struct rsp_claim {
  * Hashes the request, which takes time in proportion to its body. NULL if the decision needs no
  * database: it is then in `admission`.
  */
-rsp_claim *rsp_claim_new(const rsp_claim_request *applicant, rsp_admission *admission);
+rsp_claim *rsp_claim_new(const rsp_claim_request *request, rsp_admission *admission);
 
 /* Accepts NULL. */
 void rsp_claim_free(rsp_claim *claim);

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-static respite_code take_absent(rsp_claim_row *terms, const rsp_statuses *absent,
+static respite_code take_absent(rsp_claim_row *row, const rsp_statuses *absent,
                                 respite_error *error)
 {
     rsp_buffer list = {0};
@@ -15,38 +15,38 @@ static respite_code take_absent(rsp_claim_row *terms, const rsp_statuses *absent
     }
     if (list.size == 0 && !list.failed)
         return RESPITE_OK;
-    terms->absent = rsp_buffer_take(&list);
-    return terms->absent ? RESPITE_OK : rsp_fail_memory(error);
+    row->absent = rsp_buffer_take(&list);
+    return row->absent ? RESPITE_OK : rsp_fail_memory(error);
 }
 
-rsp_decision rsp_claim_row_draw(rsp_claim_row *terms, const char *dependency, const char *route,
+rsp_decision rsp_claim_row_init(rsp_claim_row *row, const char *dependency, const char *route,
                                 const respite_policy *policy, const rsp_keyed_request *request,
                                 respite_error *error)
 {
-    *terms = (rsp_claim_row){.dependency = dependency,
-                             .route = route ? route : "",
-                             .lease = rsp_lease(policy),
-                             .ttl = policy->idempotency.ttl,
-                             .replay = policy->reconcile.replay,
-                             .settle = policy->reconcile.settle};
-    rsp_decision decision = rsp_identify(policy, request, &rsp_ledger_tools, &terms->identity);
+    *row = (rsp_claim_row){.dependency = dependency,
+                           .route = route ? route : "",
+                           .lease = rsp_lease(policy),
+                           .ttl = policy->idempotency.ttl,
+                           .replay = policy->reconcile.replay,
+                           .settle = policy->reconcile.settle};
+    rsp_decision decision = rsp_identify(policy, request, &rsp_ledger_tools, &row->identity);
     if (decision == RSP_DECISION_UNREACHABLE)
         rsp_fail_memory(error);
     if (decision != RSP_DECISION_CLAIM)
         return decision;
 
-    respite_code code = rsp_entropy(&terms->token, sizeof terms->token, error);
+    respite_code code = rsp_entropy(&row->token, sizeof row->token, error);
     if (code == RESPITE_OK && policy->reconcile.url)
-        code = take_absent(terms, &policy->reconcile.absent, error);
+        code = take_absent(row, &policy->reconcile.absent, error);
     if (code == RESPITE_OK)
         return RSP_DECISION_CLAIM;
-    rsp_claim_row_free(terms);
+    rsp_claim_row_free(row);
     return RSP_DECISION_UNREACHABLE;
 }
 
-void rsp_claim_row_free(rsp_claim_row *terms)
+void rsp_claim_row_free(rsp_claim_row *row)
 {
-    free(terms->identity.reconcile_url);
-    free(terms->absent);
-    terms->identity.reconcile_url = terms->absent = NULL;
+    free(row->identity.reconcile_url);
+    free(row->absent);
+    row->identity.reconcile_url = row->absent = NULL;
 }

@@ -44,7 +44,7 @@ static void hook_fork(void)
     fork_hook_failure = pthread_atfork(freeze_all, thaw_in_parent, thaw_in_child);
 }
 
-static respite_ledger *enrol(rsp_database *database)
+static respite_ledger *register_ledger(rsp_database *database)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, hook_fork);
@@ -61,7 +61,7 @@ static respite_ledger *enrol(rsp_database *database)
     return ledger;
 }
 
-static void strike_off(const respite_ledger *ledger)
+static void unregister(const respite_ledger *ledger)
 {
     pthread_mutex_lock(&registry);
     respite_ledger **link = &open_ledgers;
@@ -79,7 +79,7 @@ respite_ledger *respite_ledger_open(const char *location, const respite_ledger_o
     rsp_database *database = rsp_database_new(location, create, error);
     if (!database)
         return NULL;
-    respite_ledger *ledger = enrol(database);
+    respite_ledger *ledger = register_ledger(database);
     if (!ledger) {
         rsp_database_free(database);
         rsp_fail_memory(error);
@@ -100,7 +100,7 @@ respite_code respite_ledger_close(respite_ledger *ledger, respite_error *error)
 {
     if (!ledger)
         return RESPITE_OK;
-    strike_off(ledger);
+    unregister(ledger);
     bool stuck = false;
     respite_code code =
         rsp_batcher_close(ledger->batcher, respite_now() + ledger->timeout, &stuck, error);

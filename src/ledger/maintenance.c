@@ -100,8 +100,8 @@ respite_code respite_ledger_resolve(respite_ledger *ledger, const char *dependen
                         "resolving needs a dependency, a key, and succeeded or failed");
     rsp_buffer answer = {0};
     rsp_reconcile_encode_applied(&answer);
-    rsp_next_state fate = outcome == RESPITE_SUCCEEDED ? RSP_NEXT_DONE : RSP_NEXT_RELEASED;
-    resolution work = {ledger, {.fate = fate, .answer = rsp_buffer_text(&answer)}};
+    rsp_next_state next = outcome == RESPITE_SUCCEEDED ? RSP_NEXT_DONE : RSP_NEXT_RELEASED;
+    resolution work = {ledger, {.next = next, .answer = rsp_buffer_text(&answer)}};
     work.code = rsp_fail(&work.error, RESPITE_ERROR_INVALID, "no record has that key");
 
     respite_record_filter filter = {key, dependency, scope ? scope : ""};

@@ -28,7 +28,7 @@ enum {
 #define AFTER_LOCATOR                                                                              \
     "(key, dependency, scope) > ($1, $2, $3) ORDER BY key, dependency, scope LIMIT $4"
 
-static bool copy_strings(const rsp_value *columns, rsp_record *record)
+static bool copy_strings(const rsp_sql_value *columns, rsp_record *record)
 {
     size_t size = 0;
     for (size_t i = 0; i < STRINGS; i++)
@@ -60,7 +60,7 @@ static rsp_statuses read_statuses(rsp_text list)
     return statuses;
 }
 
-static void read_state(const rsp_value *columns, rsp_record *record)
+static void read_state(const rsp_sql_value *columns, rsp_record *record)
 {
     static const respite_record_state states[] = {[RSP_STATE_IN_FLIGHT] = RESPITE_RECORD_IN_FLIGHT,
                                                   [RSP_STATE_DONE] = RESPITE_RECORD_DONE,
@@ -71,13 +71,13 @@ static void read_state(const rsp_value *columns, rsp_record *record)
     record->shown.state = states[state];
     if (state != RSP_STATE_UNKNOWN)
         record->shown.expires_ms = due;
-    else if (columns[ENDED].type == RSP_VALUE_NONE)
+    else if (columns[ENDED].type == RSP_SQL_NONE)
         record->shown.ended_ms = due; /* its lease ran out, and nobody has marked it yet */
     else if (due > now)
         record->next_query = rsp_multiply(due - now, RESPITE_MILLISECOND);
 }
 
-static bool add_record(const rsp_value *columns, void *context)
+static bool add_record(const rsp_sql_value *columns, void *context)
 {
     rsp_page *page = context;
     if (!page->records && !(page->records = malloc(RSP_PAGE_RECORDS * sizeof(rsp_record))))
@@ -111,7 +111,7 @@ void rsp_page_free(rsp_page *page)
     *page = (rsp_page){0};
 }
 
-static rsp_value page_limit(int64_t limit)
+static rsp_sql_value page_limit(int64_t limit)
 {
     return rsp_sql_integer(rsp_min(limit, RSP_PAGE_RECORDS));
 }
@@ -153,7 +153,7 @@ rsp_query rsp_query_oldest_unknown(int64_t limit, rsp_page *page)
                        .context = page};
 }
 
-rsp_query rsp_query_count_unknown(bool (*on_row)(const rsp_value *columns, void *context),
+rsp_query rsp_query_count_unknown(bool (*on_row)(const rsp_sql_value *columns, void *context),
                                   void *context)
 {
     return (rsp_query){.sql = "SELECT dependency, count(*), {now} - min(ended_at)"

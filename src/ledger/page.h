@@ -48,7 +48,7 @@ rsp_query rsp_query_to_reconcile(const char *dependency, int64_t limit, rsp_page
 rsp_query rsp_query_oldest_unknown(int64_t limit, rsp_page *page);
 
 /* Gives a row for each dependency with unknown records: its name, how many, and the age in ms. */
-rsp_query rsp_query_count_unknown(bool (*on_row)(const rsp_value *columns, void *context),
+rsp_query rsp_query_count_unknown(bool (*on_row)(const rsp_sql_value *columns, void *context),
                                   void *context);
 
 #endif

@@ -65,10 +65,10 @@ static respite_time time_since_end(const rsp_record *record)
     return rsp_add(rsp_multiply(ms, RESPITE_MILLISECOND), respite_now() - record->read_at);
 }
 
-static void explain(rsp_finding *finding, const rsp_record *record, int status, rsp_next_state fate,
+static void explain(rsp_finding *finding, const rsp_record *record, int status, rsp_next_state next,
                     respite_time waited)
 {
-    if (fate != RSP_NEXT_UNKNOWN) {
+    if (next != RSP_NEXT_UNKNOWN) {
         snprintf(finding->why, sizeof finding->why, "status %d", status);
     } else if (rsp_statuses_have(&record->absent, status)) {
         finding->settles_in = record->settle - waited;
@@ -81,7 +81,7 @@ static void explain(rsp_finding *finding, const rsp_record *record, int status, 
     }
 }
 
-static respite_code conclude(respite_ledger *ledger, const rsp_record *record, rsp_next_state fate,
+static respite_code conclude(respite_ledger *ledger, const rsp_record *record, rsp_next_state next,
                              respite_inquiry *inquiry, respite_error *error)
 {
     if (inquiry->answer.size == 0)
@@ -90,11 +90,11 @@ static respite_code conclude(respite_ledger *ledger, const rsp_record *record, r
         return rsp_fail_memory(error);
 
     rsp_finding *finding = inquiry->finding;
-    rsp_settlement settlement = {.fate = fate, .answer = rsp_buffer_text(&inquiry->answer)};
+    rsp_settlement settlement = {.next = next, .answer = rsp_buffer_text(&inquiry->answer)};
     bool settled = false;
     respite_code code = rsp_settle_record(ledger, record, &settlement, &settled, error);
     if (settled)
-        finding->outcome = fate == RSP_NEXT_DONE ? RESPITE_SUCCEEDED : RESPITE_FAILED;
+        finding->outcome = next == RSP_NEXT_DONE ? RESPITE_SUCCEEDED : RESPITE_FAILED;
     finding->overtaken = code == RESPITE_OK && !settled;
     return code;
 }
@@ -112,11 +112,11 @@ respite_code rsp_reconcile_record(respite_ledger *ledger, const rsp_record *reco
     respite_time waited = time_since_end(record);
     reconciler->fetch(&record->shown, &inquiry, reconciler->context);
 
-    rsp_next_state fate =
+    rsp_next_state next =
         rsp_reconcile_verdict(inquiry.status, &record->absent, record->settle, waited);
-    explain(finding, record, inquiry.status, fate, waited);
+    explain(finding, record, inquiry.status, next, waited);
     respite_code code =
-        fate == RSP_NEXT_UNKNOWN ? RESPITE_OK : conclude(ledger, record, fate, &inquiry, error);
+        next == RSP_NEXT_UNKNOWN ? RESPITE_OK : conclude(ledger, record, next, &inquiry, error);
     rsp_buffer_free(&inquiry.fields);
     rsp_buffer_free(&inquiry.answer);
     return code;

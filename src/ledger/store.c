@@ -43,8 +43,8 @@ static bool await(waiter *waiting, respite_time until, const rsp_interruption *i
     return true;
 }
 
-static void see_through(rsp_batcher *batcher, rsp_claim *claim,
-                        const rsp_interruption *interruption, rsp_admission *admission)
+static void submit_and_wait(rsp_batcher *batcher, rsp_claim *claim,
+                            const rsp_interruption *interruption, rsp_admission *admission)
 {
     waiter waiting = {.ticket = {wake, *admission}};
     pthread_mutex_init(&waiting.mutex, NULL);
@@ -58,12 +58,12 @@ static void see_through(rsp_batcher *batcher, rsp_claim *claim,
     *admission = waiting.ticket.admission;
 }
 
-static void admit(respite_ledger *ledger, const rsp_claim_request *applicant,
+static void admit(respite_ledger *ledger, const rsp_claim_request *request,
                   const rsp_interruption *interruption, rsp_admission *admission)
 {
-    rsp_claim *claim = rsp_claim_new(applicant, admission);
+    rsp_claim *claim = rsp_claim_new(request, admission);
     if (claim)
-        see_through(ledger->batcher, claim, interruption, admission);
+        submit_and_wait(ledger->batcher, claim, interruption, admission);
 }
 
 static respite_code settle(respite_ledger *ledger, rsp_claim *claim, const rsp_claim_ending *ending,
@@ -71,7 +71,7 @@ static respite_code settle(respite_ledger *ledger, rsp_claim *claim, const rsp_c
 {
     rsp_claim_end(claim, ending);
     rsp_admission result = {0};
-    see_through(ledger->batcher, claim, NULL, &result);
+    submit_and_wait(ledger->batcher, claim, NULL, &result);
     if (error && result.error.code != RESPITE_OK)
         *error = result.error;
     return result.error.code;

@@ -54,75 +54,75 @@ bool rsp_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, respi
     return true;
 }
 
-typedef struct rsp_turn {
-    struct rsp_turn *next;
+typedef struct rsp_fifo_waiter {
+    struct rsp_fifo_waiter *next;
     pthread_cond_t called;
     bool granted;
-} rsp_turn;
+} rsp_fifo_waiter;
 
-void rsp_fifo_lock_init(rsp_fifo_lock *turnstile)
+void rsp_fifo_lock_init(rsp_fifo_lock *lock)
 {
-    *turnstile = (rsp_fifo_lock){0};
-    pthread_mutex_init(&turnstile->mutex, NULL);
+    *lock = (rsp_fifo_lock){0};
+    pthread_mutex_init(&lock->mutex, NULL);
 }
 
-void rsp_fifo_lock_destroy(rsp_fifo_lock *turnstile)
+void rsp_fifo_lock_destroy(rsp_fifo_lock *lock)
 {
-    pthread_mutex_destroy(&turnstile->mutex);
+    pthread_mutex_destroy(&lock->mutex);
 }
 
-static rsp_turn **link_to(rsp_fifo_lock *turnstile, const rsp_turn *turn)
+static rsp_fifo_waiter **link_to(rsp_fifo_lock *lock, const rsp_fifo_waiter *waiter)
 {
-    rsp_turn **link = &turnstile->line;
-    while (*link && *link != turn)
+    rsp_fifo_waiter **link = &lock->queue;
+    while (*link && *link != waiter)
         link = &(*link)->next;
     return link;
 }
 
-static bool wait_in_line(rsp_fifo_lock *turnstile, respite_time until)
+static bool wait_in_queue(rsp_fifo_lock *lock, respite_time until)
 {
-    rsp_turn turn = {0};
-    rsp_condition_init(&turn.called);
-    *link_to(turnstile, NULL) = &turn;
-    while (!turn.granted && rsp_condition_wait(&turn.called, &turnstile->mutex, until))
+    rsp_fifo_waiter waiter = {0};
+    rsp_condition_init(&waiter.called);
+    *link_to(lock, NULL) = &waiter;
+    while (!waiter.granted && rsp_condition_wait(&waiter.called, &lock->mutex, until))
         continue;
-    *link_to(turnstile, &turn) = turn.next;
-    pthread_cond_destroy(&turn.called);
-    return turn.granted;
+    *link_to(lock, &waiter) = waiter.next;
+    pthread_cond_destroy(&waiter.called);
+    return waiter.granted;
 }
 
-bool rsp_fifo_lock_enter(rsp_fifo_lock *turnstile, respite_time until)
+bool rsp_fifo_lock_enter(rsp_fifo_lock *lock, respite_time until)
 {
-    pthread_mutex_lock(&turnstile->mutex);
-    bool entered = !turnstile->taken || wait_in_line(turnstile, until);
-    turnstile->taken = true;
-    pthread_mutex_unlock(&turnstile->mutex);
+    pthread_mutex_lock(&lock->mutex);
+    bool entered = !lock->taken || wait_in_queue(lock, until);
+    lock->taken = true;
+    pthread_mutex_unlock(&lock->mutex);
     return entered;
 }
 
-void rsp_fifo_lock_leave(rsp_fifo_lock *turnstile)
+void rsp_fifo_lock_leave(rsp_fifo_lock *lock)
 {
-    pthread_mutex_lock(&turnstile->mutex);
-    turnstile->taken = turnstile->line != NULL;
-    if (turnstile->line) {
-        turnstile->line->granted = true;
-        pthread_cond_signal(&turnstile->line->called);
+    pthread_mutex_lock(&lock->mutex);
+    lock->taken = lock->queue != NULL;
+    if (lock->queue) {
+        lock->queue->granted = true;
+        pthread_cond_signal(&lock->queue->called);
     }
-    pthread_mutex_unlock(&turnstile->mutex);
+    pthread_mutex_unlock(&lock->mutex);
 }
 
-void rsp_fifo_lock_freeze(rsp_fifo_lock *turnstile)
+void rsp_fifo_lock_freeze(rsp_fifo_lock *lock)
 {
-    pthread_mutex_lock(&turnstile->mutex);
-    if (turnstile->taken)
-        wait_in_line(turnstile, RESPITE_NEVER);
-    turnstile->taken = true;
+    pthread_mutex_lock(&lock->mutex);
+    if (lock->taken)
+        wait_in_queue(lock, RESPITE_NEVER);
+    lock->taken = true;
 }
 
-void rsp_fifo_lock_thaw(rsp_fifo_lock *turnstile, bool in_child)
+void rsp_fifo_lock_thaw(rsp_fifo_lock *lock, bool in_child)
 {
     if (in_child)
-        turnstile->line = NULL;
-    pthread_mutex_unlock(&turnstile->mutex);
-    rsp_fifo_lock_leave(turnstile);
+        lock->queue = NULL;
+    pthread_mutex_unlock(&lock->mutex);
+    rsp_fifo_lock_leave(lock);
 }

@@ -25,17 +25,17 @@ bool rsp_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, respi
 /* A lock that is granted in order of arrival, and can be waited for until a deadline. */
 typedef struct rsp_fifo_lock {
     pthread_mutex_t mutex;
-    struct rsp_turn *line; /* those who wait */
+    struct rsp_fifo_waiter *queue; /* those who wait */
     bool taken;
 } rsp_fifo_lock;
 
-void rsp_fifo_lock_init(rsp_fifo_lock *turnstile);
-void rsp_fifo_lock_destroy(rsp_fifo_lock *turnstile);
-RESPITE_MUST_USE bool rsp_fifo_lock_enter(rsp_fifo_lock *turnstile, respite_time until);
-void rsp_fifo_lock_leave(rsp_fifo_lock *turnstile);
+void rsp_fifo_lock_init(rsp_fifo_lock *lock);
+void rsp_fifo_lock_destroy(rsp_fifo_lock *lock);
+RESPITE_MUST_USE bool rsp_fifo_lock_enter(rsp_fifo_lock *lock, respite_time until);
+void rsp_fifo_lock_leave(rsp_fifo_lock *lock);
 
-/* Around fork(): enters and stops everyone else; then leaves, in a child forgetting the line. */
-void rsp_fifo_lock_freeze(rsp_fifo_lock *turnstile);
-void rsp_fifo_lock_thaw(rsp_fifo_lock *turnstile, bool in_child);
+/* Around fork(): enters and stops everyone else; then leaves, in a child forgetting the queue. */
+void rsp_fifo_lock_freeze(rsp_fifo_lock *lock);
+void rsp_fifo_lock_thaw(rsp_fifo_lock *lock, bool in_child);
 
 #endif

@@ -31,7 +31,7 @@ struct respite_keys {
     char *service;
     respite_policy *policy;
     rsp_decision pending; /* CLAIM or PASS while an answer is due */
-    rsp_claim_row terms;  /* while that is CLAIM */
+    rsp_claim_row row;    /* while that is CLAIM */
     rsp_answer_memory answer;
 };
 
@@ -100,7 +100,7 @@ respite_keys *respite_keys_postgres(PGconn *connection, const char *service,
 static void forget_pending(respite_keys *keys)
 {
     if (keys->pending == RSP_DECISION_CLAIM)
-        rsp_claim_row_free(&keys->terms);
+        rsp_claim_row_free(&keys->row);
     keys->pending = RSP_DECISION_UNREACHABLE;
 }
 
@@ -129,7 +129,7 @@ static respite_code try_lock(respite_keys *keys, bool *locked, respite_error *er
     *locked = !keys->database->try_lock;
     if (*locked)
         return RESPITE_OK;
-    rsp_locator locator = rsp_claim_row_locator(&keys->terms);
+    rsp_locator locator = rsp_claim_row_locator(&keys->row);
     char name[RSP_SCOPE_SIZE + RESPITE_KEY_SIZE + 2];
     snprintf(name, sizeof name, "%s\n%s\n", locator.scope, locator.key);
     unsigned char digest[RSP_DIGEST_SIZE];
@@ -145,7 +145,7 @@ static respite_code try_lock(respite_keys *keys, bool *locked, respite_error *er
 
 static respite_code find(respite_keys *keys, rsp_found *found, respite_error *error)
 {
-    rsp_query query = rsp_query_find(&keys->terms, found);
+    rsp_query query = rsp_query_find(&keys->row, found);
     return rsp_sql_run(&keys->session, &query, 1, error);
 }
 
@@ -161,7 +161,7 @@ static respite_code try_claim(respite_keys *keys, rsp_found *found, respite_erro
     if (code != RESPITE_OK || !locked)
         return code;
 
-    rsp_query claim = rsp_query_claim(&keys->terms);
+    rsp_query claim = rsp_query_claim(&keys->row);
     code = rsp_sql_run(&keys->session, &claim, 1, error);
     if (code != RESPITE_OK)
         return code;
@@ -198,14 +198,14 @@ static respite_code rule(respite_keys *keys, const respite_incoming *incoming, r
     if (code != RESPITE_OK)
         return code;
     keys->pending =
-        rsp_claim_row_draw(&keys->terms, keys->service, NULL, keys->policy, &request, error);
+        rsp_claim_row_init(&keys->row, keys->service, NULL, keys->policy, &request, error);
     free(headers);
     found->reply = rsp_reply_of(keys->pending);
     if (keys->pending != RSP_DECISION_CLAIM)
         return error->code;
 
     /* Others see the claim only once it is committed. If it has no answer then, it never will. */
-    keys->terms.lease = 0;
+    keys->row.lease = 0;
     return claim_or_wait(keys, incoming->deadline, found, error);
 }
 
@@ -237,8 +237,7 @@ bool respite_claim(respite_keys *keys, const respite_incoming *request, respite_
 static respite_code settle(respite_keys *keys, rsp_text answer, respite_error *error)
 {
     rsp_settlement done = {RSP_NEXT_DONE, answer};
-    rsp_query query =
-        rsp_query_settle(rsp_claim_row_locator(&keys->terms), keys->terms.token, &done);
+    rsp_query query = rsp_query_settle(rsp_claim_row_locator(&keys->row), keys->row.token, &done);
     respite_code code = rsp_sql_run(&keys->session, &query, 1, error);
     if (code == RESPITE_OK && query.changed == 0)
         return rsp_fail(error, RESPITE_ERROR_INVALID,

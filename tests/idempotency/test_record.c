@@ -104,7 +104,7 @@ static void the_fingerprint_covers_the_operation_and_no_more(void **state)
     assert_false(same_fingerprint(first, identify("", KEYED("Authorization: a"), "6:cookie1:c;x")));
 }
 
-/* The values are from sha256sum, of the bytes that record_identity.c describes. */
+/* The values are from sha256sum, of the bytes that identity.c describes. */
 static void digests_are_those_of_format_1(void **state)
 {
     (void)state;
@@ -188,7 +188,7 @@ static void a_record_gives_its_reply(void **state)
     };
     for (size_t i = 0; i < RSP_COUNT(cases); i++) {
         rsp_reply reply =
-            rsp_rule_on_record(cases[i].state, cases[i].same, rsp_text_of(cases[i].answer));
+            rsp_decide_on_record(cases[i].state, cases[i].same, rsp_text_of(cases[i].answer));
         assert_int_equal(reply.status, cases[i].status);
         assert_int_equal(reply.outcome, cases[i].outcome);
         assert_int_equal(reply.replayed, cases[i].replayed);
@@ -210,12 +210,12 @@ static void a_problem_keeps_its_dependency_as_text(void **state)
     rsp_buffer_free(&name);
 }
 
-static void an_ending_gives_its_fate(void **state)
+static void an_ending_gives_its_next_state(void **state)
 {
     (void)state;
     static const struct {
         rsp_claim_ending ending;
-        rsp_next_state fate;
+        rsp_next_state next;
     } cases[] = {
         {{0}, RSP_NEXT_RELEASED},
         {{.sent = true}, RSP_NEXT_UNKNOWN},
@@ -240,7 +240,7 @@ static void an_ending_gives_its_fate(void **state)
     };
     respite_policy *policy = respite_policy_new("retry.unapplied=429,503 timeout.total=5s", NULL);
     for (size_t i = 0; i < RSP_COUNT(cases); i++)
-        assert_int_equal(rsp_next_state_of(policy, &cases[i].ending), cases[i].fate);
+        assert_int_equal(rsp_next_state_of(policy, &cases[i].ending), cases[i].next);
     assert_int_equal(rsp_lease(policy), 7 * RESPITE_SECOND);
     assert_false(rsp_next_state_keeps_answer(RSP_NEXT_UNKNOWN, 200));
     respite_policy_free(policy);
@@ -341,7 +341,7 @@ int main(void)
         cmocka_unit_test(ids_come_from_the_key_or_the_body),
         cmocka_unit_test(a_record_gives_its_reply),
         cmocka_unit_test(a_problem_keeps_its_dependency_as_text),
-        cmocka_unit_test(an_ending_gives_its_fate),
+        cmocka_unit_test(an_ending_gives_its_next_state),
         cmocka_unit_test(an_answer_is_stored_without_cookies_or_framing),
         cmocka_unit_test(a_damaged_answer_is_not_replayed),
         cmocka_unit_test(only_a_late_absence_frees_a_key),

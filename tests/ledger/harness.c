@@ -2,9 +2,9 @@
 
 const char *location;
 
-int open_desk(void **state)
+int open_fixture(void **state)
 {
-    static desk opened;
+    static fixture opened;
     respite_error error;
     opened.ledger =
         respite_ledger_open(location, &(respite_ledger_options){.timeout = PATIENCE}, &error);
@@ -18,19 +18,19 @@ int open_desk(void **state)
     return 0;
 }
 
-int close_desk(void **state)
+int close_fixture(void **state)
 {
-    desk *at = *state;
+    fixture *at = *state;
     respite_policy_free(at->policy);
     return (int)respite_ledger_close(at->ledger, NULL);
 }
 
-void set(const desk *at, const char *name, const char *value)
+void set(const fixture *at, const char *name, const char *value)
 {
     assert_int_equal(respite_policy_set(at->policy, name, value, NULL), RESPITE_OK);
 }
 
-void run_sql(const desk *at, const char *sql)
+void run_sql(const fixture *at, const char *sql)
 {
     respite_error error;
     rsp_query query = {.sql = sql};
@@ -38,42 +38,42 @@ void run_sql(const desk *at, const char *sql)
         fail_msg("%s", error.message);
 }
 
-static rsp_admission apply(const desk *at, const char *key, const char *body,
+static rsp_admission apply(const fixture *at, const char *key, const char *body,
                            const rsp_interruption *interruption)
 {
     rsp_header header = {rsp_text_of(RSP_HEADER_KEY), rsp_text_of(key)};
-    rsp_claim_request applicant = {
+    rsp_claim_request request = {
         .dependency = "pay",
         .policy = at->policy,
         .request = {rsp_text_of("POST"), rsp_text_of("/"), &header, 1, rsp_text_of(body)},
     };
     rsp_admission admission;
-    rsp_store_of(at->ledger)->admit(at->ledger, &applicant, interruption, &admission);
+    rsp_store_of(at->ledger)->admit(at->ledger, &request, interruption, &admission);
     return admission;
 }
 
-rsp_admission admit(const desk *at, const char *key, const char *body)
+rsp_admission admit(const fixture *at, const char *key, const char *body)
 {
     return apply(at, key, body, NULL);
 }
 
-rsp_admission admit_unless(const desk *at, const char *key, const rsp_interruption *interruption)
+rsp_admission admit_unless(const fixture *at, const char *key, const rsp_interruption *interruption)
 {
     return apply(at, key, "{}", interruption);
 }
 
-respite_code end_claim(const desk *at, rsp_claim *claim, rsp_claim_ending ending)
+respite_code end_claim(const fixture *at, rsp_claim *claim, rsp_claim_ending ending)
 {
     return rsp_store_of(at->ledger)->settle(at->ledger, claim, &ending, NULL);
 }
 
-respite_code answer(const desk *at, rsp_claim *claim, int status, rsp_text body)
+respite_code answer(const fixture *at, rsp_claim *claim, int status, rsp_text body)
 {
     rsp_whole_answer whole = {.status = status, .body = body};
     return end_claim(at, claim, (rsp_claim_ending){true, status, .whole = true, .answer = &whole});
 }
 
-rsp_claim *must_claim(const desk *at, const char *key)
+rsp_claim *must_claim(const fixture *at, const char *key)
 {
     rsp_admission admission = admit(at, key, "{}");
     assert_string_equal(admission.error.message, "");
@@ -81,12 +81,12 @@ rsp_claim *must_claim(const desk *at, const char *key)
     return admission.claim;
 }
 
-void lose(const desk *at, const char *key)
+void lose(const fixture *at, const char *key)
 {
     assert_int_equal(end_claim(at, must_claim(at, key), (rsp_claim_ending){.sent = true}), 0);
 }
 
-int status_for(const desk *at, const char *key)
+int status_for(const fixture *at, const char *key)
 {
     rsp_admission admission = admit(at, key, "{}");
     assert_null(admission.claim);
@@ -101,7 +101,7 @@ static bool count_one(const respite_record *record, void *context)
     return true;
 }
 
-int64_t count_records(const desk *at, const respite_record_filter *filter)
+int64_t count_records(const fixture *at, const respite_record_filter *filter)
 {
     int64_t count = 0;
     assert_int_equal(respite_ledger_list(at->ledger, filter, count_one, &count, NULL), RESPITE_OK);

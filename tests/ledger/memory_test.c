@@ -36,7 +36,7 @@ static void opening(void **state)
 /* Whatever fails, a request that was sent is never free again, and one that was not always is. */
 static void claiming_answering_and_replaying(void **state)
 {
-    const desk *at = *state;
+    const fixture *at = *state;
     set(at, "idempotency.wait", "30s");
     set(at, "idempotency.scope", "Idempotency-Key");
     set(at, "reconcile.url", "http://h/{id}");
@@ -47,7 +47,7 @@ static void claiming_answering_and_replaying(void **state)
     for (long n = 0; more; n++) {
         char key[24];
         snprintf(key, sizeof key, "k%ld", n);
-        desk fresh = {respite_ledger_open(location, NULL, NULL), at->policy};
+        fixture fresh = {respite_ledger_open(location, NULL, NULL), at->policy};
         fail_allocation(n);
         rsp_admission first = admit(&fresh, key, body), second = {0};
         assert_ok_or_memory(first.error.code);
@@ -79,7 +79,7 @@ static void find_it(const respite_record *record, respite_inquiry *inquiry, void
 
 static void resolving_reconciling_and_purging(void **state)
 {
-    const desk *at = *state;
+    const fixture *at = *state;
     set(at, "reconcile.url", "http://h/{id}");
     set(at, "reconcile.replay", "true");
     respite_reconciler reconciler = {.fetch = find_it};

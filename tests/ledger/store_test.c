@@ -14,7 +14,7 @@
 #define THREADS 16
 
 /* Every lease, ttl and settling time passes. */
-static void let_two_days_pass(const desk *at)
+static void let_two_days_pass(const fixture *at)
 {
     run_sql(at, "UPDATE respite_records SET due_at = due_at - 172800000,"
                 " ended_at = ended_at - 172800000");
@@ -22,7 +22,7 @@ static void let_two_days_pass(const desk *at)
 
 static void an_answer_is_replayed_byte_for_byte(void **state)
 {
-    const desk *at = *state;
+    const fixture *at = *state;
     const char *key = "'); DROP TABLE respite_records;--\"\\$1{now}";
     rsp_text body = TEXT("\0a\0\xff\r\n\r\n'");
     rsp_claim *claim = must_claim(at, key);
@@ -42,7 +42,7 @@ static void an_answer_is_replayed_byte_for_byte(void **state)
 
 static void each_ending_leaves_its_record(void **state)
 {
-    const desk *at = *state;
+    const fixture *at = *state;
     set(at, "idempotency.max_body", "4");
     assert_int_equal(answer(at, must_claim(at, "k"), 429, TEXT("")), RESPITE_OK);
     assert_int_equal(end_claim(at, must_claim(at, "k"), (rsp_claim_ending){0}), RESPITE_OK);
@@ -59,7 +59,7 @@ static void each_ending_leaves_its_record(void **state)
 
 static void a_large_answer_is_kept_whole(void **state)
 {
-    const desk *at = *state;
+    const fixture *at = *state;
     static char body[10 << 20];
     for (size_t i = 0; i < sizeof body; i++)
         body[i] = (char)(i * 2654435761U >> 13);
@@ -72,7 +72,7 @@ static void a_large_answer_is_kept_whole(void **state)
 
 static void time_frees_only_what_is_done(void **state)
 {
-    const desk *at = *state;
+    const fixture *at = *state;
     assert_int_equal(answer(at, must_claim(at, "done"), 200, TEXT("")), RESPITE_OK);
     assert_int_equal(answer(at, must_claim(at, "purged"), 200, TEXT("")), RESPITE_OK);
     lose(at, "lost");
@@ -95,7 +95,7 @@ static void time_frees_only_what_is_done(void **state)
 
 static void a_former_owner_changes_nothing(void **state)
 {
-    const desk *at = *state;
+    const fixture *at = *state;
     rsp_claim *former = must_claim(at, "k"), *overtaken = must_claim(at, "settled");
     let_two_days_pass(at);
     assert_int_equal(respite_ledger_resolve(at->ledger, "pay", "", "k", RESPITE_FAILED, NULL), 0);
@@ -112,7 +112,7 @@ static void a_former_owner_changes_nothing(void **state)
 
 static void only_an_unknown_record_is_resolved(void **state)
 {
-    const desk *at = *state;
+    const fixture *at = *state;
     rsp_claim *claim = must_claim(at, "k");
     respite_error error;
     assert_int_equal(respite_ledger_resolve(at->ledger, "pay", "", "k", RESPITE_FAILED, &error),
@@ -128,7 +128,7 @@ static void only_an_unknown_record_is_resolved(void **state)
 
 static void listing_and_purging_cross_their_pages(void **state)
 {
-    const desk *at = *state;
+    const fixture *at = *state;
     run_sql(at, "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1200)"
                 " INSERT INTO respite_records SELECT 'k' || (i % 2), 'd' || (i % 5), 's' || i,"
                 " CASE WHEN i % 3 = 0 THEN 'unknown' ELSE 'done' END, i, {now} + 3600000, 1, 1, 1,"
@@ -157,7 +157,7 @@ static void fetch_by_key(const respite_record *record, respite_inquiry *inquiry,
 
 static void reconciliation_follows_the_settings_in_the_record(void **state)
 {
-    const desk *at = *state;
+    const fixture *at = *state;
     lose(at, "no url");
     set(at, "reconcile.url", "http://h/{id}");
     lose(at, "404 unlisted");
@@ -187,7 +187,7 @@ static void reconciliation_follows_the_settings_in_the_record(void **state)
 }
 
 typedef struct late_owner {
-    const desk *at;
+    const fixture *at;
     rsp_claim *claim;
 } late_owner;
 
@@ -202,7 +202,7 @@ static void answer_during_query(const respite_record *record, respite_inquiry *i
 
 static void an_answer_during_a_query_beats_its_absence(void **state)
 {
-    const desk *at = *state;
+    const fixture *at = *state;
     set(at, "reconcile.url", "http://h/{id}");
     set(at, "reconcile.absent", "404");
     late_owner owner = {at, must_claim(at, "k")};
@@ -215,7 +215,7 @@ static void an_answer_during_a_query_beats_its_absence(void **state)
 #define RACED_KEYS 40
 
 typedef struct racer {
-    desk at;
+    fixture at;
     int direction;
     atomic_int *claims, *replays;
 } racer;
@@ -239,21 +239,21 @@ static void *race(void *context)
 
 static void one_of_many_rivals_claims_and_the_rest_wait_for_its_answer(void **state)
 {
-    const desk *at = *state;
+    const fixture *at = *state;
     set(at, "idempotency.wait", "30s");
-    desk desks[2] = {*at, {respite_ledger_open(location, NULL, NULL), at->policy}};
+    fixture fixtures[2] = {*at, {respite_ledger_open(location, NULL, NULL), at->policy}};
     atomic_int claims = 0, replays = 0;
     racer racers[THREADS];
     pthread_t threads[THREADS];
     for (int i = 0; i < THREADS; i++) {
-        racers[i] = (racer){desks[i % 2], i / 2 % 2, &claims, &replays};
+        racers[i] = (racer){fixtures[i % 2], i / 2 % 2, &claims, &replays};
         assert_int_equal(pthread_create(&threads[i], NULL, race, &racers[i]), 0);
     }
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
     assert_int_equal(claims, RACED_KEYS);
     assert_int_equal(replays, RACED_KEYS * (THREADS - 1));
-    assert_int_equal(respite_ledger_close(desks[1].ledger, NULL), RESPITE_OK);
+    assert_int_equal(respite_ledger_close(fixtures[1].ledger, NULL), RESPITE_OK);
 }
 
 static bool release_meanwhile(void *context)
@@ -273,7 +273,7 @@ static bool always(void *context)
 
 static void a_wait_ends_with_its_time_a_release_or_an_interruption(void **state)
 {
-    const desk *at = *state;
+    const fixture *at = *state;
     late_owner owner = {at, must_claim(at, "k")};
     set(at, "idempotency.wait", "50ms");
     respite_time start = respite_now();
@@ -287,7 +287,7 @@ static void a_wait_ends_with_its_time_a_release_or_an_interruption(void **state)
     assert_int_equal(answer(at, heir.claim, 201, TEXT("")), RESPITE_OK);
 }
 
-static bool keep_busy(const rsp_value *columns, void *context)
+static bool keep_busy(const rsp_sql_value *columns, void *context)
 {
     (void)columns;
     late_owner *rival = context;
@@ -302,7 +302,7 @@ static bool keep_busy(const rsp_value *columns, void *context)
 /* The row's callback runs inside a transaction, and so keeps the batcher from writing. */
 static void an_answer_that_could_not_be_committed_is_written_later(void **state)
 {
-    const desk *at = *state;
+    const fixture *at = *state;
     late_owner owner = {at, must_claim(at, "k")};
     owner.claim->timeout = 50 * RESPITE_MILLISECOND;
     set(at, "timeout.ledger", "50ms");
@@ -319,7 +319,7 @@ static void an_answer_that_could_not_be_committed_is_written_later(void **state)
 /* Deadlines of every length, so that some fall before, some in and some after the commit. */
 static void a_claim_that_comes_too_late_is_released(void **state)
 {
-    desk *at = *state;
+    fixture *at = *state;
     int64_t used = 0;
     for (int i = 0; i < 200; i++) {
         char key[16], timeout[16];
@@ -341,7 +341,7 @@ static void a_claim_that_comes_too_late_is_released(void **state)
 
 static void one_bad_record_does_not_fail_its_group(void **state)
 {
-    const desk *at = *state;
+    const fixture *at = *state;
     run_sql(at, "CREATE UNIQUE INDEX one_teapot ON respite_records (status) WHERE status = 418");
     assert_int_equal(answer(at, must_claim(at, "first"), 418, TEXT("")), RESPITE_OK);
     assert_int_equal(answer(at, must_claim(at, "second"), 418, TEXT("")), RESPITE_ERROR_LEDGER);
@@ -360,7 +360,7 @@ static void one_bad_record_does_not_fail_its_group(void **state)
 
 static void both_sides_of_a_fork_use_the_ledger(void **state)
 {
-    const desk *at = *state;
+    const fixture *at = *state;
     set(at, "idempotency.wait", "30s");
     rsp_claim *parents = must_claim(at, "parent");
     atomic_int claims = 0, replays = 0;

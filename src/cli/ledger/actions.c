@@ -161,43 +161,43 @@ int cli_ledger_resolve(const cli_ledger_job *job)
 
 /* ---- reconcile ---- */
 
-static respite_code add_if_wanted(rsp_status_client *inquirer, const char *name, const char *prefix,
+static respite_code add_if_wanted(rsp_status_client *client, const char *name, const char *prefix,
                                   const respite_policy *policy, respite_error *error)
 {
     return rsp_status_client_wants(policy)
-               ? rsp_status_client_add(inquirer, name, prefix, policy, error)
+               ? rsp_status_client_add(client, name, prefix, policy, error)
                : RESPITE_OK;
 }
 
-static respite_code add_configured(rsp_status_client *inquirer, const respite_config *config,
+static respite_code add_configured(rsp_status_client *client, const respite_config *config,
                                    respite_error *error)
 {
     respite_code code = RESPITE_OK;
     for (size_t i = 0; code == RESPITE_OK && i < config->dependency_count; i++) {
         const rsp_config_dependency *each = &config->dependencies[i];
-        code = rsp_status_client_add(inquirer, each->name, NULL, each->scope.policy, error);
+        code = rsp_status_client_add(client, each->name, NULL, each->scope.policy, error);
         for (size_t r = 0; code == RESPITE_OK && r < each->route_count; r++)
-            code = add_if_wanted(inquirer, each->name, each->routes[r].prefix,
+            code = add_if_wanted(client, each->name, each->routes[r].prefix,
                                  each->routes[r].scope.policy, error);
     }
     return code;
 }
 
 /* A record that no file speaks for was most likely made by `respite call`, whose preset this is. */
-static respite_code add_fallback(rsp_status_client *inquirer, const respite_policy *settings,
+static respite_code add_fallback(rsp_status_client *client, const respite_policy *settings,
                                  respite_error *error)
 {
     respite_policy *policy = respite_policy_new("preset=internet", error);
     respite_code code = policy ? rsp_policy_overlay(policy, settings, error) : error->code;
     if (code == RESPITE_OK)
-        code = rsp_status_client_add(inquirer, NULL, NULL, policy, error);
+        code = rsp_status_client_add(client, NULL, NULL, policy, error);
     respite_policy_free(policy);
     return code;
 }
 
 typedef struct reconciliation {
     respite_ledger *ledger;
-    rsp_status_client *inquirer;
+    rsp_status_client *client;
     int64_t records, unsettled;
     respite_error error;
 } reconciliation;
@@ -218,7 +218,7 @@ static bool reconcile_record(const respite_record *record, void *context)
     reconciliation *work = context;
     cli_progress("asking about record %" PRId64, ++work->records);
     respite_record_filter this_one = {record->key, record->dependency, record->scope};
-    respite_reconciler reconciler = {rsp_status_client_fetch, report, work->inquirer};
+    respite_reconciler reconciler = {rsp_status_client_fetch, report, work->client};
     int64_t unsettled = 0;
     respite_code code =
         respite_ledger_reconcile(work->ledger, &this_one, &reconciler, &unsettled, &work->error);
@@ -248,8 +248,8 @@ static int report_none_unknown(const cli_ledger_job *job)
 
 static int reconcile_all(const cli_ledger_job *job, reconciliation *work)
 {
-    if (add_fallback(work->inquirer, job->settings, &work->error) != RESPITE_OK ||
-        (job->config && add_configured(work->inquirer, job->config, &work->error) != RESPITE_OK))
+    if (add_fallback(work->client, job->settings, &work->error) != RESPITE_OK ||
+        (job->config && add_configured(work->client, job->config, &work->error) != RESPITE_OK))
         return cli_fail(CLI_EXIT_USAGE, "%s", work->error.message);
     int status = each_record(job, RESPITE_RECORD_UNKNOWN, reconcile_record, work);
     if (status != CLI_EXIT_OK)
@@ -268,12 +268,12 @@ static int reconcile_all(const cli_ledger_job *job, reconciliation *work)
 
 int cli_ledger_reconcile(const cli_ledger_job *job)
 {
-    reconciliation work = {.ledger = job->ledger, .inquirer = rsp_status_client_new(NULL)};
-    if (!work.inquirer)
+    reconciliation work = {.ledger = job->ledger, .client = rsp_status_client_new(NULL)};
+    if (!work.client)
         return cli_fail(CLI_EXIT_FAILED, "out of memory");
     int status = reconcile_all(job, &work);
     cli_progress_clear();
-    rsp_status_client_free(work.inquirer);
+    rsp_status_client_free(work.client);
     return status;
 }
 

@@ -52,7 +52,7 @@ typedef struct tally {
     char dependency[];
 } tally;
 
-static bool add_tally(const rsp_value *columns, void *context)
+static bool add_tally(const rsp_sql_value *columns, void *context)
 {
     tally **tallies = context;
     rsp_text name = columns[0].bytes;

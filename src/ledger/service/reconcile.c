@@ -28,7 +28,7 @@ static bool is_current(const turn *work)
 static respite_code postpone(const turn *work, const rsp_record *record, const rsp_finding *finding,
                              respite_error *error)
 {
-    const respite_policy *policy = rsp_status_client_policy(work->roster->inquirer, &record->shown);
+    const respite_policy *policy = rsp_status_client_policy(work->roster->client, &record->shown);
     respite_time interval = policy->reconcile.interval;
     respite_time pause = rsp_reconcile_pause(interval, record->shown.queries, work->random);
     if (finding->settles_in > 0)
@@ -44,7 +44,7 @@ static respite_code ask_about(const turn *work, const rsp_record *record, respit
                                            [RESPITE_FAILED] = "was not applied, and is free again",
                                            [RESPITE_UNKNOWN] = "is still unknown"};
     respite_reconciler reconciler = {.fetch = rsp_status_client_fetch,
-                                     .context = work->roster->inquirer};
+                                     .context = work->roster->client};
     rsp_finding finding;
     respite_code code =
         rsp_reconcile_record(work->keeper->ledger, record, &reconciler, &finding, error);

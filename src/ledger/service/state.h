@@ -23,7 +23,7 @@ typedef struct rsp_reconcile_target {
 /* One configuration. It outlasts a reload for as long as a query uses it. */
 typedef struct rsp_reconcile_targets {
     size_t holders;
-    rsp_status_client *inquirer;
+    rsp_status_client *client;
     respite_time interval; /* the least of all */
     size_t ward_count;
     rsp_reconcile_target wards[];

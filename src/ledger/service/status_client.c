@@ -18,10 +18,10 @@ struct rsp_status_client {
 
 rsp_status_client *rsp_status_client_new(respite_canceller *canceller)
 {
-    rsp_status_client *inquirer = calloc(1, sizeof *inquirer);
-    if (inquirer)
-        inquirer->canceller = canceller;
-    return inquirer;
+    rsp_status_client *client = calloc(1, sizeof *client);
+    if (client)
+        client->canceller = canceller;
+    return client;
 }
 
 static void free_entry(entry *each)
@@ -33,13 +33,13 @@ static void free_entry(entry *each)
     free(each);
 }
 
-void rsp_status_client_free(rsp_status_client *inquirer)
+void rsp_status_client_free(rsp_status_client *client)
 {
-    for (entry *each; inquirer && (each = inquirer->entries);) {
-        inquirer->entries = each->next;
+    for (entry *each; client && (each = client->entries);) {
+        client->entries = each->next;
         free_entry(each);
     }
-    free(inquirer);
+    free(client);
 }
 
 bool rsp_status_client_wants(const respite_policy *policy)
@@ -70,7 +70,7 @@ static const respite_policy *policy_of(const entry *each)
     return respite_dependency_policy(each->client);
 }
 
-respite_code rsp_status_client_add(rsp_status_client *inquirer, const char *dependency,
+respite_code rsp_status_client_add(rsp_status_client *client, const char *dependency,
                                    const char *prefix, const respite_policy *policy,
                                    respite_error *error)
 {
@@ -89,8 +89,8 @@ respite_code rsp_status_client_add(rsp_status_client *inquirer, const char *depe
     }
     for (size_t i = 0; i < policy->reconcile.headers.count; i++)
         added->headers[i] = policy_of(added)->reconcile.headers.items[i];
-    added->next = inquirer->entries;
-    inquirer->entries = added;
+    added->next = client->entries;
+    client->entries = added;
     return RESPITE_OK;
 }
 
@@ -107,11 +107,11 @@ static int suitability(const entry *each, const respite_record *record)
 }
 
 /* Entries are newest first, so of equals this takes the one that was added first. */
-static const entry *best_entry(const rsp_status_client *inquirer, const respite_record *record)
+static const entry *best_entry(const rsp_status_client *client, const respite_record *record)
 {
     const entry *best = NULL;
     int best_score = 0;
-    for (const entry *each = inquirer->entries; each; each = each->next) {
+    for (const entry *each = client->entries; each; each = each->next) {
         int score = suitability(each, record);
         if (score >= best_score) {
             best = each;
@@ -121,10 +121,10 @@ static const entry *best_entry(const rsp_status_client *inquirer, const respite_
     return best;
 }
 
-const respite_policy *rsp_status_client_policy(const rsp_status_client *inquirer,
+const respite_policy *rsp_status_client_policy(const rsp_status_client *client,
                                                const respite_record *record)
 {
-    const entry *best = best_entry(inquirer, record);
+    const entry *best = best_entry(client, record);
     return best ? policy_of(best) : NULL;
 }
 
@@ -163,8 +163,8 @@ static void tell(respite_inquiry *inquiry, const respite_response *response, con
 
 void rsp_status_client_fetch(const respite_record *record, respite_inquiry *inquiry, void *context)
 {
-    const rsp_status_client *inquirer = context;
-    const entry *best = best_entry(inquirer, record);
+    const rsp_status_client *client = context;
+    const entry *best = best_entry(client, record);
     if (!best) {
         respite_inquiry_fail(inquiry, "its dependency is not in the configuration");
         return;
@@ -177,7 +177,7 @@ void rsp_status_client_fetch(const respite_record *record, respite_inquiry *inqu
     held_body body = {.policy = policy_of(best)};
     respite_request request = {.url = record->reconcile_url,
                                .headers = withheld ? NULL : best->headers,
-                               .canceller = inquirer->canceller,
+                               .canceller = client->canceller,
                                .sink = hold_body,
                                .context = &body};
     respite_response response;

@@ -11,21 +11,21 @@ typedef struct rsp_status_client rsp_status_client;
 rsp_status_client *rsp_status_client_new(respite_canceller *canceller);
 
 /* Accepts NULL. */
-void rsp_status_client_free(rsp_status_client *inquirer);
+void rsp_status_client_free(rsp_status_client *client);
 
 /* Whether a policy has anything to do with reconciliation. */
 bool rsp_status_client_wants(const respite_policy *policy);
 
 /* Copies a policy. `prefix` may be NULL; with `dependency` NULL it serves where no other does. */
-respite_code rsp_status_client_add(rsp_status_client *inquirer, const char *dependency,
+respite_code rsp_status_client_add(rsp_status_client *client, const char *dependency,
                                    const char *prefix, const respite_policy *policy,
                                    respite_error *error);
 
 /* The policy that suits a record best, or NULL if none was added for it. */
-const respite_policy *rsp_status_client_policy(const rsp_status_client *inquirer,
+const respite_policy *rsp_status_client_policy(const rsp_status_client *client,
                                                const respite_record *record);
 
-/* A respite_reconciler's `fetch`, whose context is an inquirer. Thread-safe. */
+/* A respite_reconciler's `fetch`, whose context is a client. Thread-safe. */
 void rsp_status_client_fetch(const respite_record *record, respite_inquiry *inquiry, void *context);
 
 #endif

@@ -29,7 +29,7 @@ static respite_code add_route(rsp_reconcile_targets *roster, const rsp_ledger_se
     ward->interval = rsp_min(ward->interval, route->policy->reconcile.interval);
     ward->next_look = 0;
     roster->interval = rsp_min(roster->interval, ward->interval);
-    return rsp_status_client_add(roster->inquirer, ward->name, route->prefix, route->policy, error);
+    return rsp_status_client_add(roster->client, ward->name, route->prefix, route->policy, error);
 }
 
 rsp_reconcile_targets *rsp_reconcile_targets_new(const rsp_ledger_service_route *routes,
@@ -44,8 +44,8 @@ rsp_reconcile_targets *rsp_reconcile_targets_new(const rsp_ledger_service_route 
     }
     roster->holders = 1;
     roster->interval = RESPITE_NEVER;
-    roster->inquirer = rsp_status_client_new(canceller);
-    respite_code code = roster->inquirer ? RESPITE_OK : rsp_fail_memory(error);
+    roster->client = rsp_status_client_new(canceller);
+    respite_code code = roster->client ? RESPITE_OK : rsp_fail_memory(error);
     for (size_t i = 0; code == RESPITE_OK && i < count; i++)
         code = add_route(roster, &routes[i], error);
     if (code != RESPITE_OK) {
@@ -61,6 +61,6 @@ void rsp_reconcile_targets_drop(rsp_reconcile_targets *roster)
         return;
     for (size_t i = 0; i < roster->ward_count; i++)
         free(roster->wards[i].name);
-    rsp_status_client_free(roster->inquirer);
+    rsp_status_client_free(roster->client);
     free(roster);
 }

@@ -8,10 +8,10 @@
 #define RSP_MAX_STATEMENTS 40
 
 /* A place for one connection. Start from {0}. */
-typedef struct rsp_link {
+typedef struct rsp_sql_slot {
     rsp_session *session;  /* NULL until it is open */
     struct rsp_dial *dial; /* an attempt to connect that has outlasted its step */
-} rsp_link;
+} rsp_sql_slot;
 
 typedef struct rsp_backend {
     /* Checks a location; appends what open() takes, and a name that is safe to show. */
@@ -19,7 +19,7 @@ typedef struct rsp_backend {
                            respite_error *error);
 
     /* A failure may leave a session, which must be closed. */
-    respite_code (*open)(rsp_link *link, const char *target, bool create, respite_time deadline,
+    respite_code (*open)(rsp_sql_slot *slot, const char *target, bool create, respite_time deadline,
                          respite_error *error);
 
     /* Optional: housekeeping after a commit. */

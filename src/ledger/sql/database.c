@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "ledger/sql/backend.h"
-#include "ledger/sql/postgres_dial.h"
+#include "ledger/sql/postgres_connect.h"
 #include "ledger/sql/schema.h"
 #include "ledger/threads.h"
 
@@ -17,8 +17,8 @@ struct rsp_database {
     rsp_buffer target, name;
     /* Only until it has been seen: a ledger that vanishes must not come back empty. */
     atomic_bool may_create;
-    rsp_fifo_lock turnstiles[RSP_CHANNEL_COUNT];
-    rsp_link links[RSP_CHANNEL_COUNT];
+    rsp_fifo_lock locks[RSP_CHANNEL_COUNT];
+    rsp_sql_slot slots[RSP_CHANNEL_COUNT];
 };
 
 static bool starts_with(const char *string, const char *prefix)
@@ -58,7 +58,7 @@ rsp_database *rsp_database_new(const char *location, bool create, respite_error 
     database->backend = backend;
     atomic_init(&database->may_create, create);
     for (size_t i = 0; i < RSP_CHANNEL_COUNT; i++)
-        rsp_fifo_lock_init(&database->turnstiles[i]);
+        rsp_fifo_lock_init(&database->locks[i]);
 
     respite_code code = backend->locate(location, &database->target, &database->name, error);
     if (code == RESPITE_OK && (database->target.failed || database->name.failed))
@@ -69,17 +69,17 @@ rsp_database *rsp_database_new(const char *location, bool create, respite_error 
     return NULL;
 }
 
-static void disconnect(const rsp_database *database, rsp_link *link)
+static void disconnect(const rsp_database *database, rsp_sql_slot *slot)
 {
-    if (link->session)
-        database->backend->close(link->session);
-    link->session = NULL;
+    if (slot->session)
+        database->backend->close(slot->session);
+    slot->session = NULL;
 }
 
 static void close_channel(rsp_database *database, size_t channel)
 {
-    disconnect(database, &database->links[channel]);
-    rsp_dial_abandon(&database->links[channel].dial);
+    disconnect(database, &database->slots[channel]);
+    rsp_dial_abandon(&database->slots[channel].dial);
 }
 
 void rsp_database_free(rsp_database *database)
@@ -88,7 +88,7 @@ void rsp_database_free(rsp_database *database)
         return;
     for (size_t i = 0; i < RSP_CHANNEL_COUNT; i++) {
         close_channel(database, i);
-        rsp_fifo_lock_destroy(&database->turnstiles[i]);
+        rsp_fifo_lock_destroy(&database->locks[i]);
     }
     rsp_buffer_free(&database->target);
     rsp_buffer_free(&database->name);
@@ -100,18 +100,18 @@ const char *rsp_database_name(const rsp_database *database)
     return database->name.data;
 }
 
-static respite_code connect_link(rsp_database *database, rsp_link *link, respite_time deadline,
+static respite_code connect_slot(rsp_database *database, rsp_sql_slot *slot, respite_time deadline,
                                  respite_error *error)
 {
-    if (link->session) {
-        link->session->deadline = deadline;
+    if (slot->session) {
+        slot->session->deadline = deadline;
         return RESPITE_OK;
     }
     bool create = atomic_load(&database->may_create);
     respite_code code =
-        database->backend->open(link, database->target.data, create, deadline, error);
+        database->backend->open(slot, database->target.data, create, deadline, error);
     if (code == RESPITE_OK)
-        code = rsp_schema_ensure(link->session, create, error);
+        code = rsp_schema_ensure(slot->session, create, error);
     if (code == RESPITE_OK)
         atomic_store(&database->may_create, false);
     return code;
@@ -149,12 +149,12 @@ static respite_code transact(const rsp_database *database, rsp_session *session,
 static respite_code try_batch(rsp_database *database, rsp_channel channel, rsp_batch *batch,
                               respite_error *error)
 {
-    rsp_link *link = &database->links[channel];
-    respite_code code = connect_link(database, link, batch->deadline, error);
+    rsp_sql_slot *slot = &database->slots[channel];
+    respite_code code = connect_slot(database, slot, batch->deadline, error);
     if (code != RESPITE_OK || batch->count == 0)
         return code;
-    return channel == RSP_CHANNEL_WRITE ? transact(database, link->session, batch, error)
-                                        : run_queries(link->session, batch, error);
+    return channel == RSP_CHANNEL_WRITE ? transact(database, slot->session, batch, error)
+                                        : run_queries(slot->session, batch, error);
 }
 
 /*
@@ -164,15 +164,15 @@ static respite_code try_batch(rsp_database *database, rsp_channel channel, rsp_b
 static respite_code persist(rsp_database *database, rsp_channel channel, rsp_batch *batch,
                             respite_error *error)
 {
-    rsp_link *link = &database->links[channel];
+    rsp_sql_slot *slot = &database->slots[channel];
     for (bool first = true;; first = false) {
         respite_code code = try_batch(database, channel, batch, error);
         if (code == RESPITE_OK)
             return code;
-        bool lost = link->session ? link->session->lost : !first;
+        bool lost = slot->session ? slot->session->lost : !first;
         bool rows_were_read =
             channel != RSP_CHANNEL_WRITE && batch->count > 0 && batch->queries[0].changed > 0;
-        disconnect(database, link);
+        disconnect(database, slot);
         respite_time again = respite_now() + (first ? 0 : PAUSE_BEFORE_READING_BACK);
         if (!lost || rows_were_read || !(first || batch->doubtful) || again >= batch->deadline)
             return code;
@@ -187,9 +187,9 @@ respite_code rsp_database_run(rsp_database *database, rsp_channel channel, rsp_b
     respite_error failure;
     respite_code code;
     batch->doubtful = batch->refused = false;
-    if (rsp_fifo_lock_enter(&database->turnstiles[channel], batch->deadline)) {
+    if (rsp_fifo_lock_enter(&database->locks[channel], batch->deadline)) {
         code = persist(database, channel, batch, &failure);
-        rsp_fifo_lock_leave(&database->turnstiles[channel]);
+        rsp_fifo_lock_leave(&database->locks[channel]);
     } else {
         code = rsp_fail(&failure, RESPITE_ERROR_LEDGER, "an earlier step is still waiting for it");
     }
@@ -208,7 +208,7 @@ respite_code rsp_database_ask(rsp_database *database, rsp_channel channel, rsp_q
 void rsp_database_freeze(rsp_database *database)
 {
     for (size_t i = 0; i < RSP_CHANNEL_COUNT; i++) {
-        rsp_fifo_lock_freeze(&database->turnstiles[i]);
+        rsp_fifo_lock_freeze(&database->locks[i]);
         close_channel(database, i);
     }
 }
@@ -216,5 +216,5 @@ void rsp_database_freeze(rsp_database *database)
 void rsp_database_thaw(rsp_database *database, bool in_child)
 {
     for (size_t i = 0; i < RSP_CHANNEL_COUNT; i++)
-        rsp_fifo_lock_thaw(&database->turnstiles[i], in_child);
+        rsp_fifo_lock_thaw(&database->locks[i], in_child);
 }

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "ledger/sql/postgres_dial.h"
+#include "ledger/sql/postgres_connect.h"
 
 #include <endian.h>
 #include <libpq-fe.h>
@@ -44,11 +44,11 @@ typedef struct parameters {
 static void encode(const rsp_query *query, parameters *out)
 {
     int i = 0;
-    for (; i < RSP_SQL_MAX_VALUES && query->parameters[i].type != RSP_VALUE_NONE; i++) {
-        const rsp_value *value = &query->parameters[i];
+    for (; i < RSP_SQL_MAX_VALUES && query->parameters[i].type != RSP_SQL_NONE; i++) {
+        const rsp_sql_value *value = &query->parameters[i];
         rsp_text bytes = value->bytes;
-        out->types[i] = value->type == RSP_VALUE_TEXT ? OID_TEXT : OID_BYTEA;
-        if (value->type == RSP_VALUE_INTEGER) {
+        out->types[i] = value->type == RSP_SQL_TEXT ? OID_TEXT : OID_BYTEA;
+        if (value->type == RSP_SQL_INTEGER) {
             out->types[i] = OID_INT8;
             out->integers[i] = htobe64((uint64_t)value->integer);
             bytes = (rsp_text){(const char *)&out->integers[i], sizeof out->integers[i]};
@@ -60,10 +60,10 @@ static void encode(const rsp_query *query, parameters *out)
     out->count = i;
 }
 
-static rsp_value decode(const PGresult *result, int row, int column)
+static rsp_sql_value decode(const PGresult *result, int row, int column)
 {
     if (PQgetisnull(result, row, column))
-        return (rsp_value){0};
+        return (rsp_sql_value){0};
     const char *data = PQgetvalue(result, row, column);
     size_t size = (size_t)PQgetlength(result, row, column);
     Oid type = PQftype(result, column);
@@ -92,7 +92,7 @@ static respite_code fail(rsp_session *session, const PGresult *result, respite_e
 static bool hand_over_rows(const PGresult *result, const rsp_query *query)
 {
     for (int row = 0; query->on_row && row < PQntuples(result); row++) {
-        rsp_value columns[RSP_SQL_MAX_VALUES] = {0};
+        rsp_sql_value columns[RSP_SQL_MAX_VALUES] = {0};
         for (int i = 0; i < PQnfields(result) && i < RSP_SQL_MAX_VALUES; i++)
             columns[i] = decode(result, row, i);
         if (!query->on_row(columns, query->context))
@@ -317,12 +317,12 @@ static const char session_settings[] =
     " CASE WHEN current_setting('synchronous_commit') = 'off'"
     " THEN set_config('synchronous_commit', 'on', false) END";
 
-static respite_code open_session(rsp_link *link, const char *url, bool create,
+static respite_code open_session(rsp_sql_slot *slot, const char *url, bool create,
                                  respite_time deadline, respite_error *error)
 {
     (void)create;
     PGconn *connection = NULL;
-    respite_code code = rsp_dial_wait(&link->dial, url, deadline, &connection, error);
+    respite_code code = rsp_dial_wait(&slot->dial, url, deadline, &connection, error);
     if (code != RESPITE_OK)
         return code;
     own_session *own = calloc(1, sizeof *own);
@@ -332,11 +332,11 @@ static respite_code open_session(rsp_link *link, const char *url, bool create,
     }
     own->session =
         (rsp_session){.dialect = &own_dialect, .connection = connection, .deadline = deadline};
-    link->session = &own->session;
+    slot->session = &own->session;
     PQsetNoticeProcessor(connection, ignore_notice, NULL);
     if (PQsetnonblocking(connection, 1) != 0 || !PQenterPipelineMode(connection))
-        return fail(link->session, NULL, error);
-    return rsp_sql_do(link->session, session_settings, error);
+        return fail(slot->session, NULL, error);
+    return rsp_sql_do(slot->session, session_settings, error);
 }
 
 static void close_session(rsp_session *session)

@@ -8,7 +8,7 @@
     rsp_sql_text((locator).key), rsp_sql_text((locator).dependency), rsp_sql_text((locator).scope)
 
 /* Rounded up: nothing may lapse, expire or settle early. */
-static rsp_value milliseconds(respite_time duration)
+static rsp_sql_value milliseconds(respite_time duration)
 {
     return rsp_sql_integer(duration / RESPITE_MILLISECOND + (duration % RESPITE_MILLISECOND != 0));
 }
@@ -29,7 +29,7 @@ static void free_hold(rsp_answer_hold *hold)
     free(hold);
 }
 
-static bool read_found(const rsp_value *columns, void *context)
+static bool read_found(const rsp_sql_value *columns, void *context)
 {
     enum { STATE, DUE, NOW, SAME, ANSWER };
     rsp_found *found = context;
@@ -48,24 +48,24 @@ static bool read_found(const rsp_value *columns, void *context)
         answer.data = memcpy(found->memory + 1, answer.data, answer.size);
     }
     found->exists = true;
-    found->reply = rsp_rule_on_record(state, columns[SAME].integer != 0, answer);
+    found->reply = rsp_decide_on_record(state, columns[SAME].integer != 0, answer);
     return true;
 }
 
-rsp_query rsp_query_find(const rsp_claim_row *terms, rsp_found *found)
+rsp_query rsp_query_find(const rsp_claim_row *row, rsp_found *found)
 {
     return (rsp_query){
         .sql = "SELECT state, due_at, {now}, CASE WHEN fingerprint = $4 THEN 1 ELSE 0 END,"
                " CASE WHEN fingerprint = $4 THEN answer END FROM respite_records" AT_LOCATOR,
-        .parameters = {LOCATOR(rsp_claim_row_locator(terms)),
-                       rsp_sql_bytes(terms->identity.fingerprint, RSP_DIGEST_SIZE)},
+        .parameters = {LOCATOR(rsp_claim_row_locator(row)),
+                       rsp_sql_bytes(row->identity.fingerprint, RSP_DIGEST_SIZE)},
         .on_row = read_found,
         .context = found,
     };
 }
 
 /* Run again after a commit that may have failed, it finds our own token and succeeds. */
-rsp_query rsp_query_claim(const rsp_claim_row *terms)
+rsp_query rsp_query_claim(const rsp_claim_row *row)
 {
     return (rsp_query){
         .sql = "INSERT INTO respite_records AS held (key, dependency, scope, state, token, due_at,"
@@ -80,12 +80,12 @@ rsp_query rsp_query_claim(const rsp_claim_row *terms)
                " queries = 0, status = 0, answer = NULL"
                " WHERE (held.state = 'done' AND held.due_at <= {now})"
                " OR (held.state <> 'done' AND held.token = $4)",
-        .parameters = {LOCATOR(rsp_claim_row_locator(terms)), rsp_sql_integer(terms->token),
-                       milliseconds(terms->lease), milliseconds(terms->ttl),
-                       rsp_sql_bytes(terms->identity.fingerprint, RSP_DIGEST_SIZE),
-                       rsp_sql_text(terms->route), rsp_sql_text(terms->identity.reconcile_url),
-                       rsp_sql_integer(terms->replay), rsp_sql_text(terms->absent),
-                       milliseconds(terms->settle)},
+        .parameters = {LOCATOR(rsp_claim_row_locator(row)), rsp_sql_integer(row->token),
+                       milliseconds(row->lease), milliseconds(row->ttl),
+                       rsp_sql_bytes(row->identity.fingerprint, RSP_DIGEST_SIZE),
+                       rsp_sql_text(row->route), rsp_sql_text(row->identity.reconcile_url),
+                       rsp_sql_integer(row->replay), rsp_sql_text(row->absent),
+                       milliseconds(row->settle)},
     };
 }
 
@@ -93,7 +93,7 @@ rsp_query rsp_query_settle(rsp_locator locator, int64_t token, const rsp_settlem
 {
     rsp_query query = {.sql = "DELETE FROM respite_records" IF_OWNED,
                        .parameters = {LOCATOR(locator), rsp_sql_integer(token)}};
-    if (settlement->fate == RSP_NEXT_RELEASED)
+    if (settlement->next == RSP_NEXT_RELEASED)
         return query;
 
     rsp_stored_answer answer;
@@ -101,7 +101,7 @@ rsp_query rsp_query_settle(rsp_locator locator, int64_t token, const rsp_settlem
     query.parameters[4] = rsp_sql_integer(kept ? answer.status : 0);
     query.parameters[5] =
         rsp_sql_bytes(kept ? settlement->answer.data : NULL, settlement->answer.size);
-    if (settlement->fate == RSP_NEXT_DONE) {
+    if (settlement->next == RSP_NEXT_DONE) {
         query.sql = "UPDATE respite_records SET state = 'done', status = $5, answer = $6,"
                     " ended_at = coalesce(ended_at, {now}), due_at = {now} + ttl_ms" IF_OWNED;
     } else {

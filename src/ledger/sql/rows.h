@@ -28,17 +28,17 @@ typedef struct rsp_claim_row {
 } rsp_claim_row;
 
 /*
- * Rules on a request as rsp_identify() does, and for CLAIM fills in `terms`, which must then be
+ * Rules on a request as rsp_identify() does, and for CLAIM fills in `row`, which must then be
  * freed. `route` may be NULL. `error` says why a decision is UNREACHABLE.
  */
-rsp_decision rsp_claim_row_draw(rsp_claim_row *terms, const char *dependency, const char *route,
+rsp_decision rsp_claim_row_init(rsp_claim_row *row, const char *dependency, const char *route,
                                 const respite_policy *policy, const rsp_keyed_request *request,
                                 respite_error *error);
-void rsp_claim_row_free(rsp_claim_row *terms);
+void rsp_claim_row_free(rsp_claim_row *row);
 
-static inline rsp_locator rsp_claim_row_locator(const rsp_claim_row *terms)
+static inline rsp_locator rsp_claim_row_locator(const rsp_claim_row *row)
 {
-    return (rsp_locator){terms->identity.key, terms->dependency, terms->identity.scope};
+    return (rsp_locator){row->identity.key, row->dependency, row->identity.scope};
 }
 
 /* A record's state at `now_ms`, from its columns. False if it has expired. */
@@ -51,17 +51,17 @@ typedef struct rsp_found {
     rsp_answer_hold *memory; /* what `reply.stored` points into */
 } rsp_found;
 
-rsp_query rsp_query_find(const rsp_claim_row *terms, rsp_found *found);
+rsp_query rsp_query_find(const rsp_claim_row *row, rsp_found *found);
 
 /*
  * Changes one row if the key is now ours: it was free, had expired, or was ours already. On
  * PostgreSQL it waits for a transaction that holds the key.
  */
-rsp_query rsp_query_claim(const rsp_claim_row *terms);
+rsp_query rsp_query_claim(const rsp_claim_row *row);
 
 /* A change to a record that is not done, by whoever knows its token. */
 typedef struct rsp_settlement {
-    rsp_next_state fate;
+    rsp_next_state next;
     rsp_text answer;          /* encoded, or {0} */
     respite_time first_query; /* for UNKNOWN: how soon to ask about it */
 } rsp_settlement;

@@ -6,7 +6,7 @@ respite_code rsp_sql_do(rsp_session *session, const char *sql, respite_error *er
     return rsp_sql_run(session, &query, 1, error);
 }
 
-static bool keep_integer(const rsp_value *columns, void *context)
+static bool keep_integer(const rsp_sql_value *columns, void *context)
 {
     *(int64_t *)context = columns[0].integer;
     return true;

@@ -18,40 +18,40 @@ struct pg_conn;
 
 #define RSP_SQL_MAX_VALUES 20
 
-typedef enum rsp_value_type {
-    RSP_VALUE_NONE, /* ends a list of parameters */
-    RSP_VALUE_INTEGER,
-    RSP_VALUE_TEXT,
-    RSP_VALUE_BYTES
-} rsp_value_type;
+typedef enum rsp_sql_type {
+    RSP_SQL_NONE, /* ends a list of parameters */
+    RSP_SQL_INTEGER,
+    RSP_SQL_TEXT,
+    RSP_SQL_BYTES
+} rsp_sql_type;
 
 /* Text or bytes whose `data` is NULL are SQL's NULL. A column that is NULL reads as all zeros. */
-typedef struct rsp_value {
-    rsp_value_type type;
+typedef struct rsp_sql_value {
+    rsp_sql_type type;
     int64_t integer;
     rsp_text bytes;
-} rsp_value;
+} rsp_sql_value;
 
-static inline rsp_value rsp_sql_integer(int64_t integer)
+static inline rsp_sql_value rsp_sql_integer(int64_t integer)
 {
-    return (rsp_value){.type = RSP_VALUE_INTEGER, .integer = integer};
+    return (rsp_sql_value){.type = RSP_SQL_INTEGER, .integer = integer};
 }
 
-static inline rsp_value rsp_sql_text(const char *string)
+static inline rsp_sql_value rsp_sql_text(const char *string)
 {
-    return (rsp_value){.type = RSP_VALUE_TEXT, .bytes = {string, string ? strlen(string) : 0}};
+    return (rsp_sql_value){.type = RSP_SQL_TEXT, .bytes = {string, string ? strlen(string) : 0}};
 }
 
-static inline rsp_value rsp_sql_bytes(const void *data, size_t size)
+static inline rsp_sql_value rsp_sql_bytes(const void *data, size_t size)
 {
-    return (rsp_value){.type = RSP_VALUE_BYTES, .bytes = {data, size}};
+    return (rsp_sql_value){.type = RSP_SQL_BYTES, .bytes = {data, size}};
 }
 
 typedef struct rsp_query {
     const char *sql; /* one statement, in static storage: its address names its prepared form */
-    rsp_value parameters[RSP_SQL_MAX_VALUES];
+    rsp_sql_value parameters[RSP_SQL_MAX_VALUES];
     /* Optional. The columns are borrowed. It returns false if memory ran out. */
-    bool (*on_row)(const rsp_value *columns, void *context);
+    bool (*on_row)(const rsp_sql_value *columns, void *context);
     void *context;
     int64_t changed; /* set to the rows that it changed, or else returned */
 } rsp_query;

@@ -70,17 +70,17 @@ static int prepare(rsp_session *session, const char *sql, sqlite3_stmt **stateme
     return result;
 }
 
-static int bind_value(sqlite3_stmt *statement, int at, const rsp_value *value)
+static int bind_value(sqlite3_stmt *statement, int at, const rsp_sql_value *value)
 {
     rsp_text bytes = value->bytes;
-    if (value->type == RSP_VALUE_INTEGER)
+    if (value->type == RSP_SQL_INTEGER)
         return sqlite3_bind_int64(statement, at, value->integer);
-    if (value->type == RSP_VALUE_BYTES)
+    if (value->type == RSP_SQL_BYTES)
         return sqlite3_bind_blob64(statement, at, bytes.data, bytes.size, SQLITE_STATIC);
     return sqlite3_bind_text64(statement, at, bytes.data, bytes.size, SQLITE_STATIC, SQLITE_UTF8);
 }
 
-static bool read_column(sqlite3_stmt *statement, int at, rsp_value *value)
+static bool read_column(sqlite3_stmt *statement, int at, rsp_sql_value *value)
 {
     int type = sqlite3_column_type(statement, at);
     if (type == SQLITE_INTEGER) {
@@ -98,7 +98,7 @@ static bool read_column(sqlite3_stmt *statement, int at, rsp_value *value)
 
 static bool hand_over_row(sqlite3_stmt *statement, const rsp_query *query)
 {
-    rsp_value columns[RSP_SQL_MAX_VALUES] = {0};
+    rsp_sql_value columns[RSP_SQL_MAX_VALUES] = {0};
     for (int i = 0; i < sqlite3_column_count(statement) && i < RSP_SQL_MAX_VALUES; i++) {
         if (!read_column(statement, i, &columns[i]))
             return false;
@@ -296,7 +296,7 @@ static int open_file(const char *path, sqlite3 **connection)
     return sqlite3_open_v2(path, connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
 }
 
-static respite_code open_session(rsp_link *link, const char *path, bool create,
+static respite_code open_session(rsp_sql_slot *slot, const char *path, bool create,
                                  respite_time deadline, respite_error *error)
 {
     if (create && create_privately(path, error) != RESPITE_OK)
@@ -310,7 +310,7 @@ static respite_code open_session(rsp_link *link, const char *path, bool create,
 
     sqlite3 *connection = NULL;
     int result = open_file(path, &connection);
-    rsp_session *session = link->session = &own->session;
+    rsp_session *session = slot->session = &own->session;
     *session =
         (rsp_session){.dialect = &own_dialect, .connection = connection, .deadline = deadline};
     if (result != SQLITE_OK)

@@ -1,4 +1,4 @@
-#include "ledger/sql/postgres_dial.h"
+#include "ledger/sql/postgres_connect.h"
 
 #include "ledger/threads.h"
 

@@ -1,6 +1,6 @@
 /* Reading a PostgreSQL URL, and connecting to it within a deadline. */
-#ifndef RSP_LEDGER_SQL_POSTGRES_DIAL_H
-#define RSP_LEDGER_SQL_POSTGRES_DIAL_H
+#ifndef RSP_LEDGER_SQL_POSTGRES_CONNECT_H
+#define RSP_LEDGER_SQL_POSTGRES_CONNECT_H
 
 #include "base/buffer.h"
 
