@@ -62,8 +62,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     try_encoding(text);
     /* However damaged a record is, its key is never free. */
     for (rsp_state state = RSP_STATE_IN_FLIGHT; state <= RSP_STATE_UNKNOWN; state++) {
-        REQUIRE(rsp_rule_on_record(state, true, text).status >= 200);
-        REQUIRE(!rsp_rule_on_record(state, false, text).replayed);
+        REQUIRE(rsp_decide_on_record(state, true, text).status >= 200);
+        REQUIRE(!rsp_decide_on_record(state, false, text).replayed);
     }
     return 0;
 }
