@@ -20,23 +20,6 @@
 extern "C" {
 #endif
 
-/* ---- Cancelling ---------------------------------------------------------------------------- */
-
-/* Ends the calls that were given it. Any number may share one; after a fork, make a new one. */
-typedef struct respite_canceller respite_canceller;
-
-/* NULL on failure. */
-RESPITE_API RESPITE_MUST_USE respite_canceller *respite_canceller_new(respite_error *error);
-
-/*
- * Ends their sleeps, queue waits, lookups and transfers, and stays fired. Safe from any thread,
- * and from a signal handler.
- */
-RESPITE_API void respite_canceller_fire(respite_canceller *canceller);
-
-/* Its calls must have returned. Accepts NULL. */
-RESPITE_API void respite_canceller_free(respite_canceller *canceller);
-
 /* ---- Responses ----------------------------------------------------------------------------- */
 
 typedef struct respite_response_header {

@@ -2,15 +2,7 @@
 
 #include "base/units.h"
 
-#include <errno.h>
 #include <limits.h>
-
-respite_time respite_now(void)
-{
-    struct timespec now = {0};
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * RESPITE_SECOND + now.tv_nsec;
-}
 
 struct timespec rsp_timespec(respite_time time)
 {
@@ -26,7 +18,5 @@ int rsp_ms_until(respite_time until, respite_time now)
 
 void rsp_sleep_until(respite_time until)
 {
-    struct timespec moment = rsp_timespec(until);
-    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &moment, NULL) == EINTR)
-        continue;
+    respite_sleep_until(until, NULL);
 }

@@ -1,5 +1,4 @@
 /* `keys: enforce`: the claim before the first attempt, and its record after the last. */
-#include "client/canceller.h"
 #include "client/header_line.h"
 #include "client/job.h"
 
@@ -63,7 +62,7 @@ static respite_code load_body(rsp_job *job, respite_error *error)
 
 static bool is_cancelled(void *canceller)
 {
-    return rsp_canceller_has_fired(canceller);
+    return respite_canceller_has_fired(canceller);
 }
 
 /* Leaves the decision at UNREACHABLE if it cannot get as far as asking. */

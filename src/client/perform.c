@@ -1,7 +1,6 @@
 /* respite_perform(): does what the engine says, and waits in one poll() for whatever comes next. */
 #include "base/clock.h"
 #include "base/units.h"
-#include "client/canceller.h"
 #include "client/job.h"
 
 #include <sys/eventfd.h>
@@ -73,7 +72,7 @@ static void turn(rsp_job *job, respite_action action, respite_time until)
     watch_list list;
     until = list_lanes(job, &list, until);
     bool has_sockets = list.count > 0;
-    list_fd(&list, rsp_canceller_fd(job->request.canceller));
+    list_fd(&list, respite_canceller_fd(job->request.canceller));
     if (action == RESPITE_ACTION_QUEUE)
         list_fd(&list, atomic_load(&job->wake_fd));
     if (has_sockets || until > job->now) {
@@ -83,7 +82,7 @@ static void turn(rsp_job *job, respite_action action, respite_time until)
     }
     for (unsigned index = 0; index < RSP_LANES; index++) {
         size_t start = list.starts[index];
-        if (job->lanes[index].open && !rsp_canceller_has_fired(job->request.canceller))
+        if (job->lanes[index].open && !respite_canceller_has_fired(job->request.canceller))
             rsp_lane_drive(&job->lanes[index], list.fds + start, list.starts[index + 1] - start);
         drop_losers(job);
     }
@@ -155,7 +154,7 @@ static void run(rsp_job *job)
 {
     respite_time report_due = 0;
     for (;;) {
-        if (rsp_canceller_has_fired(job->request.canceller))
+        if (respite_canceller_has_fired(job->request.canceller))
             cancel(job);
         respite_step step = respite_poll(&job->curl.call, job->now);
         drop_losers(job);

@@ -1,4 +1,4 @@
-/* One attempt's dealings with what is shared: breaker, slots, endpoints and counters. */
+/* One attempt's effect on what is shared: breaker, limits, endpoints and counters. */
 #include "engine/call.h"
 
 void rsp_call_announce(const rsp_call *call, respite_event event)
@@ -9,31 +9,21 @@ void rsp_call_announce(const rsp_call *call, respite_event event)
     dependency->listener(&event, dependency->listener_context);
 }
 
-static rsp_era lock_breaker(rsp_call *call)
+static rsp_epoch lock_breaker(rsp_call *call)
 {
     rsp_dependency_lock(call->dependency);
-    return rsp_breaker_era(&call->dependency->breaker);
+    return rsp_breaker_epoch(call->breaker);
 }
 
 /* Announces any change of state since lock_breaker(), once the lock is free. */
-static void unlock_breaker(rsp_call *call, rsp_era before)
+static void unlock_breaker(rsp_call *call, rsp_epoch before)
 {
-    rsp_era era = rsp_breaker_era(&call->dependency->breaker);
+    rsp_epoch epoch = rsp_breaker_epoch(call->breaker);
     rsp_dependency_unlock(call->dependency);
-    if (era != before && call->dependency->listener)
-        rsp_call_announce(
-            call, (respite_event){.kind = RESPITE_EVENT_BREAKER, .breaker = rsp_era_state(era)});
-}
-
-static bool is_from_before_fork(const rsp_call *call)
-{
-    return call->forks != call->dependency->forks;
-}
-
-void rsp_call_return_slot(rsp_call *call)
-{
-    if (!is_from_before_fork(call))
-        rsp_limit_release(&call->dependency->limit);
+    if (epoch != before && rsp_call_announces(call, RESPITE_EVENT_BREAKER))
+        rsp_call_announce(call, (respite_event){.kind = RESPITE_EVENT_BREAKER,
+                                                .breaker = rsp_epoch_state(epoch),
+                                                .route = call->breaker->route});
 }
 
 /* A probe is judged at its headers, so it is overdue when they are. */
@@ -44,61 +34,57 @@ static respite_time probe_due(const rsp_call *call, respite_time now)
     return rsp_min(now + to_connect + policy->timeout.headers, rsp_attempt_deadline(call, now));
 }
 
-static bool pass_breaker(rsp_call *call, rsp_pass *pass, respite_time now)
+static bool pass_breaker(rsp_call *call, rsp_permit *permit, respite_time now)
 {
-    rsp_breaker *breaker = &call->dependency->breaker;
-    *pass = (rsp_pass){.era = rsp_breaker_era(breaker)};
-    if (rsp_era_state(pass->era) == RESPITE_BREAKER_CLOSED)
+    rsp_breaker *breaker = call->breaker;
+    *permit = (rsp_permit){.epoch = rsp_breaker_epoch(breaker)};
+    if (rsp_epoch_state(permit->epoch) == RESPITE_BREAKER_CLOSED)
         return true;
-    rsp_era before = lock_breaker(call);
-    bool admitted = rsp_breaker_admit(breaker, now, probe_due(call, now), pass);
+    rsp_epoch before = lock_breaker(call);
+    bool admitted = rsp_breaker_admit(breaker, now, probe_due(call, now), permit);
     unlock_breaker(call, before);
     return admitted;
 }
 
 bool rsp_attempt_open(rsp_call *call, unsigned lane, respite_time now)
 {
-    rsp_pass pass;
-    if (!pass_breaker(call, &pass, now)) {
-        rsp_call_return_slot(call);
+    rsp_permit permit;
+    if (!pass_breaker(call, &permit, now))
         return false;
-    }
-    call->lanes[lane] =
-        (rsp_attempt){.started = now, .pass = pass, .number = ++call->attempts, .is_open = true};
+    call->lanes[lane] = (rsp_attempt){.started = now,
+                                      .permit = permit,
+                                      .number = ++call->attempts,
+                                      .slots = call->slots,
+                                      .is_open = true};
+    call->slots = (rsp_slots){0};
+    if (rsp_call_announces(call, RESPITE_EVENT_START))
+        rsp_call_announce(call, (respite_event){.kind = RESPITE_EVENT_START,
+                                                .attempt = call->attempts,
+                                                .duration = now - call->begun,
+                                                .lane = lane});
     return true;
 }
 
 static void tell_breaker(rsp_call *call, rsp_attempt *attempt, rsp_health health, respite_time now)
 {
-    respite_dependency *dependency = call->dependency;
-    if (attempt->pass.probe > 0 || health == RSP_HEALTH_ILL) {
-        rsp_era before = lock_breaker(call);
-        rsp_breaker_judge(&dependency->breaker, &dependency->counters, attempt->pass, health, now,
-                          &dependency->random);
-        unlock_breaker(call, before);
-        attempt->pass.probe = 0;
-    } else if (health == RSP_HEALTH_WELL &&
-               attempt->pass.era == rsp_breaker_era(&dependency->breaker)) {
-        rsp_count(call->shard, RSP_TOTAL_HEALTHY_FOR_BREAKER, 1);
-    }
+    rsp_breaker_report report = {.permit = attempt->permit,
+                                 .health = health,
+                                 .started = attempt->started,
+                                 .broke_off = attempt->answered};
+    rsp_epoch before = lock_breaker(call);
+    rsp_breaker_judge(call->breaker, &report, now, &call->dependency->random);
+    unlock_breaker(call, before);
+    attempt->permit.probe = 0;
 }
 
-/* Needs the lock. */
-static void leave_endpoint(rsp_call *call, rsp_attempt *attempt)
+static void tell_rate_limit(rsp_call *call, const rsp_attempt *attempt,
+                            const respite_ending *ending, respite_time now)
 {
-    if (!is_from_before_fork(call))
-        attempt->endpoint->in_flight--;
-    rsp_endpoints_put(&call->dependency->endpoints, attempt->endpoint);
-    attempt->endpoint = NULL;
-}
-
-static void tell_endpoint(rsp_call *call, rsp_attempt *attempt, rsp_health health, respite_time now)
-{
-    if (!attempt->endpoint)
+    rsp_limits *limits = call->limits;
+    if (!rsp_rate_heeds(&limits->rate, &limits->fixed, ending))
         return;
     rsp_dependency_lock(call->dependency);
-    rsp_endpoints_judge(&call->dependency->endpoints, attempt->endpoint, health, now);
-    leave_endpoint(call, attempt);
+    rsp_rate_learn(&limits->rate, &limits->fixed, ending, attempt->started, now);
     rsp_dependency_unlock(call->dependency);
 }
 
@@ -121,14 +107,20 @@ static void close_as(rsp_call *call, rsp_attempt *attempt, const respite_ending 
     rsp_count(call->shard, rsp_total_of_attempts(attempt->number, result), 1);
     if (health == RSP_HEALTH_WELL)
         rsp_count(call->shard, RSP_TOTAL_HEALTHY, 1);
-    if (call->dependency->listener)
+    if (rsp_call_announces(call, RESPITE_EVENT_ATTEMPT))
         rsp_call_announce(call, (respite_event){.kind = RESPITE_EVENT_ATTEMPT,
                                                 .attempt = attempt->number,
                                                 .ending = ending,
-                                                .duration = now - attempt->started});
-    tell_breaker(call, attempt, health, now);
-    tell_endpoint(call, attempt, health, now);
-    rsp_call_return_slot(call);
+                                                .duration = now - attempt->started,
+                                                .lane = (unsigned)(attempt - call->lanes)});
+    if (attempt->permit.probe > 0 || health == RSP_HEALTH_ILL)
+        tell_breaker(call, attempt, health, now);
+    else if (health == RSP_HEALTH_WELL)
+        rsp_breaker_count_healthy(call->breaker, call->shard, attempt->permit);
+    tell_rate_limit(call, attempt, ending, now);
+    if (attempt->endpoint)
+        rsp_attempt_leave_endpoint(call, attempt, health, now);
+    rsp_call_return_slots(call, &attempt->slots, now);
 }
 
 /*
@@ -150,6 +142,7 @@ static rsp_health health_of(const rsp_call *call, const rsp_attempt *attempt,
     if (ending->facts & RSP_FACT_EXCUSED)
         return RSP_HEALTH_UNTOLD;
     if ((ending->facts & RESPITE_FACT_ABANDONED) ||
+        ((ending->facts & RSP_FACT_DEADLINE_PASSED_ON) && rsp_callers_deadline_binds(call)) ||
         ((ending->facts & RESPITE_FACT_ILL) && rsp_cut_by_caller(call, ending, now)))
         return health_when_cut_short(call, attempt, now);
     return ending->facts & RESPITE_FACT_ILL ? RSP_HEALTH_ILL : RSP_HEALTH_UNTOLD;
@@ -159,6 +152,10 @@ void rsp_attempt_close(rsp_call *call, unsigned lane, const respite_ending *endi
                        respite_time now)
 {
     rsp_attempt *attempt = &call->lanes[lane];
+    if (ending->failure != RESPITE_FAILURE_NONE) {
+        call->slowest = rsp_max(call->slowest, now - attempt->started);
+        rsp_attempt_judge_connection(call, attempt, ending);
+    }
     close_as(call, attempt, ending, health_of(call, attempt, ending, now), now);
 }
 
@@ -182,34 +179,12 @@ void rsp_attempt_answered(rsp_call *call, unsigned lane, respite_time now)
     attempt->answered = true;
     call->wake_at = RESPITE_NEVER;
     sample_latency(call, attempt, now);
-    if (attempt->pass.probe > 0)
+    if (attempt->permit.probe > 0 || !rsp_breaker_is_closed(call->breaker))
         tell_breaker(call, attempt, RSP_HEALTH_WELL, now);
+    else
+        rsp_streak_end(&call->breaker->streak, false);
     if (call->lanes[!lane].is_open)
         call_off_loser(call, &call->lanes[!lane], attempt, now);
-}
-
-size_t rsp_choose_endpoint(respite_call *call, unsigned lane, rsp_endpoint *const *candidates,
-                           size_t count, respite_time now)
-{
-    rsp_call *self = rsp_call_of(call);
-    rsp_attempt *attempt = &self->lanes[lane];
-    respite_dependency *dependency = self->dependency;
-    rsp_dependency_lock(dependency);
-    size_t chosen = rsp_endpoints_pick(candidates, count, self->tried, now, &dependency->random);
-    rsp_endpoint *endpoint = candidates[chosen];
-    self->tried = (rsp_tried){.ever = self->tried.ever | endpoint->bit, .last = endpoint->bit};
-    endpoint->holders++;
-    endpoint->in_flight++;
-    if (attempt->endpoint)
-        leave_endpoint(self, attempt);
-    attempt->endpoint = endpoint;
-    rsp_dependency_unlock(dependency);
-    return chosen;
-}
-
-void rsp_blame_endpoint(respite_call *call, unsigned lane, respite_time now)
-{
-    tell_endpoint(rsp_call_of(call), &rsp_call_of(call)->lanes[lane], RSP_HEALTH_ILL, now);
 }
 
 bool rsp_lane_is_open(const respite_call *call, unsigned lane)
@@ -220,4 +195,11 @@ bool rsp_lane_is_open(const respite_call *call, unsigned lane)
 unsigned rsp_lane_attempt(const respite_call *call, unsigned lane)
 {
     return rsp_call_read(call)->lanes[lane].number;
+}
+
+bool rsp_lane_marks_retry(const respite_call *call, unsigned lane)
+{
+    const rsp_call *self = rsp_call_read(call);
+    return !self->policy->retry.nested &&
+           (self->lanes[lane].number > 1 || (self->flags & RESPITE_WITHIN_RETRY));
 }

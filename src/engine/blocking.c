@@ -1,7 +1,8 @@
-/* The engine's simplest driver: it reads the real clock, and waits by blocking its thread. */
+/* The engine's simplest driver: it reads the clock, and waits by blocking its thread. */
 #include "engine/call.h"
 
-#include "base/clock.h"
+#include "base/canceller.h"
+#include "base/now.h"
 
 #include <limits.h>
 
@@ -17,9 +18,10 @@ respite_ending respite_ending_of(respite_result result)
         [RESPITE_LOST] = {RESPITE_FAILURE_HEADERS, PERHAPS | TRANSIENT | ILL},
         [RESPITE_HEALTHY] = {RESPITE_FAILURE_NONE, WELL},
         [RESPITE_UNSENT] = {RESPITE_FAILURE_CONNECT, TRANSIENT | ILL},
-        [RESPITE_BUSY] = {RESPITE_FAILURE_STATUS, TRANSIENT},
+        [RESPITE_BUSY] = {RESPITE_FAILURE_STATUS, TRANSIENT | RESPITE_FACT_THROTTLED},
         [RESPITE_REJECTED] = {RESPITE_FAILURE_STATUS, WELL},
         [RESPITE_BROKEN] = {RESPITE_FAILURE_STATUS, PERHAPS | ILL},
+        [RESPITE_CONFLICT] = {RESPITE_FAILURE_STATUS, TRANSIENT | WELL | RESPITE_FACT_CONFLICT},
     };
     return endings[(unsigned)result < RSP_COUNT(endings) ? result : RESPITE_BROKEN];
 }
@@ -29,18 +31,44 @@ void respite_begin(respite_call *call, respite_dependency *dependency, unsigned 
     respite_begin_at(call, dependency, flags, respite_now());
 }
 
+void respite_set_canceller(respite_call *call, respite_canceller *canceller)
+{
+    rsp_call_of(call)->canceller = canceller;
+}
+
+/* Blocks until the queued call is woken or cancelled, or until `until`. */
+static void await_turn(rsp_call *call, respite_time until)
+{
+    rsp_futex unshared = 0;
+    rsp_futex *word = call->canceller ? &call->canceller->wakeups : &unshared;
+    rsp_dependency_lock(call->dependency);
+    uint32_t seen = *word;
+    bool is_woken = call->waiter.poll_at == 0;
+    call->waiter.sleeper = word;
+    rsp_dependency_unlock(call->dependency);
+
+    if (!is_woken && !respite_canceller_has_fired(call->canceller))
+        rsp_clock_wait(word, seen, rsp_waiter_mask(&call->waiter), until);
+
+    rsp_dependency_lock(call->dependency);
+    call->waiter.sleeper = NULL;
+    rsp_dependency_unlock(call->dependency);
+}
+
 bool respite_next(respite_call *call)
 {
     rsp_call *self = rsp_call_of(call);
     respite_report(call, RESPITE_LOST);
     while (self->state != RSP_CALL_STOPPED) {
+        if (respite_canceller_has_fired(self->canceller))
+            respite_cancel(call, respite_now());
         respite_step step = respite_poll(call, respite_now());
         if (step.action == RESPITE_ACTION_ATTEMPT)
             return true;
         if (step.action == RESPITE_ACTION_SLEEP)
-            rsp_sleep_until(step.until);
+            respite_sleep_until(step.until, self->canceller);
         else if (step.action == RESPITE_ACTION_QUEUE)
-            rsp_limit_await(&self->dependency->limit, &self->waiter, step.until);
+            await_turn(self, step.until);
     }
     return false;
 }

@@ -6,7 +6,7 @@ static rsp_tally totals_of(const rsp_budget *budget, const rsp_counters *counter
 {
     return (rsp_tally){.calls = (uint32_t)rsp_counters_sum(counters, RSP_TOTAL_BEGUN),
                        .healthy = (uint32_t)rsp_counters_sum(counters, RSP_TOTAL_HEALTHY),
-                       .troubles = budget->retries};
+                       .charges = budget->retries};
 }
 
 void rsp_budget_configure(rsp_budget *budget, const rsp_budget_policy *policy)
@@ -31,7 +31,7 @@ static int64_t allowance(const rsp_budget_policy *policy, uint32_t earners, uint
 static rsp_tally count_over(const rsp_budget *budget, rsp_tally totals, unsigned slices)
 {
     rsp_tally tally = rsp_window_count(&budget->window, totals, slices - 1);
-    tally.troubles = rsp_window_count(&budget->window, totals, slices).troubles;
+    tally.charges = rsp_window_count(&budget->window, totals, slices).charges;
     return tally;
 }
 
@@ -44,8 +44,8 @@ int64_t rsp_budget_left(const rsp_budget *budget, const rsp_counters *counters)
     rsp_tally totals = totals_of(budget, counters);
     rsp_tally whole = count_over(budget, totals, RSP_SLICES);
     rsp_tally tenth = count_over(budget, totals, RSP_SLICES / 10);
-    return rsp_min(allowance(&budget->policy, whole.healthy, whole.troubles),
-                   allowance(&budget->policy, tenth.calls, tenth.troubles));
+    return rsp_min(allowance(&budget->policy, whole.healthy, whole.charges),
+                   allowance(&budget->policy, tenth.calls, tenth.charges));
 }
 
 bool rsp_budget_take(rsp_budget *budget, const rsp_counters *counters)

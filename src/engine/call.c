@@ -37,6 +37,15 @@ static respite_step stop_as(rsp_call *call, respite_outcome outcome, respite_rea
     call->reason = reason;
     rsp_count(call->shard, rsp_total_of_calls(outcome, reason), 1);
     rsp_count_duration(call->shard, now - call->begun);
+    if (call->refusal != RESPITE_REFUSAL_NONE)
+        rsp_count(call->shard, RSP_TOTAL_REFUSALS + call->refusal, 1);
+    if (rsp_call_announces(call, RESPITE_EVENT_END))
+        rsp_call_announce(call, (respite_event){.kind = RESPITE_EVENT_END,
+                                                .attempt = call->attempts,
+                                                .duration = now - call->begun,
+                                                .outcome = outcome,
+                                                .reason = reason,
+                                                .refusal = call->refusal});
     return step_until(RESPITE_ACTION_STOP, now);
 }
 
@@ -47,22 +56,26 @@ static respite_step give_up(rsp_call *call, respite_reason reason, respite_time 
 
 /* ---- Starting an attempt ---- */
 
-static bool breaker_would_admit(rsp_call *call, respite_time when)
+/* Our caller is retrying already. If every layer did so too, their attempts would multiply. */
+static bool leaves_retries_to_caller(const rsp_call *call)
 {
-    const rsp_breaker *breaker = &call->dependency->breaker;
-    if (rsp_era_state(rsp_breaker_era(breaker)) == RESPITE_BREAKER_CLOSED)
-        return true;
+    return (call->flags & RESPITE_WITHIN_RETRY) && !call->policy->retry.nested;
+}
+
+static respite_time draw_backoff(rsp_call *call, unsigned sleep, respite_time previous)
+{
     rsp_dependency_lock(call->dependency);
-    bool admits = rsp_breaker_would_admit(breaker, when);
+    respite_time draw =
+        rsp_backoff_draw(&call->policy->backoff, sleep, previous, &call->dependency->random);
     rsp_dependency_unlock(call->dependency);
-    return admits;
+    return draw;
 }
 
 static respite_time hedge_due(rsp_call *call, respite_time now)
 {
     rsp_hedge after = call->policy->hedge.after;
     if (!(call->flags & RESPITE_HEDGEABLE) || !(call->flags & RESPITE_REPEATABLE) ||
-        call->attempts >= call->policy->retry.attempts)
+        call->attempts >= call->policy->retry.attempts || leaves_retries_to_caller(call))
         return RESPITE_NEVER;
     if (after.percentile == 0)
         return after.delay > 0 ? now + after.delay : RESPITE_NEVER;
@@ -77,52 +90,42 @@ static respite_step attempt_in(const rsp_call *call, unsigned lane, respite_time
     return (respite_step){RESPITE_ACTION_ATTEMPT, lane, rsp_attempt_deadline(call, now)};
 }
 
-static respite_step start_in_slot(rsp_call *call, respite_time now)
+/* Calls that one hint held must not all return together. */
+static respite_step sleep_through_hold(rsp_call *call, respite_time until)
 {
-    if (!rsp_attempt_open(call, 0, now))
-        return give_up(call, RESPITE_REASON_BREAKER, now);
-    call->state = RSP_CALL_RUNNING;
-    call->wake_at = hedge_due(call, now);
-    return attempt_in(call, 0, now);
+    call->state = RSP_CALL_SLEEPING;
+    call->wake_at = until + rsp_min(draw_backoff(call, 0, 0), (rsp_latest_start(call) - until) / 2);
+    return step_until(RESPITE_ACTION_SLEEP, call->wake_at);
 }
 
-static respite_step poll_queued(rsp_call *call, respite_time now)
+static respite_step follow(rsp_call *call, rsp_admission admission, respite_time now)
 {
-    bool time_is_up = now >= call->wake_at;
-    bool has_slot = rsp_limit_collect(&call->dependency->limit, &call->waiter, time_is_up);
-    respite_time latest = rsp_latest_start(call);
-    if (has_slot && now <= latest)
-        return start_in_slot(call, now);
-    if (has_slot)
-        rsp_call_return_slot(call);
-    if (has_slot || (time_is_up && call->wake_at == latest))
-        return give_up(call, RESPITE_REASON_DEADLINE, now);
-    if (time_is_up)
-        return give_up(call, RESPITE_REASON_OVERLOAD, now);
-    return step_until(RESPITE_ACTION_QUEUE, call->wake_at);
+    switch (admission.action) {
+    case RESPITE_ACTION_ATTEMPT:
+        call->state = RSP_CALL_RUNNING;
+        call->wake_at = hedge_due(call, now);
+        return attempt_in(call, 0, now);
+    case RESPITE_ACTION_QUEUE:
+        call->state = RSP_CALL_QUEUED;
+        return step_until(RESPITE_ACTION_QUEUE, admission.until);
+    case RESPITE_ACTION_SLEEP:
+        return sleep_through_hold(call, admission.until);
+    default:
+        return give_up(call, admission.reason, now);
+    }
 }
 
 static respite_step start(rsp_call *call, respite_time now)
 {
-    respite_time latest = rsp_latest_start(call);
-    if (now > latest)
-        return give_up(call, RESPITE_REASON_DEADLINE, now);
-    call->forks = call->dependency->forks;
-    if (rsp_limit_try(&call->dependency->limit))
-        return start_in_slot(call, now);
-    if (!breaker_would_admit(call, now))
-        return give_up(call, RESPITE_REASON_BREAKER, now);
-    if (!rsp_limit_join(&call->dependency->limit, &call->waiter))
-        return give_up(call, RESPITE_REASON_OVERLOAD, now);
-    call->state = RSP_CALL_QUEUED;
-    call->wake_at = rsp_min(now + call->policy->timeout.queue, latest);
-    return poll_queued(call, now);
+    return follow(call, rsp_admission_begin(call, now), now);
 }
 
 static respite_step start_first(rsp_call *call, respite_time now)
 {
     rsp_dependency_tick(call->dependency, now);
     rsp_count(call->shard, RSP_TOTAL_BEGUN, 1);
+    if (rsp_call_announces(call, RESPITE_EVENT_LIMIT))
+        rsp_call_note_relief(call, now);
     return may_not_repeat(call) ? give_up(call, RESPITE_REASON_UNSAFE, now) : start(call, now);
 }
 
@@ -141,14 +144,13 @@ static bool take_from_budget(rsp_call *call, respite_time now)
 /* A hedge is only worth having at once, so it never queues, and it is never a probe. */
 static bool start_hedge(rsp_call *call, respite_time now)
 {
-    respite_dependency *dependency = call->dependency;
-    if (may_not_repeat(call) || now > rsp_latest_start(call) || call->forks != dependency->forks ||
-        rsp_era_state(rsp_breaker_era(&dependency->breaker)) != RESPITE_BREAKER_CLOSED ||
-        !rsp_limit_try(&dependency->limit))
+    if (may_not_repeat(call) || now > rsp_latest_start(call) ||
+        rsp_call_is_from_before_fork(call) || !rsp_breaker_is_closed(call->breaker))
         return false;
-    if (take_from_budget(call, now))
-        return rsp_attempt_open(call, 1, now);
-    rsp_call_return_slot(call);
+    if (rsp_limits_try(call->limits, &call->slots, RSP_PRIORITY_LOW, now) &&
+        take_from_budget(call, now) && rsp_attempt_open(call, 1, now))
+        return true;
+    rsp_call_return_slots(call, &call->slots, now);
     return false;
 }
 
@@ -164,6 +166,12 @@ static respite_step poll_running(rsp_call *call, respite_time now)
     return step_until(RESPITE_ACTION_WAIT, call->wake_at);
 }
 
+/* A stream that HTTP/2 refused was sent, and yet never reached the service. */
+static bool arrived(const respite_ending *ending)
+{
+    return ending->failure == RESPITE_FAILURE_STATUS || (ending->facts & RESPITE_FACT_PERHAPS);
+}
+
 /* What the call's own history has against a retry, or RESPITE_REASON_OK. */
 static respite_reason objection_to_retry(const rsp_call *call, const respite_ending *ending,
                                          respite_time now)
@@ -174,7 +182,8 @@ static respite_reason objection_to_retry(const rsp_call *call, const respite_end
         return RESPITE_REASON_NOT_RETRYABLE;
     if (may_not_repeat(call))
         return RESPITE_REASON_UNSAFE;
-    if (call->facts & RESPITE_FACT_TOLD_NOT_TO)
+    if ((call->facts & RESPITE_FACT_TOLD_NOT_TO) ||
+        (leaves_retries_to_caller(call) && arrived(ending)))
         return RESPITE_REASON_TOLD_NOT_TO;
     if (call->attempts >= call->policy->retry.attempts)
         return RESPITE_REASON_ATTEMPTS;
@@ -186,22 +195,23 @@ static respite_reason objection_to_retry(const rsp_call *call, const respite_end
 /* The draw goes on top of a hint, so that those who were all told "1s" do not return together. */
 static respite_time draw_wake_time(rsp_call *call, respite_time now)
 {
-    rsp_dependency_lock(call->dependency);
-    call->last_draw = rsp_backoff_draw(&call->policy->backoff, call->sleeps++, call->last_draw,
-                                       &call->dependency->random);
-    rsp_dependency_unlock(call->dependency);
-    return rsp_max(now, call->not_before) + call->last_draw;
+    call->last_draw = draw_backoff(call, call->sleeps++, call->last_draw);
+    return rsp_retry_time(call, rsp_max(now, call->not_before) + call->last_draw, now);
 }
 
 /* The budget comes last, because asking it is being charged. */
-static respite_reason schedule_retry(rsp_call *call, respite_time now)
+static respite_reason schedule_retry(rsp_call *call, const respite_ending *ending, respite_time now)
 {
     call->wake_at = draw_wake_time(call, now);
-    if (call->wake_at > rsp_latest_start(call))
+    if (call->wake_at > rsp_latest_start(call)) {
+        call->lacked_min_time = call->wake_at <= call->deadline - call->policy->shortest_attempt;
         return RESPITE_REASON_DEADLINE;
-    if (!breaker_would_admit(call, call->wake_at))
+    }
+    if (!rsp_call_breaker_would_admit(call, call->wake_at)) {
+        call->refusal = RESPITE_REFUSAL_BREAKER;
         return RESPITE_REASON_BREAKER;
-    if (!take_from_budget(call, now))
+    }
+    if (!(ending->facts & RESPITE_FACT_CONFLICT) && !take_from_budget(call, now))
         return RESPITE_REASON_BUDGET;
     call->state = RSP_CALL_SLEEPING;
     return RESPITE_REASON_OK;
@@ -212,10 +222,10 @@ static void retry_or_stop(rsp_call *call, unsigned lane, const respite_ending *e
 {
     respite_reason reason = objection_to_retry(call, ending, now);
     if (reason == RESPITE_REASON_OK)
-        reason = schedule_retry(call, now);
+        reason = schedule_retry(call, ending, now);
     if (reason != RESPITE_REASON_OK)
         give_up(call, reason, now);
-    else if (call->dependency->listener)
+    else if (rsp_call_announces(call, RESPITE_EVENT_SLEEP))
         rsp_call_announce(call, (respite_event){.kind = RESPITE_EVENT_SLEEP,
                                                 .attempt = call->lanes[lane].number,
                                                 .ending = ending,
@@ -232,16 +242,23 @@ void respite_begin_at(respite_call *call, respite_dependency *dependency, unsign
     self->dependency = dependency;
     self->policy = dependency->policy;
     self->shard = rsp_counters_nearest(&dependency->counters);
+    self->breaker = &dependency->breaker;
+    self->limits = &dependency->limits;
+    self->canceller = NULL;
     self->begun = now;
     self->callers_deadline = RESPITE_NEVER;
-    self->wake_at = self->not_before = self->last_draw = 0;
+    self->wake_at = self->not_before = self->last_draw = self->slowest = 0;
     self->tried = (rsp_tried){0};
+    self->erred_at = 0;
     self->flags = flags;
     self->facts = flags & RESPITE_IN_DOUBT ? RESPITE_FACT_PERHAPS : 0;
     self->attempts = self->sleeps = self->forks = 0;
     self->state = RSP_CALL_NEW;
     self->outcome = RESPITE_FAILED;
     self->reason = RESPITE_REASON_OK;
+    self->refusal = RESPITE_REFUSAL_NONE;
+    self->slots = (rsp_slots){0};
+    self->is_at_backup = self->distrusts_pool = self->lacked_min_time = false;
     self->lanes[0] = self->lanes[1] = (rsp_attempt){0};
     self->waiter = (rsp_waiter){0};
     rsp_call_fix_deadline(self);
@@ -249,8 +266,11 @@ void respite_begin_at(respite_call *call, respite_dependency *dependency, unsign
 
 void respite_set_policy(respite_call *call, const respite_policy *policy)
 {
-    rsp_call_of(call)->policy = policy;
-    rsp_call_fix_deadline(rsp_call_of(call));
+    rsp_call *self = rsp_call_of(call);
+    self->policy = policy;
+    if (self->state == RSP_CALL_NEW)
+        rsp_dependency_select(self->dependency, policy, &self->breaker, &self->limits);
+    rsp_call_fix_deadline(self);
 }
 
 void respite_set_context(respite_call *call, respite_waker waker, void *context)
@@ -266,7 +286,7 @@ respite_step respite_poll(respite_call *call, respite_time now)
     case RSP_CALL_NEW:
         return start_first(self, now);
     case RSP_CALL_QUEUED:
-        return poll_queued(self, now);
+        return follow(self, rsp_admission_resume(self, now), now);
     case RSP_CALL_RUNNING:
         return poll_running(self, now);
     case RSP_CALL_SLEEPING:
@@ -322,9 +342,8 @@ void respite_cancel(respite_call *call, respite_time now)
     rsp_call *self = rsp_call_of(call);
     if (self->state == RSP_CALL_STOPPED)
         return;
-    if (self->state == RSP_CALL_QUEUED &&
-        rsp_limit_collect(&self->dependency->limit, &self->waiter, true))
-        rsp_call_return_slot(self);
+    if (self->state == RSP_CALL_QUEUED)
+        rsp_admission_cancel(self, now);
     for (unsigned lane = 0; lane < RSP_LANES; lane++) {
         if (self->lanes[lane].is_open) {
             self->facts |= RESPITE_FACT_PERHAPS;

@@ -1,6 +1,7 @@
 /*
- * What a respite_call holds. call.c moves it from state to state, attempt.c keeps the books on each
- * attempt, and deadline.c answers questions of time.
+ * What a respite_call holds. call.c moves it from state to state, admission.c takes it through the
+ * limits, attempt.c records how each attempt went, choice.c says where it goes, and deadline.c
+ * answers questions of time.
  */
 #ifndef RSP_ENGINE_CALL_H
 #define RSP_ENGINE_CALL_H
@@ -19,8 +20,9 @@ typedef enum rsp_call_state {
 typedef struct rsp_attempt {
     respite_time started;
     rsp_endpoint *endpoint;
-    rsp_pass pass;
+    rsp_permit permit;
     unsigned number;
+    rsp_slots slots;
     bool is_open;
     bool answered;
 } rsp_attempt;
@@ -29,13 +31,18 @@ typedef struct rsp_call {
     respite_dependency *dependency;
     const respite_policy *policy;
     rsp_shard *shard;
+    rsp_breaker *breaker; /* its route's, or else its dependency's */
+    rsp_limits *limits;
+    respite_canceller *canceller;
     respite_time begun;
     respite_time callers_deadline; /* as given, without the margin */
     respite_time deadline;
     respite_time wake_at;    /* the end of the sleep or of the queueing, or when a hedge is due */
     respite_time not_before; /* from the dependency's hints */
     respite_time last_draw;
+    respite_time slowest; /* of its attempts that failed */
     rsp_tried tried;
+    uint64_t erred_at; /* the endpoints that have answered it with a 5xx */
     unsigned flags;
     unsigned facts; /* those that outlast their attempt: PERHAPS, SPENT and TOLD_NOT_TO */
     unsigned attempts, sleeps;
@@ -43,6 +50,9 @@ typedef struct rsp_call {
     rsp_call_state state;
     respite_outcome outcome;
     respite_reason reason;
+    respite_refusal refusal;
+    rsp_slots slots; /* those that it has for the attempt to come */
+    bool is_at_backup, distrusts_pool, lacked_min_time;
     rsp_attempt lanes[RSP_LANES];
     rsp_waiter waiter;
 } rsp_call;
@@ -59,6 +69,16 @@ static inline const rsp_call *rsp_call_read(const respite_call *call)
     return (const rsp_call *)call;
 }
 
+static inline bool rsp_call_is_from_before_fork(const rsp_call *call)
+{
+    return call->forks != call->dependency->forks;
+}
+
+static inline bool rsp_call_announces(const rsp_call *call, respite_event_kind kind)
+{
+    return call->dependency->event_kinds >> kind & 1;
+}
+
 /* ---- deadline.c ---- */
 
 /* Works out `deadline` anew from the policy and the caller's. */
@@ -69,6 +89,9 @@ bool rsp_callers_deadline_binds(const rsp_call *call);
 /* The last moment at which the call's next attempt may start. */
 respite_time rsp_latest_start(const rsp_call *call);
 
+/* When to retry, for a sleep that would end at `drawn`. It may be too late. */
+respite_time rsp_retry_time(const rsp_call *call, respite_time drawn, respite_time now);
+
 static inline respite_time rsp_attempt_deadline(const rsp_call *call, respite_time started)
 {
     return rsp_min(started + call->policy->timeout.attempt, call->deadline);
@@ -77,19 +100,47 @@ static inline respite_time rsp_attempt_deadline(const rsp_call *call, respite_ti
 /* Whether it was the caller's deadline, rather than a timeout of ours, that ended an attempt. */
 bool rsp_cut_by_caller(const rsp_call *call, const respite_ending *ending, respite_time now);
 
+/* ---- admission.c ---- */
+
+/* An attempt is open in lane 0; or queue or sleep until `until`; or stop for `reason`. */
+typedef struct rsp_admission {
+    respite_action action;
+    respite_reason reason;
+    respite_time until;
+} rsp_admission;
+
+/* Asks for an attempt. The other two are for a call that was told to queue. */
+rsp_admission rsp_admission_begin(rsp_call *call, respite_time now);
+rsp_admission rsp_admission_resume(rsp_call *call, respite_time now);
+void rsp_admission_cancel(rsp_call *call, respite_time now);
+
+bool rsp_call_breaker_would_admit(const rsp_call *call, respite_time when);
+void rsp_call_return_slots(rsp_call *call, rsp_slots *slots, respite_time now);
+
+/* Tells the listener if a spell of refusals is over. */
+void rsp_call_note_relief(const rsp_call *call, respite_time now);
+
+/* ---- choice.c ---- */
+
+/* Charges the attempt's endpoint, if it has one, with how it ended. */
+void rsp_attempt_leave_endpoint(rsp_call *call, rsp_attempt *attempt, rsp_health health,
+                                respite_time now);
+
+/* Notes whether a failed attempt's retries need new connections. */
+void rsp_attempt_judge_connection(rsp_call *call, const rsp_attempt *attempt,
+                                  const respite_ending *ending);
+
 /* ---- attempt.c ---- */
 
-/* Opens an attempt in a slot that the call holds, or returns the slot if the breaker refuses. */
+/* Opens an attempt, which takes over the slots that the call holds, unless the breaker refuses. */
 bool rsp_attempt_open(rsp_call *call, unsigned lane, respite_time now);
 
 /* A healthy answer has begun: passes a probe, and calls off the other lane. */
 void rsp_attempt_answered(rsp_call *call, unsigned lane, respite_time now);
 
-/* Tells counters, breaker, endpoint and listener how it ended, and returns its slot. */
+/* Tells counters, breaker, limits, endpoint and listener how it ended, and returns its slots. */
 void rsp_attempt_close(rsp_call *call, unsigned lane, const respite_ending *ending,
                        respite_time now);
-
-void rsp_call_return_slot(rsp_call *call);
 
 /* Completes the event, and gives it to the dependency's listener. */
 void rsp_call_announce(const rsp_call *call, respite_event event);

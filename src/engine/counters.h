@@ -8,12 +8,17 @@
 
 #define RSP_CACHE_LINE 64
 
-#define RSP_OUTCOMES (RESPITE_UNKNOWN + 1)
-#define RSP_REASONS (RESPITE_REASON_LEDGER + 1)
+/* Room for each enumeration, with some to spare. names.c checks that what it names will fit. */
+#define RSP_OUTCOME_ROOM 3
+#define RSP_REASON_ROOM 16
+#define RSP_REFUSAL_ROOM 8
+#define RSP_RESULT_ROOM 12
 
 /* An attempt's result is a respite_failure, or this for one that was called off. */
-#define RSP_RESULT_CANCELLED (RESPITE_FAILURE_BODY + 1)
-#define RSP_RESULTS (RSP_RESULT_CANCELLED + 1)
+#define RSP_RESULT_CANCELLED (RSP_RESULT_ROOM - 1)
+
+/* Whether a name function's result is a name, rather than its answer to a value past the last. */
+bool rsp_is_name(const char *name);
 
 /* The last row is for the fifth attempt and all later ones. */
 #define RSP_ATTEMPT_ROWS 5
@@ -31,8 +36,9 @@ enum {
     RSP_TOTAL_MICROSECONDS,
     RSP_TOTAL_DURATIONS,
     RSP_TOTAL_CALLS = RSP_TOTAL_DURATIONS + RSP_DURATION_BUCKETS,
-    RSP_TOTAL_ATTEMPTS = RSP_TOTAL_CALLS + RSP_OUTCOMES * RSP_REASONS,
-    RSP_TOTALS = RSP_TOTAL_ATTEMPTS + RSP_ATTEMPT_ROWS * RSP_RESULTS
+    RSP_TOTAL_ATTEMPTS = RSP_TOTAL_CALLS + RSP_OUTCOME_ROOM * RSP_REASON_ROOM,
+    RSP_TOTAL_REFUSALS = RSP_TOTAL_ATTEMPTS + RSP_ATTEMPT_ROWS * RSP_RESULT_ROOM,
+    RSP_TOTALS = RSP_TOTAL_REFUSALS + RSP_REFUSAL_ROOM
 };
 
 typedef struct rsp_shard {
@@ -59,13 +65,13 @@ static inline void rsp_count(rsp_shard *shard, unsigned total, uint64_t amount)
 
 static inline unsigned rsp_total_of_calls(respite_outcome outcome, respite_reason reason)
 {
-    return RSP_TOTAL_CALLS + outcome * RSP_REASONS + reason;
+    return RSP_TOTAL_CALLS + outcome * RSP_REASON_ROOM + reason;
 }
 
 static inline unsigned rsp_total_of_attempts(unsigned number, unsigned result)
 {
     unsigned row = number < RSP_ATTEMPT_ROWS ? number - 1 : RSP_ATTEMPT_ROWS - 1;
-    return RSP_TOTAL_ATTEMPTS + row * RSP_RESULTS + result;
+    return RSP_TOTAL_ATTEMPTS + row * RSP_RESULT_ROOM + result;
 }
 
 void rsp_count_duration(rsp_shard *shard, respite_time duration);

@@ -4,6 +4,10 @@
 /* Drivers round a deadline down to whole milliseconds, so they may give up this much early. */
 #define ROUNDING (2 * RESPITE_MILLISECOND)
 
+/* The time that a retry needs, if attempts have failed so soon that this is under retry.min_time.
+ */
+#define TIMES_THE_SLOWEST 4
+
 static respite_time total_deadline(const rsp_call *call)
 {
     return call->begun + call->policy->timeout.total;
@@ -24,10 +28,50 @@ bool rsp_callers_deadline_binds(const rsp_call *call)
     return call->deadline < total_deadline(call);
 }
 
+static bool fails_at_once(const rsp_call *call, respite_time needed)
+{
+    bool is_safe_to_cut = call->flags & (RESPITE_REPEATABLE | RESPITE_READ_ONLY);
+    return is_safe_to_cut && !call->policy->min_time_given &&
+           call->slowest < needed / TIMES_THE_SLOWEST;
+}
+
+static respite_time usual_need(const rsp_call *call)
+{
+    return rsp_policy_time_needed(call->policy, call->attempts == 0, call->deadline - call->begun);
+}
+
+/*
+ * While attempts fail at once, as when a service is not up yet, a late one costs nothing. That is
+ * not so for a write that cannot be repeated, which the deadline would leave unknown.
+ */
+static respite_time time_needed(const rsp_call *call)
+{
+    respite_time usual = usual_need(call);
+    if (call->attempts == 0 || !fails_at_once(call, usual))
+        return usual;
+    respite_time least = rsp_max(usual / 10, call->policy->shortest_attempt);
+    return rsp_max(least, TIMES_THE_SLOWEST * call->slowest);
+}
+
 respite_time rsp_latest_start(const rsp_call *call)
 {
-    return call->deadline -
-           rsp_policy_time_needed(call->policy, call->attempts == 0, call->deadline - call->begun);
+    return call->deadline - time_needed(call);
+}
+
+/* A backoff that has outgrown the time left is cut short once, with room for a late timer. */
+respite_time rsp_retry_time(const rsp_call *call, respite_time drawn, respite_time now)
+{
+    if (call->sleeps < 2 || drawn <= rsp_latest_start(call) ||
+        !fails_at_once(call, usual_need(call)))
+        return drawn;
+    respite_time needed = time_needed(call);
+    respite_time last = call->deadline - needed - needed / 2;
+    return last >= rsp_max(now + needed, call->not_before) ? last : drawn;
+}
+
+bool rsp_call_lacked_min_time(const respite_call *call)
+{
+    return rsp_call_read(call)->lacked_min_time;
 }
 
 bool rsp_cut_by_caller(const rsp_call *call, const respite_ending *ending, respite_time now)

@@ -1,4 +1,4 @@
-/* Reading and changing an open dependency. */
+/* What drivers do with an open dependency, other than reconfigure it or read its status. */
 #include "engine/dependency.h"
 
 #include "base/units.h"
@@ -13,72 +13,68 @@ const respite_policy *respite_dependency_policy(const respite_dependency *depend
     return dependency->policy;
 }
 
-void respite_seed(respite_dependency *dependency, uint64_t seed)
+void rsp_dependency_seed(respite_dependency *dependency, uint64_t seed)
 {
     /* Mixed once, so that seeds a stride apart do not give one sequence, shifted. */
     rsp_random mixer = {seed};
-    rsp_dependency_lock(dependency);
     dependency->random.state = rsp_random_next(&mixer);
+    dependency->choices = rsp_random_next(&mixer);
+}
+
+void respite_seed(respite_dependency *dependency, uint64_t seed)
+{
+    rsp_dependency_lock(dependency);
+    rsp_dependency_seed(dependency, seed);
     rsp_dependency_unlock(dependency);
 }
 
-void respite_on_event(respite_dependency *dependency, respite_listener listener, void *context)
+void respite_on_events(respite_dependency *dependency, unsigned kinds, respite_listener listener,
+                       void *context)
 {
+    dependency->event_kinds = listener ? kinds : 0;
     dependency->listener = listener;
     dependency->listener_context = context;
+}
+
+/* A listener that was written for these three might mistake any other for one of them. */
+void respite_on_event(respite_dependency *dependency, respite_listener listener, void *context)
+{
+    unsigned kinds =
+        1U << RESPITE_EVENT_ATTEMPT | 1U << RESPITE_EVENT_SLEEP | 1U << RESPITE_EVENT_BREAKER;
+    respite_on_events(dependency, kinds, listener, context);
 }
 
 void rsp_dependency_advance(respite_dependency *dependency, respite_time now)
 {
     rsp_dependency_lock(dependency);
     rsp_budget_advance(&dependency->budget, &dependency->counters, now);
-    rsp_breaker_advance(&dependency->breaker, &dependency->counters, now);
-    dependency->next_slice =
+    rsp_breaker_advance(&dependency->breaker, now);
+    respite_time next =
         rsp_min(dependency->budget.window.slice_ends, dependency->breaker.window.slice_ends);
-    rsp_dependency_unlock(dependency);
-}
-
-void rsp_dependency_reconfigure(respite_dependency *dependency, const respite_policy *policy)
-{
-    rsp_dependency_lock(dependency);
-    rsp_budget_configure(&dependency->budget, &policy->budget);
-    rsp_breaker_configure(&dependency->breaker, &policy->breaker, &dependency->counters);
-    dependency->next_slice = 0;
-    rsp_dependency_unlock(dependency);
-    rsp_limit_resize(&dependency->limit, policy->limit.concurrency, policy->limit.queue);
-}
-
-rsp_dependency_status rsp_dependency_status_at(respite_dependency *dependency, respite_time now)
-{
-    rsp_dependency_tick(dependency, now);
-    rsp_dependency_lock(dependency);
-    const rsp_budget *budget = &dependency->budget;
-    rsp_dependency_status status = {
-        .breaker = rsp_era_state(rsp_breaker_era(&dependency->breaker)),
-        .budget_left = budget->policy.enabled ? rsp_budget_left(budget, &dependency->counters) : -1,
-        .in_flight = dependency->limit.in_flight,
-        .queued = dependency->limit.queued,
-        .unknown_records = dependency->unknown_records,
-        .oldest_unknown_age = dependency->oldest_unknown_age,
-    };
-    if (status.breaker == RESPITE_BREAKER_OPEN) {
-        /* It only changes state when an attempt asks, but it is ready for probes already. */
-        status.breaker_open_for = rsp_max(0, dependency->breaker.open_until - now);
-        if (status.breaker_open_for == 0)
-            status.breaker = RESPITE_BREAKER_HALF_OPEN;
+    for (rsp_route_state *route = dependency->routes.first; route; route = route->next) {
+        rsp_breaker_advance(&route->breaker, now);
+        next = rsp_min(next, route->breaker.window.slice_ends);
     }
+    dependency->next_slice = next;
     rsp_dependency_unlock(dependency);
-    return status;
+}
+
+void rsp_dependency_select(respite_dependency *dependency, const respite_policy *policy,
+                           rsp_breaker **breaker, rsp_limits **limits)
+{
+    rsp_route_state *route = rsp_routes_find(&dependency->routes, policy);
+    *breaker = route && policy->route.own_breaker ? &route->breaker : &dependency->breaker;
+    *limits = route && policy->route.own_limits ? &route->limits : &dependency->limits;
 }
 
 void rsp_slot_hold(respite_dependency *dependency)
 {
-    dependency->limit.in_flight++;
+    dependency->limits.fixed.in_flight++;
 }
 
 void rsp_slot_free(respite_dependency *dependency)
 {
-    rsp_limit_release(&dependency->limit);
+    rsp_limit_release(&dependency->limits.fixed, RSP_TIME_UNKNOWN);
 }
 
 void rsp_count_replay(respite_dependency *dependency)
@@ -111,21 +107,12 @@ void rsp_endpoint_drop(respite_dependency *dependency, rsp_endpoint *endpoint)
     rsp_dependency_unlock(dependency);
 }
 
-void rsp_endpoints_visit(respite_dependency *dependency, respite_time now,
-                         void (*visit)(const rsp_endpoint_status *status, void *context),
-                         void *context)
+bool rsp_endpoint_checked(respite_dependency *dependency, rsp_endpoint *endpoint, bool passed)
 {
     rsp_dependency_lock(dependency);
-    const rsp_endpoint *endpoint = NULL;
-    TAILQ_FOREACH (endpoint, &dependency->endpoints, link) {
-        rsp_endpoint_status status = {.label = endpoint->label,
-                                      .in_flight = endpoint->in_flight,
-                                      .attempts = endpoint->attempts,
-                                      .failures = endpoint->failures,
-                                      .out_for = rsp_max(0, endpoint->out_until - now)};
-        visit(&status, context);
-    }
+    bool changed = rsp_endpoint_note_check(endpoint, passed);
     rsp_dependency_unlock(dependency);
+    return changed;
 }
 
 rsp_attachment *rsp_attached(respite_dependency *dependency)

@@ -59,9 +59,9 @@ static bool can_occur(respite_outcome outcome, respite_reason reason)
 /* Series that are still zero are written too: rate() cannot see a series' first step. */
 static void write_calls(writer *to)
 {
-    for (respite_outcome outcome = 0; outcome < RSP_OUTCOMES; outcome++) {
-        for (respite_reason reason = 0; reason < RSP_REASONS; reason++) {
-            if (!can_occur(outcome, reason))
+    for (respite_outcome outcome = 0; outcome < RSP_OUTCOME_ROOM; outcome++) {
+        for (respite_reason reason = 0; reason < RSP_REASON_ROOM; reason++) {
+            if (!rsp_is_name(respite_reason_name(reason)) || !can_occur(outcome, reason))
                 continue;
             begin_sample(to, "");
             add_label(to, "outcome", respite_outcome_name(outcome));
@@ -82,12 +82,24 @@ static void write_attempts(writer *to)
 {
     static const char *const rows[RSP_ATTEMPT_ROWS] = {"1", "2", "3", "4", "5+"};
     for (unsigned row = 0; row < RSP_ATTEMPT_ROWS; row++) {
-        for (unsigned result = 0; result < RSP_RESULTS; result++) {
+        for (unsigned result = 0; result < RSP_RESULT_ROOM; result++) {
+            if (!rsp_is_name(result_name(result)))
+                continue;
             begin_sample(to, "");
             add_label(to, "attempt", rows[row]);
             add_label(to, "result", result_name(result));
             end_sample(to, sum_of(to, rsp_total_of_attempts(row + 1, result)), 1);
         }
+    }
+}
+
+static void write_refusals(writer *to)
+{
+    for (respite_refusal each = RESPITE_REFUSAL_BREAKER; rsp_is_name(respite_refusal_name(each));
+         each++) {
+        begin_sample(to, "");
+        add_label(to, "cause", respite_refusal_name(each));
+        end_sample(to, sum_of(to, RSP_TOTAL_REFUSALS + each), 1);
     }
 }
 
@@ -167,6 +179,8 @@ static const family families[] = {
     {"respite_attempts_total", "counter", "Attempts that have ended.", write_attempts},
     {"respite_call_duration_seconds", "histogram", "Time from a call's beginning to its end.",
      write_durations},
+    {"respite_refusals_total", "counter", "Calls that a breaker or a limit stopped.",
+     write_refusals},
     {"respite_hedges_total", "counter", "Attempts that were hedges.", write_total,
      RSP_TOTAL_HEDGES},
     {"respite_replays_total", "counter", "Answers that were replayed from the ledger.", write_total,
@@ -175,6 +189,8 @@ static const family families[] = {
      STATUS(budget_left)},
     {"respite_breaker_state", "gauge", "1 for the state that the breaker is in.", write_breaker},
     {"respite_in_flight", "gauge", "Attempts in flight.", STATUS(in_flight)},
+    {"respite_concurrency_limit", "gauge", "The adaptive limit, or else limit.concurrency.",
+     STATUS(concurrency_limit)},
     {"respite_queued", "gauge", "Calls that wait for a slot.", STATUS(queued)},
     {"respite_unknown_records", "gauge", "Keys in the ledger whose outcome is unknown.",
      STATUS(unknown_records)},

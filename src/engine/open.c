@@ -1,11 +1,7 @@
-/*
- * Opening and closing dependencies, and carrying them over a fork.
- *
- * The list of open dependencies is the engine's only global state. Only public functions may live
- * in this file, so that the other shared libraries never link a second copy of it.
- */
+/* Opening and closing dependencies, and carrying them over a fork. */
 #include "engine/dependency.h"
-#include "policy/settings.h"
+
+#include "base/error.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -37,13 +33,13 @@ static void start_afresh(respite_dependency *dependency)
     /* Siblings must not sleep in step, even if the system has no randomness left to give. */
     uint64_t seed = (uint64_t)getpid();
     rsp_entropy(&seed, sizeof seed, NULL);
-    dependency->random.state = rsp_random_next(&dependency->random) ^ seed;
+    rsp_dependency_seed(dependency, rsp_random_next(&dependency->random) ^ seed);
 
     dependency->forks++;
-    rsp_limit_forget(&dependency->limit);
-    rsp_endpoint *endpoint = NULL;
-    TAILQ_FOREACH (endpoint, &dependency->endpoints, link)
-        endpoint->in_flight = 0;
+    rsp_limits_forget(&dependency->limits);
+    for (rsp_route_state *route = dependency->routes.first; route; route = route->next)
+        rsp_limits_forget(&route->limits);
+    rsp_endpoints_forget_attempts(&dependency->endpoints);
 }
 
 static void after_fork_in_child(void)
@@ -83,7 +79,12 @@ static void destroy(respite_dependency *dependency)
         endpoint = next;
     }
     rsp_counters_free(&dependency->counters);
-    respite_policy_free(dependency->policy);
+    rsp_routes_free(&dependency->routes);
+    for (rsp_kept_policy *kept = dependency->policies, *older = NULL; kept; kept = older) {
+        older = kept->older;
+        respite_policy_free(kept->policy);
+        free(kept);
+    }
     pthread_mutex_destroy(&dependency->lock);
     free(dependency->name);
     free(dependency);
@@ -94,13 +95,15 @@ static respite_code fill(respite_dependency *dependency, const char *name,
 {
     *dependency = (respite_dependency){.lock = PTHREAD_MUTEX_INITIALIZER};
     TAILQ_INIT(&dependency->endpoints);
-    rsp_limit_init(&dependency->limit, &dependency->lock);
+    rsp_limits_init(&dependency->limits, &dependency->lock);
+    dependency->breaker.counters = &dependency->counters;
     dependency->name = strdup(name);
-    dependency->policy = respite_policy_copy(policy, NULL);
-    if (!dependency->name || !dependency->policy || !rsp_counters_init(&dependency->counters))
+    if (!dependency->name || !rsp_counters_init(&dependency->counters))
         return rsp_fail_memory(error);
-    rsp_dependency_reconfigure(dependency, policy);
-    return rsp_entropy(&dependency->random.state, sizeof dependency->random.state, error);
+    uint64_t seed = 0;
+    respite_code code = rsp_entropy(&seed, sizeof seed, error);
+    rsp_dependency_seed(dependency, seed);
+    return code ? code : respite_reconfigure(dependency, policy, error);
 }
 
 respite_dependency *respite_open_policy(const char *name, const respite_policy *policy,
@@ -110,8 +113,6 @@ respite_dependency *respite_open_policy(const char *name, const respite_policy *
         rsp_fail(error, RESPITE_ERROR_INVALID, "a dependency needs a name and a policy");
         return NULL;
     }
-    if (rsp_policy_check(policy, error) != RESPITE_OK)
-        return NULL;
     respite_dependency *dependency =
         set_fork_handlers() ? aligned_alloc(RSP_CACHE_LINE, sizeof *dependency) : NULL;
     if (!dependency) {

@@ -37,5 +37,5 @@ rsp_tally rsp_window_count(const rsp_window *window, rsp_tally totals, unsigned 
     rsp_tally mark = window->marks[(window->current + MARKS - slices) % MARKS];
     return (rsp_tally){.calls = totals.calls - mark.calls,
                        .healthy = totals.healthy - mark.healthy,
-                       .troubles = totals.troubles - mark.troubles};
+                       .charges = totals.charges - mark.charges};
 }

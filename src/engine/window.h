@@ -11,7 +11,8 @@
 
 /* Totals wrap round, and their differences are still right. */
 typedef struct rsp_tally {
-    uint32_t calls, healthy, troubles;
+    uint32_t calls, healthy;
+    uint32_t charges; /* a breaker's failures, or a budget's retries */
 } rsp_tally;
 
 typedef struct rsp_window {

@@ -25,7 +25,7 @@ bool rsp_status_moves_request(int status)
 static unsigned health_fact(int status)
 {
     if (status == TOO_MANY_REQUESTS)
-        return 0;
+        return RESPITE_FACT_THROTTLED;
     return rsp_status_is_healthy(status) ? RESPITE_FACT_WELL : RESPITE_FACT_ILL;
 }
 
@@ -51,11 +51,22 @@ static unsigned status_facts(const respite_policy *policy, const rsp_answer *ans
     return facts;
 }
 
+static void note_quota(const rsp_answer *answer, respite_ending *ending)
+{
+    rsp_quota quota = rsp_answer_quota(answer);
+    if (quota.remaining < 0 || quota.reset <= 0)
+        return;
+    ending->quota_left = (uint32_t)rsp_min(quota.remaining, UINT32_MAX);
+    ending->quota_ms = (uint32_t)rsp_min((quota.reset - 1) / RESPITE_MILLISECOND + 1, UINT32_MAX);
+}
+
 respite_ending rsp_judge_answer(const respite_call *call, rsp_request_class request,
                                 const rsp_answer *answer)
 {
     respite_ending ending = {.status = answer->status,
                              .facts = health_fact(rsp_answer_status(answer))};
+    if (answer->quotas.any)
+        note_quota(answer, &ending);
     bool is_write = !(request.flags & RESPITE_READ_ONLY);
     if (answer->status < 400 &&
         !(is_write && (answer->outcome_unknown || rsp_status_moves_request(answer->status))))

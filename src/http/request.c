@@ -32,6 +32,8 @@ rsp_request_class rsp_classify_request(const respite_policy *policy,
         request.flags |= RESPITE_READ_ONLY | RESPITE_HEDGEABLE;
     else if (rsp_text_is(method, "OPTIONS") || rsp_text_is(method, "TRACE"))
         request.flags |= RESPITE_READ_ONLY;
+    else if (traits->has_key)
+        request.flags |= RSP_KEYED;
     return request;
 }
 

@@ -297,6 +297,27 @@ respite_policy *respite_policy_copy(const respite_policy *policy, respite_error 
     return NULL;
 }
 
+static bool values_are_equal(const respite_policy *a, const respite_policy *b)
+{
+    bool equal =
+        a->route.own_breaker == b->route.own_breaker && a->route.own_limits == b->route.own_limits;
+    for (size_t row = 0; equal && row < rsp_setting_count; row++) {
+        rsp_setting_value in_a = rsp_value_in(a, &rsp_settings[row]);
+        rsp_setting_value in_b = rsp_value_in(b, &rsp_settings[row]);
+        equal = a->given[row] == b->given[row] && rsp_value_equal(&rsp_settings[row], &in_a, &in_b);
+    }
+    return equal;
+}
+
+bool rsp_policy_equal(const respite_policy *a, const respite_policy *b)
+{
+    bool equal = a->route_count == b->route_count && values_are_equal(a, b);
+    for (size_t i = 0; equal && i < a->route_count; i++)
+        equal = strcmp(a->routes[i].name, b->routes[i].name) == 0 &&
+                values_are_equal(a->routes[i].policy, b->routes[i].policy);
+    return equal;
+}
+
 void respite_policy_free(respite_policy *policy)
 {
     if (!policy)

@@ -92,6 +92,9 @@ respite_code rsp_policy_overlay(respite_policy *policy, const respite_policy *ov
 void rsp_policy_merge(respite_policy *merged, const respite_policy *usual,
                       const respite_policy *per_call);
 
+/* Whether they have the same routes, and the same values, given or not alike. */
+bool rsp_policy_equal(const respite_policy *a, const respite_policy *b);
+
 /* Refuses settings that contradict each other. For a policy that is complete. */
 respite_code rsp_policy_check(const respite_policy *policy, respite_error *error);
 

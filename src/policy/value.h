@@ -38,6 +38,9 @@ void rsp_value_store(respite_policy *policy, const rsp_setting *setting,
 /* Gives `value` strings of its own. On failure there is nothing to free. */
 bool rsp_value_duplicate(const rsp_setting *setting, rsp_setting_value *value);
 
+bool rsp_value_equal(const rsp_setting *setting, const rsp_setting_value *a,
+                     const rsp_setting_value *b);
+
 void rsp_value_free(const rsp_setting *setting, rsp_setting_value *value);
 
 #endif

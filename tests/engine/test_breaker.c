@@ -17,7 +17,7 @@ static void open_and_wait(void)
 static void it_opens_at_its_ratio(void **state)
 {
     (void)state;
-    rig_open("retry.attempts=1");
+    rig_open("retry.attempts=1 breaker.failure_ratio=50%");
     play_many(20, RESPITE_HEALTHY);
     play_many(10, RESPITE_REJECTED);
     play_many(100, RESPITE_BUSY);
@@ -58,7 +58,7 @@ static void all_probes_must_pass_and_are_judged_at_their_headers(void **state)
 static void one_failed_probe_opens_it_again(void **state)
 {
     (void)state;
-    rig_open("retry.attempts=1");
+    rig_open("retry.attempts=1 breaker.failure_ratio=50%");
     open_and_wait();
     play_many(2, RESPITE_HEALTHY);
     play_many(1, RESPITE_LOST);

@@ -1,7 +1,5 @@
-/* The one file of the simulator that knows how the engine lays out its memory. */
 #include "sim/model/warm.h"
 
-#include "engine/call.h"
 #include "sim/model/world.h"
 
 static void fetch(const void *start, size_t size)
@@ -31,22 +29,6 @@ static const sim_call *call_of(const sim_event *event)
     return event->time <= job->request.deadline ? job->request.call : NULL;
 }
 
-static void fetch_shared(const respite_dependency *dependency)
-{
-    fetch(dependency, 1);
-    fetch(&dependency->breaker, 1);
-    fetch(&dependency->limit, 1);
-}
-
-static void fetch_for_ending(const rsp_call *call)
-{
-    const _Atomic uint64_t *totals = call->shard->totals;
-    fetch_shared(call->dependency);
-    fetch(&call->dependency->lock, 1);
-    fetch((const void *)totals, RSP_TOTAL_CALLS * sizeof *totals);
-    fetch((const void *)&totals[RSP_TOTAL_ATTEMPTS], (2 * RSP_RESULTS + 8) * sizeof *totals);
-}
-
 /* Each pass follows pointers in what the pass before has fetched. */
 void sim_warm_events(const sim_event *events, size_t count)
 {
@@ -55,19 +37,20 @@ void sim_warm_events(const sim_event *events, size_t count)
             fetch(events[i].subject, sizeof(sim_job) + SIM_CACHE_LINE / 2);
     for (size_t i = 0; i < count; i++) {
         const sim_call *call = call_of(&events[i]);
-        if (call)
-            fetch(call, offsetof(sim_call, engine) + sizeof(rsp_call));
+        if (call) {
+            fetch(call, offsetof(sim_call, engine));
+            rsp_call_prefetch(&call->engine);
+        }
     }
     for (size_t i = 0; i < count; i++) {
         const sim_call *call = call_of(&events[i]);
         if (call)
-            fetch_for_ending(rsp_call_read(&call->engine));
+            rsp_call_prefetch_shared(&call->engine);
     }
 }
 
 void sim_warm_dependencies(const respite_dependency *next, const respite_dependency *later)
 {
-    fetch(&next->policy->timeout.total, 1);
-    fetch(rsp_counters_nearest(&next->counters), 1);
-    fetch_shared(later);
+    rsp_dependency_prefetch_counters(next);
+    rsp_dependency_prefetch(later);
 }

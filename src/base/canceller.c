@@ -1,19 +1,12 @@
-/* A flag and a descriptor, so that cancelling both shows at once and wakes poll(). */
-#include "client/canceller.h"
+#include "base/canceller.h"
 
 #include "base/error.h"
 
 #include <errno.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
-
-struct respite_canceller {
-    int fd; /* never read, so it wakes every call that shares it */
-    atomic_bool fired;
-};
 
 respite_canceller *respite_canceller_new(respite_error *error)
 {
@@ -23,6 +16,7 @@ respite_canceller *respite_canceller_new(respite_error *error)
         return NULL;
     }
     atomic_init(&canceller->fired, false);
+    atomic_init(&canceller->wakeups, 0);
     canceller->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (canceller->fd < 0) {
         rsp_fail(error, RESPITE_ERROR_SYSTEM, "cannot make a canceller: %s", strerror(errno));
@@ -37,6 +31,7 @@ void respite_canceller_fire(respite_canceller *canceller)
     int interrupted_errno = errno;
     int fd = canceller->fd;
     atomic_store(&canceller->fired, true);
+    rsp_futex_wake(&canceller->wakeups, RSP_FUTEX_ANY);
     eventfd_write(fd, 1);
     errno = interrupted_errno;
 }
@@ -48,12 +43,12 @@ void respite_canceller_free(respite_canceller *canceller)
     free(canceller);
 }
 
-bool rsp_canceller_has_fired(respite_canceller *canceller)
+bool respite_canceller_has_fired(const respite_canceller *canceller)
 {
     return canceller && atomic_load(&canceller->fired);
 }
 
-int rsp_canceller_fd(const respite_canceller *canceller)
+int respite_canceller_fd(const respite_canceller *canceller)
 {
     return canceller ? canceller->fd : -1;
 }
