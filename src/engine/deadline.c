@@ -47,7 +47,7 @@ static respite_time usual_need(const rsp_call *call)
 static respite_time time_needed(const rsp_call *call)
 {
     respite_time usual = usual_need(call);
-    if (call->attempts == 0 || !fails_at_once(call, usual))
+    if (call->attempts == 0 || call->lanes[0].is_open || !fails_at_once(call, usual))
         return usual;
     respite_time least = rsp_max(usual / 10, call->policy->shortest_attempt);
     return rsp_max(least, TIMES_THE_SLOWEST * call->slowest);

@@ -2,6 +2,7 @@
 #ifndef RSP_ENGINE_DRIVER_H
 #define RSP_ENGINE_DRIVER_H
 
+#include "base/buffer.h"
 #include "policy/policy.h"
 
 #define RSP_LANES 2
@@ -191,6 +192,9 @@ bool rsp_dependency_reconfigure(respite_dependency *dependency, const respite_po
  */
 void rsp_slot_hold(respite_dependency *dependency);
 void rsp_slot_free(respite_dependency *dependency);
+
+/* Appends name="value", escaped as Prometheus's text format asks. */
+void rsp_metrics_label(rsp_buffer *out, const char *name, const char *value);
 
 /* For the metrics: an answer came from the ledger; and the unknown records that it now holds. */
 void rsp_count_replay(respite_dependency *dependency);

@@ -17,7 +17,7 @@ typedef struct family {
     size_t which; /* a counter's index, or a member's offset in a status */
 } family;
 
-static void write_label(rsp_buffer *out, const char *name, const char *value)
+void rsp_metrics_label(rsp_buffer *out, const char *name, const char *value)
 {
     rsp_buffer_printf(out, "%s=\"", name);
     for (const char *c = value; *c; c++) {
@@ -31,13 +31,13 @@ static void write_label(rsp_buffer *out, const char *name, const char *value)
 static void begin_sample(writer *to, const char *suffix)
 {
     rsp_buffer_printf(to->out, "%s%s{", to->family->name, suffix);
-    write_label(to->out, "dependency", to->dependency->name);
+    rsp_metrics_label(to->out, "dependency", to->dependency->name);
 }
 
 static void add_label(writer *to, const char *name, const char *value)
 {
     rsp_buffer_puts(to->out, ",");
-    write_label(to->out, name, value);
+    rsp_metrics_label(to->out, name, value);
 }
 
 static void end_sample(writer *to, int64_t value, int64_t scale)

@@ -19,8 +19,8 @@ typedef struct player {
     respite_call call;
     bool is_live, perhaps, succeeded;
     unsigned flags;
-    respite_time begun, deadline, not_before, poll_at;
-    respite_time ends_at[RSP_LANES], limit[RSP_LANES];
+    respite_time begun, deadline, not_before, poll_at, slowest;
+    respite_time started[RSP_LANES], ends_at[RSP_LANES], limit[RSP_LANES];
 } player;
 
 typedef struct history {
@@ -149,6 +149,9 @@ static void check_attempt(const player *each, respite_step step)
         needed = number == 1
                      ? 0
                      : rsp_min(world.policy->timeout.attempt, each->deadline - each->begun) / 4;
+    bool fails_at_once = step.lane == 0 && 4 * each->slowest < needed;
+    if (!world.policy->min_time_given && fails_at_once && (each->flags & RESPITE_REPEATABLE))
+        needed = rsp_max(needed / 10, 4 * each->slowest);
     REQUIRE(left >= needed && left >= 10 * MS);
     REQUIRE(step.until == now + rsp_min(left, world.policy->timeout.attempt));
     REQUIRE(number <= world.policy->retry.attempts);
@@ -179,6 +182,7 @@ static void poll_player(player *each)
     for (; step.action == RESPITE_ACTION_ATTEMPT; step = respite_poll(&each->call, now)) {
         check_attempt(each, step);
         rsp_choose_endpoint(&each->call, step.lane, world.endpoints, ENDPOINTS, now);
+        each->started[step.lane] = now;
         each->limit[step.lane] = step.until;
         each->ends_at[step.lane] =
             rsp_min(step.until, now + between(0, one_in(5) ? 3 * SECOND : 60 * MS));
@@ -210,6 +214,7 @@ static void end_attempt(player *each, unsigned lane)
 {
     respite_ending ending = random_ending(each, lane);
     each->perhaps |= (ending.facts & RESPITE_FACT_PERHAPS) != 0;
+    each->slowest = rsp_max(each->slowest, now - each->started[lane]);
     each->succeeded = ending.failure == RESPITE_FAILURE_NONE;
     each->not_before = rsp_max(each->not_before, now + ending.retry_after);
     if (ending.facts & RESPITE_FACT_WELL)

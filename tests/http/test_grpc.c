@@ -50,10 +50,11 @@ static void content_types(void **state)
 static void only_a_call_that_is_repeatable_by_method_is_hedged(void **state)
 {
     (void)state;
-    assert_int_equal(keyed_attempt("").request.flags, 0);
-    assert_int_equal(keyed_attempt("idempotency.keys=send").request.flags, RESPITE_REPEATABLE);
+    assert_int_equal(keyed_attempt("").request.flags, RSP_KEYED);
+    assert_int_equal(keyed_attempt("idempotency.keys=send").request.flags,
+                     RSP_KEYED | RESPITE_REPEATABLE);
     assert_int_equal(keyed_attempt(BY_METHOD).request.flags,
-                     RESPITE_REPEATABLE | RESPITE_HEDGEABLE);
+                     RSP_KEYED | RESPITE_REPEATABLE | RESPITE_HEDGEABLE);
 }
 
 static void a_timeout_reads_back_as_no_more_than_it_was(void **state)

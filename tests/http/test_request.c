@@ -19,10 +19,11 @@ static void what_is_repeatable(void **state)
     assert_int_equal(flags_of("", "OPTIONS", false, false), READ);
     assert_int_equal(flags_of("", "DELETE", false, false), RESPITE_REPEATABLE);
     assert_int_equal(flags_of("", "get", false, false), 0);
-    assert_int_equal(flags_of("", "POST", true, false), 0);
+    assert_int_equal(flags_of("", "POST", true, false), RSP_KEYED);
     assert_int_equal(flags_of("idempotency.keys=send", "POST", false, false), 0);
-    assert_int_equal(flags_of("idempotency.keys=send", "POST", true, false), RESPITE_REPEATABLE);
-    assert_int_equal(flags_of("retry.methods=POST", "POST", true, true), 0);
+    assert_int_equal(flags_of("idempotency.keys=send", "POST", true, false),
+                     RSP_KEYED | RESPITE_REPEATABLE);
+    assert_int_equal(flags_of("retry.methods=POST", "POST", true, true), RSP_KEYED);
 }
 
 static void deadlines(void **state)
