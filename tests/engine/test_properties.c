@@ -74,6 +74,7 @@ static void open_random_policy(void)
     add_setting(&settings, "budget.ratio", 0, 60, "%");
     add_setting(&settings, "budget.min", 0, 12, "");
     add_setting(&settings, "budget.window", 500, 9000, "ms");
+    add_setting(&settings, "breaker.failure_ratio", 30, 70, "%");
     add_setting(&settings, "breaker.open", 50, 900, "ms");
     add_setting(&settings, "breaker.probes", 1, 4, "");
     add_setting(&settings, "limit.concurrency", 1, AT_ONCE, "");
