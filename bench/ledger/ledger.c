@@ -86,7 +86,7 @@ static void fill(subject *self, const char *location, int64_t count)
         " SELECT n + 1 FROM numbers WHERE n + 1 < $2)"
         " INSERT INTO respite_records SELECT " KEY_IN_SQL ", dependency, scope, state, n, due_at,"
         " claimed_at, ended_at, ttl_ms, fingerprint, route, reconcile_url, reconcile_replay,"
-        " reconcile_absent, reconcile_settle_ms, queries, status, answer"
+        " reconcile_absent, reconcile_settle_ms, queries, status, answer, content, n"
         " FROM respite_records, numbers WHERE key = '0" KEY_SUFFIX "'";
     self->ledger = respite_ledger_open(location, NULL, &error);
     require(self->ledger, "open a ledger");

@@ -4,8 +4,8 @@
  * `pkg-config --libs respite-ledger`.
  *
  * A ledger may be used by any number of threads, and by both sides of a fork: fork() waits for
- * steps in progress, and each side then connects again. Its first keyed request starts two threads,
- * which block all signals.
+ * steps in progress, and each side then connects again. Its first keyed request starts up to three
+ * threads, which block all signals.
  */
 #ifndef RESPITE_LEDGER_H
 #define RESPITE_LEDGER_H

@@ -62,6 +62,7 @@ typedef struct rsp_admission {
     rsp_claim *claim;           /* set if, and only if, the decision is CLAIM; it must be settled */
     rsp_answer_hold *memory;    /* what `reply.stored` points into, or NULL */
     char key[RESPITE_KEY_SIZE]; /* or "" if the request has none that can be used */
+    bool ledger_failed;         /* and not the request's own deadline, or our memory */
     respite_error error; /* why it is UNREACHABLE or BUSY; for the operator, not a remote caller */
 } rsp_admission;
 

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-#define GROUP_CLAIMS 128
+#define GROUP_CLAIMS 256
 #define GROUP_BYTES (4 << 20)
 
 /* Past either, new requests are refused. What is owed is always taken. */
@@ -21,6 +21,7 @@
 
 typedef struct claim_queue {
     rsp_claim *first, *last;
+    size_t count;
 } claim_queue;
 
 /* A thread, and the claims that wait for it. */
@@ -30,11 +31,15 @@ typedef struct work_lane {
     pthread_t thread;
     bool started;
     pthread_cond_t woken;
-    claim_queue ready, later;
-    respite_time next_due; /* of those in `later` */
+    claim_queue owed, ready, later;
+    respite_time next_due;     /* of those in `later` */
+    respite_time durations[2]; /* of its last two groups that succeeded */
+    bool is_behind;            /* it has not been idle since its last group */
     rsp_claim *group[GROUP_CLAIMS];
     rsp_query queries[GROUP_CLAIMS * RSP_QUERIES_PER_TASK];
 } work_lane;
+
+enum { READER, WRITER, SETTLER, LANES };
 
 struct rsp_batcher {
     rsp_database *database;
@@ -44,7 +49,9 @@ struct rsp_batcher {
     respite_time closes_at; /* RESPITE_NEVER until it is closing */
     bool stopping;
     respite_error last_failure;
-    work_lane reader, writer;
+    rsp_replays replays;
+    size_t lane_count;
+    work_lane lanes[LANES];
 };
 
 /* ---- Queues. The batcher is locked. ---- */
@@ -54,27 +61,37 @@ static void push(claim_queue *queue, rsp_claim *claim)
     claim->next = NULL;
     *(queue->first ? &queue->last->next : &queue->first) = claim;
     queue->last = claim;
+    queue->count++;
 }
 
 static rsp_claim *pop(claim_queue *queue)
 {
     rsp_claim *claim = queue->first;
-    if (claim)
+    if (claim) {
         queue->first = claim->next;
+        queue->count--;
+    }
     return claim;
 }
 
 static work_lane *lane_for(rsp_batcher *batcher, const rsp_claim *claim)
 {
-    return claim->task == RSP_TASK_FIND ? &batcher->reader : &batcher->writer;
+    if (rsp_claim_is_owed(claim))
+        return &batcher->lanes[batcher->lane_count - 1];
+    return &batcher->lanes[claim->task == RSP_TASK_FIND ? READER : WRITER];
+}
+
+static void make_ready(work_lane *lane, rsp_claim *claim)
+{
+    push(rsp_claim_is_owed(claim) ? &lane->owed : &lane->ready, claim);
 }
 
 static void queue_now(rsp_batcher *batcher, rsp_claim *claim)
 {
     work_lane *lane = lane_for(batcher, claim);
-    if (!lane->ready.first)
+    if (!lane->ready.first && !lane->owed.first)
         pthread_cond_signal(&lane->woken);
-    push(&lane->ready, claim);
+    make_ready(lane, claim);
 }
 
 /* Only the lane's own thread does this, so nobody need be woken. */
@@ -100,10 +117,37 @@ static void promote_due(work_lane *lane, respite_time now)
     lane->next_due = RESPITE_NEVER;
     for (rsp_claim *claim; (claim = pop(&waiting));) {
         if (claim->not_before <= now)
-            push(&lane->ready, claim);
+            make_ready(lane, claim);
         else
             queue_later(lane, claim, claim->not_before);
     }
+}
+
+/* The lesser of two, so that one stall is not taken for the database's pace. */
+static respite_time group_time(const work_lane *lane)
+{
+    return rsp_min(lane->durations[0], lane->durations[1]);
+}
+
+/*
+ * A full group that waits keeps the database at its capacity, so there is always room for one.
+ * Past that, the queue may use half of a claim's time: the rest allows for a change of pace.
+ */
+static bool is_too_far_behind(const rsp_batcher *batcher, const rsp_claim *claim)
+{
+    /* With one writer, each claim ahead will be back for its turn with a settlement. */
+    size_t turns = batcher->lane_count > SETTLER ? 1 : 2, ahead = 0, writes = 0;
+    respite_time slowest = 0;
+    for (size_t i = 0; i < batcher->lane_count; i++) {
+        const work_lane *lane = &batcher->lanes[i];
+        ahead += lane->ready.count + lane->owed.count;
+        writes += turns * lane->ready.count + lane->owed.count;
+        slowest = rsp_max(slowest, group_time(lane));
+    }
+    if (ahead < GROUP_CLAIMS)
+        return false;
+    respite_time wait = rsp_multiply(slowest, (int64_t)(writes / GROUP_CLAIMS) + 1);
+    return wait > (rsp_claim_last_moment(claim) - respite_now()) / 2;
 }
 
 /* ---- What becomes of a claim. The batcher is locked. ---- */
@@ -132,25 +176,43 @@ static void wake_waiter(rsp_claim *claim)
     ticket->ready(ticket);
 }
 
-/* A key that was last seen in flight is reported so, as "failed" would invite a new key. */
-static void fail_waiter(rsp_claim *claim, const respite_error *failure)
+/* A key that was last seen with a record is reported so, as "failed" would invite a new key. */
+static void fail_waiter(rsp_claim *claim, rsp_decision decision, const respite_error *failure,
+                        bool ledger_failed)
 {
     if (!claim->ticket)
         return;
     rsp_admission *admission = &claim->ticket->admission;
-    bool in_flight = claim->seen_in_flight && !rsp_claim_is_owed(claim);
-    admission->reply = rsp_reply_of(in_flight ? RSP_DECISION_IN_FLIGHT : RSP_DECISION_UNREACHABLE);
-    if (!in_flight)
+    bool seen = claim->fallback != RSP_DECISION_UNREACHABLE && !rsp_claim_is_owed(claim);
+    admission->reply = rsp_reply_of(seen ? claim->fallback : decision);
+    if (!seen) {
         admission->error = *failure;
+        admission->ledger_failed = ledger_failed;
+    }
     wake_waiter(claim);
 }
 
 static void fail_as_late(const rsp_batcher *batcher, rsp_claim *claim)
 {
     respite_error failure;
-    rsp_fail(&failure, RESPITE_ERROR_LEDGER, "ledger %s: no answer in time (timeout.ledger is %s)",
-             rsp_database_name(batcher->database), rsp_show_duration(claim->timeout).text);
-    fail_waiter(claim, &failure);
+    const char *name = rsp_database_name(batcher->database);
+    bool had_its_time = rsp_claim_is_owed(claim) || respite_now() >= claim->step_ends;
+    if (had_its_time)
+        rsp_fail(&failure, RESPITE_ERROR_LEDGER,
+                 "ledger %s: no answer in time (timeout.ledger is %s)", name,
+                 rsp_show_duration(claim->timeout).text);
+    else
+        rsp_fail(&failure, RESPITE_ERROR_LEDGER, "ledger %s: no answer in time for the call", name);
+    fail_waiter(claim, RSP_DECISION_UNREACHABLE, &failure, had_its_time);
+}
+
+static void refuse_as_busy(rsp_batcher *batcher, rsp_claim *claim)
+{
+    respite_error failure;
+    rsp_fail(&failure, RESPITE_ERROR_LEDGER, "ledger %s: too much is waiting for it",
+             rsp_database_name(batcher->database));
+    fail_waiter(claim, RSP_DECISION_BUSY, &failure, false);
+    discard(batcher, claim);
 }
 
 /* For a claim that the database has, or may have, and that nobody will use. */
@@ -162,27 +224,53 @@ static void release_unused(rsp_batcher *batcher, rsp_claim *claim, rsp_task task
     queue_now(batcher, claim);
 }
 
+static void give_reply(rsp_batcher *batcher, rsp_claim *claim, rsp_reply reply)
+{
+    claim->ticket->admission.reply = reply;
+    claim->ticket->admission.memory = claim->found.memory;
+    claim->found.memory = NULL;
+    wake_waiter(claim);
+    discard(batcher, claim);
+}
+
+static void after_long_answer(rsp_batcher *batcher, rsp_claim *claim)
+{
+    claim->fallback = RSP_DECISION_NO_ROOM;
+    switch (rsp_replays_get(&batcher->replays, claim->budget, &claim->found, &claim->reservation)) {
+    case RSP_REPLAY_READY:
+        give_reply(batcher, claim, claim->found.reply);
+        break;
+    case RSP_REPLAY_RESERVED:
+    case RSP_REPLAY_LOADING: /* its reader is ahead in this same queue */
+        queue_now(batcher, claim);
+        break;
+    case RSP_REPLAY_NO_ROOM:
+        give_reply(batcher, claim, rsp_reply_of(RSP_DECISION_NO_ROOM));
+        break;
+    }
+}
+
 static void after_find(rsp_batcher *batcher, rsp_claim *claim)
 {
     rsp_found *found = &claim->found;
+    if (claim->reservation)
+        rsp_replays_fill(claim->reservation, found);
+    claim->reservation = NULL;
     if (!claim->ticket) {
         discard(batcher, claim);
     } else if (!found->exists) {
         claim->task = RSP_TASK_CLAIM;
         queue_now(batcher, claim);
+    } else if (found->answer_omitted) {
+        after_long_answer(batcher, claim);
     } else if (found->reply.decision == RSP_DECISION_IN_FLIGHT &&
                respite_now() < claim->wait_until) {
         respite_time again = rsp_min(after_pause(claim, LONGEST_POLL), claim->wait_until);
-        found->exists = false;
-        claim->seen_in_flight = true;
+        claim->fallback = RSP_DECISION_IN_FLIGHT;
         rsp_claim_begin_step(claim, again);
-        queue_later(&batcher->reader, claim, again);
+        queue_later(&batcher->lanes[READER], claim, again);
     } else {
-        claim->ticket->admission.reply = found->reply;
-        claim->ticket->admission.memory = found->memory;
-        found->memory = NULL;
-        wake_waiter(claim);
-        discard(batcher, claim);
+        give_reply(batcher, claim, found->reply);
     }
 }
 
@@ -217,9 +305,9 @@ static void after_success(rsp_batcher *batcher, rsp_claim *claim, const rsp_quer
 static void after_failure(rsp_batcher *batcher, rsp_claim *claim, const respite_error *failure)
 {
     batcher->last_failure = *failure;
-    fail_waiter(claim, failure);
+    fail_waiter(claim, RSP_DECISION_UNREACHABLE, failure, failure->code == RESPITE_ERROR_LEDGER);
     if (rsp_claim_is_owed(claim))
-        queue_later(&batcher->writer, claim, after_pause(claim, LONGEST_RETRY));
+        queue_later(lane_for(batcher, claim), claim, after_pause(claim, LONGEST_RETRY));
     else if (claim->in_doubt)
         release_unused(batcher, claim, RSP_TASK_WITHDRAW);
     else
@@ -228,21 +316,35 @@ static void after_failure(rsp_batcher *batcher, rsp_claim *claim, const respite_
 
 /* ---- The threads ---- */
 
+/* A claim that is committed too late must be released, and so costs two writes for nothing. */
+static bool is_worth_starting(work_lane *lane, rsp_claim *claim, respite_time now)
+{
+    respite_time left = rsp_claim_last_moment(claim) - now;
+    if (!claim->ticket || left <= 0) {
+        fail_as_late(lane->batcher, claim);
+        discard(lane->batcher, claim);
+        return false;
+    }
+    if (lane->is_behind && left < group_time(lane) + group_time(lane) / 4) {
+        refuse_as_busy(lane->batcher, claim);
+        return false;
+    }
+    return true;
+}
+
 static size_t take_group(work_lane *lane)
 {
     respite_time now = respite_now();
     promote_due(lane, now);
     size_t count = 0, bytes = 0;
-    for (rsp_claim *claim;
-         count < GROUP_CLAIMS && bytes < GROUP_BYTES && (claim = pop(&lane->ready));) {
-        if (rsp_claim_is_owed(claim) || (claim->ticket && now < claim->step_ends)) {
+    for (rsp_claim *claim; count < GROUP_CLAIMS && bytes < GROUP_BYTES &&
+                           ((claim = pop(&lane->owed)) || (claim = pop(&lane->ready)));) {
+        if (rsp_claim_is_owed(claim) || is_worth_starting(lane, claim, now)) {
             lane->group[count++] = claim;
-            bytes += claim->answer.size;
-        } else {
-            fail_as_late(lane->batcher, claim);
-            discard(lane->batcher, claim);
+            bytes += rsp_claim_weight(claim);
         }
     }
+    lane->is_behind = count > 0;
     return count;
 }
 
@@ -279,7 +381,12 @@ static bool run_together(work_lane *lane, rsp_claim **group, size_t count)
     respite_error failure;
     respite_code code = rsp_database_run(batcher->database, lane->channel, &batch, &failure);
 
+    respite_time took = respite_now() - now;
     pthread_mutex_lock(&batcher->mutex);
+    if (code == RESPITE_OK) {
+        lane->durations[1] = lane->durations[0];
+        lane->durations[0] = took;
+    }
     for (size_t i = 0; i < count; i++)
         group[i]->in_doubt |= batch.doubtful;
     if (code != RESPITE_OK && batch.refused && count > 1)
@@ -330,7 +437,7 @@ static void reset_lane(rsp_batcher *batcher, work_lane *lane, rsp_channel channe
     lane->batcher = batcher;
     lane->channel = channel;
     lane->started = false;
-    lane->ready = lane->later = (claim_queue){0};
+    lane->owed = lane->ready = lane->later = (claim_queue){0};
     lane->next_due = RESPITE_NEVER;
     rsp_condition_init(&lane->woken);
 }
@@ -340,8 +447,9 @@ static void reset(rsp_batcher *batcher)
     batcher->claims = batcher->owed = batcher->owed_bytes = batcher->threads = 0;
     batcher->closes_at = RESPITE_NEVER;
     rsp_condition_init(&batcher->quieter);
-    reset_lane(batcher, &batcher->reader, RSP_CHANNEL_LOOKUP);
-    reset_lane(batcher, &batcher->writer, RSP_CHANNEL_WRITE);
+    for (size_t i = 0; i < batcher->lane_count; i++)
+        reset_lane(batcher, &batcher->lanes[i],
+                   i == READER ? RSP_CHANNEL_LOOKUP : RSP_CHANNEL_WRITE);
 }
 
 rsp_batcher *rsp_batcher_new(rsp_database *database)
@@ -350,20 +458,26 @@ rsp_batcher *rsp_batcher_new(rsp_database *database)
     if (!batcher)
         return NULL;
     batcher->database = database;
+    batcher->lane_count = rsp_database_is_server(database) ? LANES : SETTLER;
+    rsp_replays_init(&batcher->replays);
     pthread_mutex_init(&batcher->mutex, NULL);
     reset(batcher);
     return batcher;
 }
 
-static respite_code check_room(rsp_batcher *batcher, respite_error *error)
+static respite_code start_lanes(rsp_batcher *batcher, respite_error *error)
 {
-    respite_code code = start_lane(&batcher->reader, "ledger-read", error);
-    if (code == RESPITE_OK)
-        code = start_lane(&batcher->writer, "ledger-write", error);
-    if (code == RESPITE_OK && (batcher->claims > MOST_CLAIMS || batcher->owed_bytes > MOST_BYTES))
-        code = rsp_fail(error, RESPITE_ERROR_LEDGER, "ledger %s: too much is waiting for it",
-                        rsp_database_name(batcher->database));
+    static const char *const names[LANES] = {"ledger-read", "ledger-write", "ledger-settle"};
+    respite_code code = RESPITE_OK;
+    for (size_t i = 0; code == RESPITE_OK && i < batcher->lane_count && i < LANES; i++)
+        code = start_lane(&batcher->lanes[i], names[i], error);
     return code;
+}
+
+static bool has_room(const rsp_batcher *batcher, const rsp_claim *claim)
+{
+    return batcher->claims <= MOST_CLAIMS && batcher->owed_bytes <= MOST_BYTES &&
+           !is_too_far_behind(batcher, claim);
 }
 
 void rsp_batcher_submit(rsp_batcher *batcher, rsp_claim *claim, rsp_ticket *ticket)
@@ -378,10 +492,13 @@ void rsp_batcher_submit(rsp_batcher *batcher, rsp_claim *claim, rsp_ticket *tick
     batcher->owed_bytes += claim->answer.size;
 
     respite_error failure;
-    if (check_room(batcher, &failure) == RESPITE_OK || rsp_claim_is_owed(claim)) {
+    bool running = start_lanes(batcher, &failure) == RESPITE_OK;
+    if (rsp_claim_is_owed(claim) || (running && has_room(batcher, claim))) {
         queue_now(batcher, claim);
+    } else if (running) {
+        refuse_as_busy(batcher, claim);
     } else {
-        fail_waiter(claim, &failure);
+        fail_waiter(claim, RSP_DECISION_UNREACHABLE, &failure, false);
         discard(batcher, claim);
     }
     pthread_mutex_unlock(&batcher->mutex);
@@ -412,7 +529,8 @@ static void end_lane(work_lane *lane, bool stuck)
     }
     if (lane->started)
         pthread_join(lane->thread, NULL);
-    for (rsp_claim *claim; (claim = pop(&lane->ready)) || (claim = pop(&lane->later));)
+    for (rsp_claim *claim;
+         (claim = pop(&lane->owed)) || (claim = pop(&lane->ready)) || (claim = pop(&lane->later));)
         rsp_claim_free(claim);
     pthread_cond_destroy(&lane->woken);
 }
@@ -435,8 +553,8 @@ respite_code rsp_batcher_close(rsp_batcher *batcher, respite_time deadline, bool
     while (batcher->claims > 0 && rsp_condition_wait(&batcher->quieter, &batcher->mutex, deadline))
         continue;
     batcher->stopping = true;
-    pthread_cond_signal(&batcher->reader.woken);
-    pthread_cond_signal(&batcher->writer.woken);
+    for (size_t i = 0; i < batcher->lane_count; i++)
+        pthread_cond_signal(&batcher->lanes[i].woken);
     respite_time last = rsp_add(deadline, CLOSING_GRACE);
     while (batcher->threads > 0 && rsp_condition_wait(&batcher->quieter, &batcher->mutex, last))
         continue;
@@ -444,9 +562,10 @@ respite_code rsp_batcher_close(rsp_batcher *batcher, respite_time deadline, bool
     respite_code code = report_unwritten(batcher, error);
     pthread_mutex_unlock(&batcher->mutex);
 
-    end_lane(&batcher->reader, *stuck);
-    end_lane(&batcher->writer, *stuck);
+    for (size_t i = 0; i < batcher->lane_count; i++)
+        end_lane(&batcher->lanes[i], *stuck);
     if (!*stuck) {
+        rsp_replays_destroy(&batcher->replays);
         pthread_cond_destroy(&batcher->quieter);
         pthread_mutex_destroy(&batcher->mutex);
         free(batcher);

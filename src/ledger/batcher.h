@@ -2,6 +2,8 @@
  * Sees claims through the database, for callers that block and for event loops alike. One thread
  * looks keys up, and another writes: all that has arrived during one commit shares the next. What
  * is owed to the ledger, an answer or the release of an unused claim, is tried until it is written.
+ * It goes before new claims, or has a third thread if the database takes two writers. A new claim
+ * that could not be committed in time, for all that is ahead of it, is refused at once.
  */
 #ifndef RSP_LEDGER_BATCHER_H
 #define RSP_LEDGER_BATCHER_H

@@ -47,6 +47,7 @@ rsp_claim *rsp_claim_new(const rsp_claim_request *request, rsp_admission *admiss
         return NULL;
     }
     claim->policy = request->policy;
+    claim->budget = request->budget;
     set_times(claim, request);
     return claim;
 }
@@ -58,6 +59,7 @@ void rsp_claim_free(rsp_claim *claim)
     rsp_claim_row_free(&claim->row);
     rsp_buffer_free(&claim->answer);
     rsp_answer_hold_drop(claim->found.memory);
+    rsp_answer_hold_drop(claim->reservation);
     free(claim);
 }
 
@@ -86,12 +88,26 @@ void rsp_claim_end(rsp_claim *claim, const rsp_claim_ending *ending)
     claim->policy = NULL;
 }
 
+size_t rsp_claim_weight(const rsp_claim *claim)
+{
+    return claim->reservation ? (size_t)claim->found.answer_size : claim->answer.size;
+}
+
+static rsp_query find(rsp_claim *claim)
+{
+    int64_t longest = claim->reservation   ? claim->found.answer_size
+                      : claim->budget.used ? RSP_SHORT_ANSWER
+                                           : INT64_MAX;
+    claim->found.exists = claim->found.answer_omitted = false;
+    return rsp_query_find(&claim->row, longest, &claim->found);
+}
+
 size_t rsp_claim_queries(rsp_claim *claim, rsp_query queries[RSP_QUERIES_PER_TASK])
 {
     const rsp_claim_row *row = &claim->row;
     size_t count = 0;
     if (claim->task == RSP_TASK_FIND)
-        queries[count++] = rsp_query_find(row, &claim->found);
+        queries[count++] = find(claim);
     /* A DELETE alone would miss a claim that is still being committed; an INSERT waits. */
     if (claim->task == RSP_TASK_CLAIM || claim->task == RSP_TASK_WITHDRAW)
         queries[count++] = rsp_query_claim(row);

@@ -1,9 +1,9 @@
-/* One keyed request's business with the ledger, from its first lookup to its last write. */
+/* One keyed request's work at the ledger, from its first lookup to its last write. */
 #ifndef RSP_LEDGER_CLAIM_H
 #define RSP_LEDGER_CLAIM_H
 
 #include "idempotency/store.h"
-#include "ledger/sql/rows.h"
+#include "ledger/replays.h"
 
 /* What the claim needs next. */
 typedef enum rsp_task {
@@ -22,8 +22,10 @@ struct rsp_claim {
     respite_time wait_until; /* the end of idempotency.wait */
     respite_time give_up_at; /* when its request stops waiting, for a decision or for a commit */
     respite_time step_ends;  /* when the present lookup and claim must be done */
-    bool seen_in_flight;
+    rsp_decision fallback; /* what it gets if time runs out: more is known once a record is seen */
     rsp_found found;
+    rsp_replay_budget budget;
+    rsp_answer_hold *reservation; /* for the long answer that the next lookup is to read */
 
     rsp_settlement settlement;
     rsp_buffer answer; /* what the settlement points into */
@@ -58,10 +60,19 @@ static inline bool rsp_claim_is_owed(const rsp_claim *claim)
     return claim->task == RSP_TASK_SETTLE || claim->task == RSP_TASK_WITHDRAW;
 }
 
+/* After this moment, a lookup or a claim is of no use to its caller. */
+static inline respite_time rsp_claim_last_moment(const rsp_claim *claim)
+{
+    return claim->step_ends < claim->give_up_at ? claim->step_ends : claim->give_up_at;
+}
+
 #define RSP_QUERIES_PER_TASK 2
 
 /* Writes the queries of its task, and returns how many. */
 size_t rsp_claim_queries(rsp_claim *claim, rsp_query queries[RSP_QUERIES_PER_TASK]);
+
+/* How many bytes of answer those queries carry, if that is many. */
+size_t rsp_claim_weight(const rsp_claim *claim);
 
 /* When those queries must be done, if they start now. */
 respite_time rsp_claim_deadline(const rsp_claim *claim, respite_time now);

@@ -62,7 +62,7 @@ static respite_code set_up(respite_keys *keys, const char *service, const respit
     keys->policy = policy ? respite_policy_copy(policy, error) : respite_policy_new(NULL, error);
     if (!keys->service || !keys->policy)
         return rsp_fail_memory(error);
-    return rsp_schema_ensure(&keys->session, true, error);
+    return rsp_schema_ensure(&keys->session, RSP_SCHEMA_CREATE, error);
 }
 
 static respite_keys *new_keys(rsp_session session, const database_traits *database,
@@ -145,7 +145,7 @@ static respite_code try_lock(respite_keys *keys, bool *locked, respite_error *er
 
 static respite_code find(respite_keys *keys, rsp_found *found, respite_error *error)
 {
-    rsp_query query = rsp_query_find(&keys->row, found);
+    rsp_query query = rsp_query_find(&keys->row, INT64_MAX, found);
     return rsp_sql_run(&keys->session, &query, 1, error);
 }
 

@@ -132,7 +132,7 @@ static void listing_and_purging_cross_their_pages(void **state)
     run_sql(at, "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1200)"
                 " INSERT INTO respite_records SELECT 'k' || (i % 2), 'd' || (i % 5), 's' || i,"
                 " CASE WHEN i % 3 = 0 THEN 'unknown' ELSE 'done' END, i, {now} + 3600000, 1, 1, 1,"
-                " CAST('' AS {bytes}), '', NULL, 0, NULL, 0, 0, 0, NULL FROM n");
+                " CAST('' AS {bytes}), '', NULL, 0, NULL, 0, 0, 0, NULL, NULL, NULL FROM n");
     assert_int_equal(count_records(at, NULL), 1200);
     assert_int_equal(count_records(at, UNKNOWN_ONES), 400);
     assert_int_equal(count_records(at, &(respite_record_filter){.key = "k1"}), 600);
@@ -306,9 +306,12 @@ static void an_answer_that_could_not_be_committed_is_written_later(void **state)
     late_owner owner = {at, must_claim(at, "k")};
     owner.claim->timeout = 50 * RESPITE_MILLISECOND;
     set(at, "timeout.ledger", "50ms");
-    rsp_query query = {.sql = "SELECT 1", .on_row = keep_busy, .context = &owner};
-    assert_int_equal(
-        rsp_database_ask(at->ledger->database, RSP_CHANNEL_WRITE, &query, PATIENCE, NULL), 0);
+    const char *lock = rsp_database_is_server(at->ledger->database)
+                           ? "LOCK TABLE respite_records IN EXCLUSIVE MODE"
+                           : "SELECT 1";
+    rsp_query queries[] = {{lock}, {"SELECT 1", .on_row = keep_busy, .context = &owner}};
+    rsp_batch batch = {queries, RSP_COUNT(queries), respite_now() + PATIENCE};
+    assert_int_equal(rsp_database_run(at->ledger->database, RSP_CHANNEL_WRITE, &batch, NULL), 0);
 
     set(at, "timeout.ledger", "30s");
     set(at, "idempotency.wait", "30s");

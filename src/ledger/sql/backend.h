@@ -5,15 +5,18 @@
 #include "ledger/sql/sql.h"
 
 /* More than the ledger has statements, so that a connection keeps them all prepared. */
-#define RSP_MAX_STATEMENTS 40
+#define RSP_MAX_STATEMENTS 64
 
 /* A place for one connection. Start from {0}. */
 typedef struct rsp_sql_slot {
-    rsp_session *session;  /* NULL until it is open */
-    struct rsp_dial *dial; /* an attempt to connect that has outlasted its step */
+    rsp_session *session;              /* NULL until it is open */
+    struct rsp_connecting *connecting; /* an attempt that has outlasted its step */
+    bool unreachable; /* the last attempt failed, and not for a wrong name or password */
 } rsp_sql_slot;
 
 typedef struct rsp_backend {
+    bool is_server; /* it comes and goes, and takes several writers at once */
+
     /* Checks a location; appends what open() takes, and a name that is safe to show. */
     respite_code (*locate)(const char *location, rsp_buffer *target, rsp_buffer *name,
                            respite_error *error);

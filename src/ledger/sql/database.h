@@ -4,12 +4,12 @@
 
 #include "ledger/sql/sql.h"
 
-/* Each has one connection, so that neither a commit nor a long listing holds up a replay. */
+/* Each has its own connection, so that neither a commit nor a long listing holds up a replay. */
 typedef enum rsp_channel {
     RSP_CHANNEL_LOOKUP,
     RSP_CHANNEL_SURVEY,
-    RSP_CHANNEL_WRITE, /* the only one that writes: each batch is a transaction */
-    RSP_CHANNEL_COUNT
+    /* The only one that writes: each batch is a transaction. A server runs two of them at once. */
+    RSP_CHANNEL_WRITE
 } rsp_channel;
 
 typedef struct rsp_database rsp_database;
@@ -23,12 +23,17 @@ void rsp_database_free(rsp_database *database);
 /* Its location without any password. */
 const char *rsp_database_name(const rsp_database *database);
 
+/* Whether it is a server, which comes and goes and takes several writers, and not a file. */
+bool rsp_database_is_server(const rsp_database *database);
+
 /* Queries that can be run twice without harm, as they are after a lost connection. */
 typedef struct rsp_batch {
     rsp_query *queries;
     size_t count; /* with none, it only connects */
     respite_time deadline;
+    const atomic_bool *cancelled; /* optional: once true, it ends a wait as the deadline would */
     /* Set by running it. */
+    bool outage;   /* it failed for a reason that passes, and not for a mistake */
     bool doubtful; /* a commit failed or went unanswered, and may have taken effect */
     bool refused;  /* a query failed on a sound connection, so the others might work without it */
 } rsp_batch;
@@ -40,6 +45,10 @@ respite_code rsp_database_run(rsp_database *database, rsp_channel channel, rsp_b
 /* Runs a batch of one query, within `timeout` from now. */
 respite_code rsp_database_ask(rsp_database *database, rsp_channel channel, rsp_query *query,
                               respite_time timeout, respite_error *error);
+
+/* Runs rsp_schema_add_indexes() for as long as it takes, on one more connection. */
+respite_code rsp_database_add_indexes(rsp_database *database, const atomic_bool *cancelled,
+                                      respite_error *error);
 
 /*
  * Around fork(). Every connection is closed first: a child that inherited one would share its

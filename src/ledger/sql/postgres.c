@@ -1,4 +1,7 @@
-/* SQL on PostgreSQL. A connection of our own sends all the queries of a run in one round trip. */
+/*
+ * SQL on PostgreSQL. A connection of our own sends all the queries of a run in one round trip. A
+ * pooler may lend its session to others between transactions, so settings last for one only.
+ */
 #include "ledger/sql/backend.h"
 
 #include "base/clock.h"
@@ -16,17 +19,25 @@
 enum { OID_BYTEA = 17, OID_INT8 = 20, OID_INT4 = 23, OID_TEXT = 25 };
 enum { BINARY = 1 };
 
+/* How often a wait looks to see whether it has been cancelled. */
+#define CANCELLATION_POLL_MS 50
+
+static const char begin_writing[] = "BEGIN ISOLATION LEVEL READ COMMITTED";
+
 typedef struct statement {
     const char *sql;
+    char *translated;
     char name[8];
-    bool unconfirmed; /* the server's answer to its preparation is still to be read */
+    bool prepared; /* under that name */
 } statement;
 
 /* A connection of the ledger's own. */
 typedef struct own_session {
     rsp_session session;
-    bool failed;           /* answers may be outstanding, so it is fit only to be closed */
-    respite_time patience; /* the timeouts that the server was last given */
+    bool failed; /* answers may be outstanding, so it is fit only to be closed */
+    /* With no pooler between, statements stay prepared. Otherwise only the unnamed one is safe. */
+    bool is_direct;
+    const statement *unnamed; /* what that is, in this round trip */
     size_t statement_count;
     statement statements[RSP_MAX_STATEMENTS];
 } own_session;
@@ -117,65 +128,68 @@ static respite_code take_result(rsp_session *session, PGresult *result, rsp_quer
     return code;
 }
 
-static respite_code run_borrowed(rsp_session *session, rsp_query *queries, size_t count,
-                                 respite_error *error)
+static respite_code run_once(rsp_session *session, rsp_query *query, respite_error *error)
+{
+    char *sql = rsp_sql_translate(session->dialect, query->sql);
+    if (!sql)
+        return rsp_fail_memory(error);
+    parameters given;
+    encode(query, &given);
+    PGresult *result = PQexecParams(session->connection, sql, given.count, given.types,
+                                    given.values, given.sizes, given.formats, BINARY);
+    free(sql);
+    return take_result(session, result, query, error);
+}
+
+static respite_code run_borrowed(rsp_session *session, rsp_sql_framing framing, rsp_query *queries,
+                                 size_t count, respite_error *error)
 {
     respite_code code = RESPITE_OK;
-    for (size_t i = 0; code == RESPITE_OK && i < count; i++) {
-        char *sql = rsp_sql_translate(session->dialect, queries[i].sql);
-        if (!sql)
-            return rsp_fail_memory(error);
-        parameters given;
-        encode(&queries[i], &given);
-        PGresult *result = PQexecParams(session->connection, sql, given.count, given.types,
-                                        given.values, given.sizes, given.formats, BINARY);
-        free(sql);
-        code = take_result(session, result, &queries[i], error);
-    }
+    if (framing == RSP_SQL_BEGIN)
+        code = run_once(session, &(rsp_query){.sql = begin_writing}, error);
+    for (size_t i = 0; code == RESPITE_OK && i < count; i++)
+        code = run_once(session, &queries[i], error);
     return code;
 }
 
 /* ---- The pipeline ---- */
 
-static statement *find_statement(own_session *own, const char *sql)
+/* NULL if memory ran out. */
+static statement *statement_for(own_session *own, const char *sql)
 {
     for (size_t i = 0; i < own->statement_count; i++) {
         if (own->statements[i].sql == sql)
             return &own->statements[i];
     }
-    return NULL;
-}
-
-static respite_code send_preparation(own_session *own, const char *sql, const parameters *given,
-                                     respite_error *error)
-{
-    char *translated = rsp_sql_translate(own->session.dialect, sql);
-    if (!translated || own->statement_count == RSP_MAX_STATEMENTS) {
-        free(translated);
-        return rsp_fail_memory(error);
-    }
+    char *translated = own->statement_count < RSP_MAX_STATEMENTS
+                           ? rsp_sql_translate(own->session.dialect, sql)
+                           : NULL;
+    if (!translated)
+        return NULL;
     statement *added = &own->statements[own->statement_count++];
-    *added = (statement){.sql = sql, .unconfirmed = true};
+    *added = (statement){sql, translated};
     snprintf(added->name, sizeof added->name, "r%hu", (unsigned short)own->statement_count);
-    int sent =
-        PQsendPrepare(own->session.connection, added->name, translated, given->count, given->types);
-    free(translated);
-    return sent ? RESPITE_OK : fail(&own->session, NULL, error);
+    return added;
 }
 
 static respite_code send_query(own_session *own, const rsp_query *query, respite_error *error)
 {
+    statement *chosen = statement_for(own, query->sql);
+    if (!chosen)
+        return rsp_fail_memory(error);
     parameters given;
     encode(query, &given);
-    if (!find_statement(own, query->sql)) {
-        respite_code code = send_preparation(own, query->sql, &given, error);
-        if (code != RESPITE_OK)
-            return code;
-    }
-    if (!PQsendQueryPrepared(own->session.connection, find_statement(own, query->sql)->name,
-                             given.count, given.values, given.sizes, given.formats, BINARY))
-        return fail(&own->session, NULL, error);
-    return RESPITE_OK;
+    PGconn *connection = own->session.connection;
+    const char *name = own->is_direct ? chosen->name : "";
+    bool prepared = own->is_direct ? chosen->prepared : own->unnamed == chosen;
+    chosen->prepared = own->is_direct;
+    own->unnamed = chosen;
+    if ((prepared ||
+         PQsendPrepare(connection, name, chosen->translated, given.count, given.types)) &&
+        PQsendQueryPrepared(connection, name, given.count, given.values, given.sizes, given.formats,
+                            BINARY))
+        return RESPITE_OK;
+    return fail(&own->session, NULL, error);
 }
 
 /* Sends and reads until PQgetResult() will not block. */
@@ -190,7 +204,9 @@ static respite_code await_result(rsp_session *session, respite_error *error)
             break;
         struct pollfd socket = {PQsocket(connection), unsent ? POLLIN | POLLOUT : POLLIN};
         int ms = rsp_ms_until(session->deadline, respite_now());
-        if (poll(&socket, 1, ms) <= 0 && ms == 0) {
+        if (session->cancelled)
+            ms = (int)rsp_min(ms, CANCELLATION_POLL_MS);
+        if (poll(&socket, 1, ms) <= 0 && rsp_session_is_overdue(session)) {
             session->lost = true;
             return rsp_fail(error, RESPITE_ERROR_LEDGER, "the server did not answer in time");
         }
@@ -200,45 +216,28 @@ static respite_code await_result(rsp_session *session, respite_error *error)
     return RESPITE_OK;
 }
 
-static respite_code receive_result(rsp_session *session, rsp_query *query, respite_error *error)
+/* Reads a query's result, after that of its preparation if it had one. */
+static respite_code receive_query(rsp_session *session, rsp_query *query, respite_error *error)
 {
-    respite_code code = await_result(session, error);
-    if (code == RESPITE_OK)
-        code = take_result(session, PQgetResult(session->connection), query, error);
-    /* In a pipeline, a NULL follows each query's result. */
-    if (code == RESPITE_OK)
-        code = await_result(session, error);
-    if (code == RESPITE_OK)
-        PQclear(PQgetResult(session->connection));
+    respite_code code = RESPITE_OK;
+    for (bool answered = false; code == RESPITE_OK && !answered;) {
+        if ((code = await_result(session, error)) != RESPITE_OK)
+            break;
+        PGresult *result = PQgetResult(session->connection);
+        answered = PQresultStatus(result) != PGRES_COMMAND_OK || *PQcmdStatus(result);
+        code = take_result(session, result, query, error);
+        /* In a pipeline, a NULL follows each result. */
+        if (code == RESPITE_OK && (code = await_result(session, error)) == RESPITE_OK)
+            PQclear(PQgetResult(session->connection));
+    }
     return code;
 }
 
-static respite_code receive_query(own_session *own, rsp_query *query, respite_error *error)
+static respite_code receive_end(rsp_session *session, respite_error *error)
 {
-    statement *prepared = find_statement(own, query->sql);
-    respite_code code = RESPITE_OK;
-    if (prepared->unconfirmed)
-        code = receive_result(&own->session, &(rsp_query){0}, error);
-    prepared->unconfirmed = false;
-    return code == RESPITE_OK ? receive_result(&own->session, query, error) : code;
-}
-
-static respite_code exchange(own_session *own, rsp_query *queries, size_t count,
-                             respite_error *error)
-{
-    rsp_session *session = &own->session;
-    respite_code code = RESPITE_OK;
-    for (size_t i = 0; code == RESPITE_OK && i < count; i++)
-        code = send_query(own, &queries[i], error);
-    if (code == RESPITE_OK && !PQpipelineSync(session->connection))
-        code = fail(session, NULL, error);
-    for (size_t i = 0; code == RESPITE_OK && i < count; i++)
-        code = receive_query(own, &queries[i], error);
-    if (code == RESPITE_OK)
-        code = await_result(session, error);
+    respite_code code = await_result(session, error);
     if (code != RESPITE_OK)
         return code;
-
     PGresult *end = PQgetResult(session->connection);
     if (PQresultStatus(end) != PGRES_PIPELINE_SYNC)
         code = fail(session, end, error);
@@ -248,31 +247,52 @@ static respite_code exchange(own_session *own, rsp_query *queries, size_t count,
 
 /*
  * A server that we have given up on must give up too, or it would keep our rows locked and pile up
- * waiting sessions. Its timeouts are set well past ours, so that they seldom need to change.
+ * waiting sessions. A claim must survive a crash, whatever the server's default. And a plan made
+ * while the table was small must not go on scanning all of it.
  */
-static respite_code bound_server(own_session *own, respite_error *error)
+static rsp_query transaction_settings(const rsp_session *session)
 {
-    respite_time left = rsp_max(own->session.deadline - respite_now(), RESPITE_SECOND / 2);
-    if (left <= own->patience && own->patience / 16 <= left)
-        return RESPITE_OK;
-    own->patience = rsp_multiply(left, 2);
-    rsp_query query = {
-        .sql = "SELECT set_config('statement_timeout', $1::text, false),"
-               " set_config('idle_in_transaction_session_timeout', $1::text, false)",
-        .parameters = {rsp_sql_integer(rsp_min(own->patience / RESPITE_MILLISECOND, INT_MAX))},
+    respite_time left = rsp_max(session->deadline - respite_now(), RESPITE_SECOND / 2);
+    return (rsp_query){
+        .sql = "SELECT set_config('statement_timeout', $1::text, true),"
+               " set_config('idle_in_transaction_session_timeout', $1::text, true),"
+               " set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true),"
+               " CASE WHEN current_setting('synchronous_commit') = 'off'"
+               " THEN set_config('synchronous_commit', 'on', true) END",
+        .parameters = {rsp_sql_integer(rsp_min(left / RESPITE_MILLISECOND * 2, INT_MAX))},
     };
-    return exchange(own, &query, 1, error);
 }
 
-static respite_code run_own(rsp_session *session, rsp_query *queries, size_t count,
-                            respite_error *error)
+/* Without BEGIN, all that comes before the sync is one transaction. */
+static respite_code round_trip(own_session *own, rsp_sql_framing framing, rsp_query *queries,
+                               size_t count, respite_error *error)
+{
+    rsp_session *session = &own->session;
+    rsp_query opening[2];
+    size_t first = 0;
+    if (framing == RSP_SQL_BEGIN)
+        opening[first++] = (rsp_query){.sql = begin_writing};
+    if (framing != RSP_SQL_BARE && PQtransactionStatus(session->connection) != PQTRANS_INTRANS)
+        opening[first++] = transaction_settings(session);
+
+    respite_code code = RESPITE_OK;
+    own->unnamed = NULL;
+    for (size_t i = 0; code == RESPITE_OK && i < first + count; i++)
+        code = send_query(own, i < first ? &opening[i] : &queries[i - first], error);
+    if (code == RESPITE_OK && !PQpipelineSync(session->connection))
+        code = fail(session, NULL, error);
+    for (size_t i = 0; code == RESPITE_OK && i < first + count; i++)
+        code = receive_query(session, i < first ? &opening[i] : &queries[i - first], error);
+    return code == RESPITE_OK ? receive_end(session, error) : code;
+}
+
+static respite_code run_own(rsp_session *session, rsp_sql_framing framing, rsp_query *queries,
+                            size_t count, respite_error *error)
 {
     own_session *own = (own_session *)session;
     if (own->failed)
         return rsp_fail(error, RESPITE_ERROR_LEDGER, "the connection has failed");
-    respite_code code = bound_server(own, error);
-    if (code == RESPITE_OK)
-        code = exchange(own, queries, count, error);
+    respite_code code = round_trip(own, framing, queries, count, error);
     own->failed = code != RESPITE_OK;
     return code;
 }
@@ -280,17 +300,22 @@ static respite_code run_own(rsp_session *session, rsp_query *queries, size_t cou
 /*
  * The clock is one that stands still in a statement, so that an index can be searched by it. The
  * tables are looked for in the catalogue itself, as its cache can miss another session's commit.
+ * Everyone queues behind a change that waits for a table's lock, so that wait is short.
  */
 #define DIALECT(runner)                                                                            \
     {                                                                                              \
         .now = "(date_part('epoch', statement_timestamp()) * 1000)::bigint",                       \
-        .text = "TEXT COLLATE \"C\"", .bytes = "BYTEA", .row = "ctid",                             \
+        .text = "TEXT COLLATE \"C\"", .bytes = "BYTEA", .row = "ctid", .online = "CONCURRENTLY",   \
         .skip_locked = "FOR UPDATE SKIP LOCKED", .parameter = '$',                                 \
-        .begin = "BEGIN ISOLATION LEVEL READ COMMITTED",                                           \
-        .has_schema =                                                                              \
-            "SELECT 1 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"               \
-            " WHERE relname = 'respite_format' AND nspname = ANY(current_schemas(false))",         \
-        .lock_schema = "SELECT pg_advisory_xact_lock(x'72657370697465'::bigint)", .run = (runner), \
+        .has_table = "SELECT 1 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"      \
+                     " WHERE relname = $1::name AND nspname = ANY(current_schemas(false))",        \
+        .has_index = "SELECT 1 FROM pg_index WHERE indexrelid = to_regclass($1) AND indisvalid",   \
+        .is_indexing =                                                                             \
+            "SELECT 1 FROM pg_stat_progress_create_index"                                          \
+            " WHERE relid = to_regclass('respite_records') AND datname = current_database()",      \
+        .lock_schema = "SELECT pg_advisory_xact_lock(x'72657370697465'::bigint),"                  \
+                       " set_config('lock_timeout', '500ms', true)",                               \
+        .run = (runner),                                                                           \
     }
 
 static const rsp_dialect borrowed_dialect = DIALECT(run_borrowed), own_dialect = DIALECT(run_own);
@@ -308,21 +333,23 @@ static void ignore_notice(void *context, const char *message)
     (void)context, (void)message;
 }
 
-/*
- * A claim must survive a crash, whatever the server's default. And a plan made while the table was
- * small must not go on scanning all of it.
- */
-static const char session_settings[] =
-    "SELECT set_config('enable_seqscan', 'off', false), set_config('jit', 'off', false),"
-    " CASE WHEN current_setting('synchronous_commit') = 'off'"
-    " THEN set_config('synchronous_commit', 'on', false) END";
+/* A pooler makes up the process id that it gives its clients. */
+static respite_code look_for_pooler(own_session *own, respite_error *error)
+{
+    int64_t process = 0;
+    rsp_query query = {"SELECT pg_backend_pid()", .on_row = rsp_sql_keep_integer,
+                       .context = &process};
+    respite_code code = rsp_sql_run_framed(&own->session, RSP_SQL_BARE, &query, 1, error);
+    own->is_direct = process == PQbackendPID(own->session.connection);
+    return code;
+}
 
 static respite_code open_session(rsp_sql_slot *slot, const char *url, bool create,
                                  respite_time deadline, respite_error *error)
 {
     (void)create;
     PGconn *connection = NULL;
-    respite_code code = rsp_dial_wait(&slot->dial, url, deadline, &connection, error);
+    respite_code code = rsp_postgres_connect(slot, url, deadline, &connection, error);
     if (code != RESPITE_OK)
         return code;
     own_session *own = calloc(1, sizeof *own);
@@ -336,17 +363,20 @@ static respite_code open_session(rsp_sql_slot *slot, const char *url, bool creat
     PQsetNoticeProcessor(connection, ignore_notice, NULL);
     if (PQsetnonblocking(connection, 1) != 0 || !PQenterPipelineMode(connection))
         return fail(slot->session, NULL, error);
-    return rsp_sql_do(slot->session, session_settings, error);
+    return look_for_pooler(own, error);
 }
 
 static void close_session(rsp_session *session)
 {
     /* PQfinish() goes back to blocking mode to say goodbye, and a stalled server is not reading. */
-    if (((own_session *)session)->failed)
+    own_session *own = (own_session *)session;
+    if (own->failed)
         shutdown(PQsocket(session->connection), SHUT_RDWR);
     PQfinish(session->connection);
-    free(session);
+    for (size_t i = 0; i < own->statement_count; i++)
+        free(own->statements[i].translated);
+    free(own);
 }
 
 const rsp_backend rsp_postgres_backend = {
-    .locate = rsp_postgres_locate, .open = open_session, .close = close_session};
+    .is_server = true, .locate = rsp_postgres_locate, .open = open_session, .close = close_session};

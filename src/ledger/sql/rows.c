@@ -31,7 +31,7 @@ static void free_hold(rsp_answer_hold *hold)
 
 static bool read_found(const rsp_sql_value *columns, void *context)
 {
-    enum { STATE, DUE, NOW, SAME, ANSWER };
+    enum { STATE, DUE, NOW, SAME, TOKEN, SIZE, ANSWER };
     rsp_found *found = context;
     rsp_answer_hold_drop(found->memory);
     *found = (rsp_found){0};
@@ -47,18 +47,35 @@ static bool read_found(const rsp_sql_value *columns, void *context)
         found->memory->drop = free_hold;
         answer.data = memcpy(found->memory + 1, answer.data, answer.size);
     }
+    bool same = columns[SAME].integer != 0;
     found->exists = true;
-    found->reply = rsp_decide_on_record(state, columns[SAME].integer != 0, answer);
+    found->token = columns[TOKEN].integer;
+    found->answer_size = columns[SIZE].integer;
+    found->state = state;
+    found->answer_omitted = same && found->answer_size > (int64_t)answer.size;
+    found->reply = rsp_decide_on_record(state, same, answer);
     return true;
 }
 
-rsp_query rsp_query_find(const rsp_claim_row *row, rsp_found *found)
+static rsp_sql_value content_of(const rsp_identity *identity)
+{
+    return rsp_sql_bytes(identity->has_content ? identity->content : NULL, RSP_DIGEST_SIZE);
+}
+
+/* CASE keeps SQLite from reading through a long answer to the later columns without need. */
+#define IS_SAME                                                                                    \
+    "CASE WHEN fingerprint = $4 THEN 1 WHEN content = $5 AND content_token = token THEN 1"         \
+    " ELSE 0 END"
+
+rsp_query rsp_query_find(const rsp_claim_row *row, int64_t longest_answer, rsp_found *found)
 {
     return (rsp_query){
-        .sql = "SELECT state, due_at, {now}, CASE WHEN fingerprint = $4 THEN 1 ELSE 0 END,"
-               " CASE WHEN fingerprint = $4 THEN answer END FROM respite_records" AT_LOCATOR,
+        .sql = "SELECT state, due_at, {now}, " IS_SAME ", token, length(answer),"
+               " CASE WHEN length(answer) <= $6 AND " IS_SAME " = 1 THEN answer END"
+               " FROM respite_records" AT_LOCATOR,
         .parameters = {LOCATOR(rsp_claim_row_locator(row)),
-                       rsp_sql_bytes(row->identity.fingerprint, RSP_DIGEST_SIZE)},
+                       rsp_sql_bytes(row->identity.fingerprint, RSP_DIGEST_SIZE),
+                       content_of(&row->identity), rsp_sql_integer(longest_answer)},
         .on_row = read_found,
         .context = found,
     };
@@ -70,14 +87,14 @@ rsp_query rsp_query_claim(const rsp_claim_row *row)
     return (rsp_query){
         .sql = "INSERT INTO respite_records AS held (key, dependency, scope, state, token, due_at,"
                " claimed_at, ttl_ms, fingerprint, route, reconcile_url, reconcile_replay,"
-               " reconcile_absent, reconcile_settle_ms, queries, status)"
+               " reconcile_absent, reconcile_settle_ms, queries, status, content, content_token)"
                " VALUES ($1, $2, $3, 'in_flight', $4, {now} + $5, {now}, $6, $7, $8, $9, $10, $11,"
-               " $12, 0, 0)"
+               " $12, 0, 0, $13, $4)"
                " ON CONFLICT (key, dependency, scope) DO UPDATE SET state = 'in_flight',"
                " token = $4, due_at = {now} + $5, claimed_at = {now}, ended_at = NULL,"
                " ttl_ms = $6, fingerprint = $7, route = $8, reconcile_url = $9,"
                " reconcile_replay = $10, reconcile_absent = $11, reconcile_settle_ms = $12,"
-               " queries = 0, status = 0, answer = NULL"
+               " queries = 0, status = 0, answer = NULL, content = $13, content_token = $4"
                " WHERE (held.state = 'done' AND held.due_at <= {now})"
                " OR (held.state <> 'done' AND held.token = $4)",
         .parameters = {LOCATOR(rsp_claim_row_locator(row)), rsp_sql_integer(row->token),
@@ -85,7 +102,7 @@ rsp_query rsp_query_claim(const rsp_claim_row *row)
                        rsp_sql_bytes(row->identity.fingerprint, RSP_DIGEST_SIZE),
                        rsp_sql_text(row->route), rsp_sql_text(row->identity.reconcile_url),
                        rsp_sql_integer(row->replay), rsp_sql_text(row->absent),
-                       milliseconds(row->settle)},
+                       milliseconds(row->settle), content_of(&row->identity)},
     };
 }
 
@@ -111,6 +128,32 @@ rsp_query rsp_query_settle(rsp_locator locator, int64_t token, const rsp_settlem
         query.parameters[6] = milliseconds(settlement->first_query);
     }
     return query;
+}
+
+rsp_query rsp_query_lock(rsp_locator locator, int64_t token)
+{
+    return (rsp_query){.sql = "UPDATE respite_records SET queries = queries" IF_OWNED,
+                       .parameters = {LOCATOR(locator), rsp_sql_integer(token)}};
+}
+
+/* Two entries of one key never share a millisecond, so their order is kept. */
+rsp_query rsp_query_add_history(rsp_locator locator, int64_t token, bool applied, const char *by,
+                                const char *why)
+{
+    return (rsp_query){
+        .sql = "INSERT INTO respite_history SELECT key, dependency, scope, coalesce("
+               "(SELECT max(resolved_at) + 1 FROM respite_history" AT_LOCATOR
+               " AND resolved_at >= {now}), {now}), $5, $6, $7, {now} + ttl_ms"
+               " FROM respite_records" IF_OWNED,
+        .parameters = {LOCATOR(locator), rsp_sql_integer(token), rsp_sql_text(by),
+                       rsp_sql_integer(applied), rsp_sql_text(why)},
+    };
+}
+
+rsp_query rsp_query_purge_history(void)
+{
+    return (rsp_query){.sql = "DELETE FROM respite_history WHERE {row} IN (SELECT {row}"
+                              " FROM respite_history WHERE expires_at <= {now} {skip_locked})"};
 }
 
 #define AMONG_THE_DUE(state)                                                                       \

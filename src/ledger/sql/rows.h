@@ -49,9 +49,14 @@ typedef struct rsp_found {
     bool exists; /* a record that has expired does not */
     rsp_reply reply;
     rsp_answer_hold *memory; /* what `reply.stored` points into */
+
+    /* These three name an answer. */
+    int64_t token, answer_size;
+    rsp_state state;
+    bool answer_omitted; /* it was too long to be read, so `reply` means nothing */
 } rsp_found;
 
-rsp_query rsp_query_find(const rsp_claim_row *row, rsp_found *found);
+rsp_query rsp_query_find(const rsp_claim_row *row, int64_t longest_answer, rsp_found *found);
 
 /*
  * Changes one row if the key is now ours: it was free, had expired, or was ours already. On
@@ -68,6 +73,16 @@ typedef struct rsp_settlement {
 
 /* Changes one row, unless the record has gone, is done, or has another owner. */
 rsp_query rsp_query_settle(rsp_locator locator, int64_t token, const rsp_settlement *settlement);
+
+/* Changes one row on the same condition, but only so as to lock it. */
+rsp_query rsp_query_lock(rsp_locator locator, int64_t token);
+
+/* On that condition too, adds a resolution to the history. `why` may be NULL. */
+rsp_query rsp_query_add_history(rsp_locator locator, int64_t token, bool applied, const char *by,
+                                const char *why);
+
+/* Deletes the history that has expired. */
+rsp_query rsp_query_purge_history(void);
 
 /* Deletes up to `limit` records that have expired. */
 rsp_query rsp_query_purge(int64_t limit);

@@ -1,9 +1,10 @@
 /*
- * The ledger's format. Every later release must open what an earlier one wrote, so a change here,
- * in idempotency/identity.c or in idempotency/answer.c needs a new version and a migration.
+ * The ledger's format. Releases share a ledger while an upgrade rolls, so it changes only by steps
+ * that add what older releases can ignore. The same holds for idempotency/identity.c and answer.c.
  *
- * respite_format holds one row: the version. respite_records holds one for each key. Times are Unix
- * milliseconds on the database's clock.
+ * respite_format holds one row: the version, which a release refuses if it is newer than its own.
+ * respite_steps has a row for each step that has been taken, and later ones than ours are harmless.
+ * respite_records has one for each key. Times are Unix milliseconds on the database's clock.
  *
  *   key, dependency, scope  what names the record; scope is a digest, or ''
  *   state        'in_flight', 'done' or 'unknown'; a released key has no row
@@ -22,13 +23,20 @@
  *   queries      status queries that a proxy has made in vain
  *   status       of the answer, or 0 with none
  *   answer       see idempotency/answer.c. NULL if there was none, or it could not be kept. It is
- *                last, so that SQLite reaches the other columns without reading through it.
+ *                late, so that SQLite reaches the usual columns without reading through it.
+ *   content      a second fingerprint, or NULL: see idempotency/identity.c
+ *   content_token
+ *                the token of the claim that wrote `content`, which counts only while it is still
+ *                `token`: release 0.1.0 reuses an expired row, and leaves both as they were
+ *
+ * respite_history has a row for each time that a person resolved a record: its key, dependency and
+ * scope; resolved_at, resolved_by, applied (0 or 1), why (or NULL); and expires_at.
  */
 #include "ledger/sql/schema.h"
 
 #include <inttypes.h>
 
-static const char *const definitions[] = {
+static const char *const format_1[] = {
     "CREATE TABLE respite_records ("
     " key {text} NOT NULL,"
     " dependency {text} NOT NULL,"
@@ -54,48 +62,49 @@ static const char *const definitions[] = {
      " WHERE state <> 'done'"),
     "CREATE TABLE respite_format (version BIGINT NOT NULL)",
     "INSERT INTO respite_format VALUES (1)",
+    NULL,
 };
 
-static respite_code look(rsp_session *session, bool *exists, respite_error *error)
-{
-    rsp_query query = {.sql = session->dialect->has_schema};
-    respite_code code = rsp_sql_run(session, &query, 1, error);
-    *exists = query.changed > 0;
-    return code;
-}
+static const char *const step_1[] = {
+    "ALTER TABLE respite_records ADD COLUMN content {bytes}",
+    "ALTER TABLE respite_records ADD COLUMN content_token BIGINT",
+    ("CREATE TABLE respite_history (key {text} NOT NULL, dependency {text} NOT NULL,"
+     " scope {text} NOT NULL, resolved_at BIGINT NOT NULL, resolved_by {text} NOT NULL,"
+     " applied BIGINT NOT NULL, why {text}, expires_at BIGINT NOT NULL,"
+     " PRIMARY KEY (key, dependency, scope, resolved_at))"),
+    "CREATE INDEX respite_history_expiry ON respite_history (expires_at)",
+    "CREATE TABLE respite_steps (step BIGINT PRIMARY KEY)",
+    "INSERT INTO respite_steps VALUES (1)",
+    NULL,
+};
 
-static respite_code define_unless_beaten(rsp_session *session, respite_error *error)
-{
-    bool exists = false;
-    respite_code code = rsp_sql_do(session, session->dialect->lock_schema, error);
-    if (code == RESPITE_OK)
-        code = look(session, &exists, error);
-    for (size_t i = 0; code == RESPITE_OK && !exists && i < RSP_COUNT(definitions); i++)
-        code = rsp_sql_do(session, definitions[i], error);
-    return code == RESPITE_OK ? rsp_sql_do(session, "COMMIT", error) : code;
-}
+/* Each must be quick however large the ledger is. */
+static const char *const *const steps[] = {format_1, step_1};
+#define LAST_STEP ((int64_t)RSP_COUNT(steps) - 1)
+#define NO_LEDGER (-1)
 
-static respite_code define(rsp_session *session, respite_error *error)
-{
-    respite_code code = rsp_sql_do(session, session->dialect->begin, error);
-    if (code != RESPITE_OK)
-        return code;
-    code = define_unless_beaten(session, error);
-    if (code != RESPITE_OK) {
-        rsp_session failed = *session;
-        rsp_sql_do(session, "ROLLBACK", NULL);
-        *session = failed;
+/* With `state` first, SQLite's planner prefers them to respite_records_due without statistics. */
+#define INDEX(name, columns, condition)                                                            \
+    {                                                                                              \
+        name, "CREATE INDEX " name " ON respite_records (state, " columns ") WHERE " condition,    \
+            "CREATE INDEX {online} IF NOT EXISTS " name " ON respite_records (state, " columns ")" \
+            " WHERE " condition,                                                                   \
+            "DROP INDEX {online} IF EXISTS " name                                                  \
     }
-    return code;
-}
 
-static respite_code check_version(rsp_session *session, respite_error *error)
+static const struct {
+    const char *name, *create, *create_online, *drop_online;
+} indexes[] = {
+    INDEX("respite_records_to_ask", "dependency, due_at",
+          "state = 'unknown' AND due_at IS NOT NULL"),
+    INDEX("respite_records_unknown", "dependency, ended_at", "state = 'unknown'"),
+    INDEX("respite_records_oldest", "ended_at", "state = 'unknown'"),
+};
+
+static respite_code check_version(int64_t version, respite_error *error)
 {
-    int64_t version = 0;
-    respite_code code =
-        rsp_sql_get(session, "SELECT max(version) FROM respite_format", &version, error);
-    if (code != RESPITE_OK || version == RSP_LEDGER_FORMAT)
-        return code;
+    if (version == RSP_LEDGER_FORMAT)
+        return RESPITE_OK;
     if (version < RSP_LEDGER_FORMAT)
         return rsp_fail(error, RESPITE_ERROR_LEDGER, "it is damaged: its format has no version");
     return rsp_fail(error, RESPITE_ERROR_LEDGER,
@@ -104,14 +113,89 @@ static respite_code check_version(rsp_session *session, respite_error *error)
                     version, RSP_LEDGER_FORMAT);
 }
 
-respite_code rsp_schema_ensure(rsp_session *session, bool create, respite_error *error)
+/* Finds the last step that has been taken, or NO_LEDGER. */
+static respite_code look(rsp_session *session, int64_t *step, respite_error *error)
 {
-    bool exists = false;
-    respite_code code = look(session, &exists, error);
-    if (code == RESPITE_OK && !exists) {
-        code = create ? define(session, error)
-                      : rsp_fail(error, RESPITE_ERROR_LEDGER,
-                                 "this database holds no ledger: it has no table respite_format");
+    /* In this order, since both may appear at once between the two. */
+    rsp_query tables[] = {{session->dialect->has_table, {rsp_sql_text("respite_format")}},
+                          {session->dialect->has_table, {rsp_sql_text("respite_steps")}}};
+    respite_code code = rsp_sql_run(session, tables, RSP_COUNT(tables), error);
+    *step = tables[0].changed > 0 ? 0 : NO_LEDGER;
+    if (code != RESPITE_OK || *step == NO_LEDGER)
+        return code;
+    int64_t version = 0;
+    rsp_query numbers[] = {
+        {"SELECT max(version) FROM respite_format", .on_row = rsp_sql_keep_integer, &version},
+        {"SELECT max(step) FROM respite_steps", .on_row = rsp_sql_keep_integer, step}};
+    code = rsp_sql_run(session, numbers, tables[1].changed > 0 ? 2 : 1, error);
+    return code == RESPITE_OK ? check_version(version, error) : code;
+}
+
+static respite_code take_steps_after(rsp_session *session, int64_t taken, respite_error *error)
+{
+    respite_code code = RESPITE_OK;
+    for (int64_t step = taken + 1; step <= LAST_STEP; step++) {
+        for (const char *const *sql = steps[step]; code == RESPITE_OK && *sql; sql++)
+            code = rsp_sql_do(session, *sql, error);
     }
-    return code == RESPITE_OK ? check_version(session, error) : code;
+    for (size_t i = 0; code == RESPITE_OK && taken == NO_LEDGER && i < RSP_COUNT(indexes); i++)
+        code = rsp_sql_do(session, indexes[i].create, error);
+    return code;
+}
+
+static respite_code upgrade(rsp_session *session, respite_error *error)
+{
+    int64_t taken = NO_LEDGER;
+    rsp_query lock = {session->dialect->lock_schema};
+    respite_code code = rsp_sql_run_framed(session, RSP_SQL_BEGIN, &lock, 1, error);
+    if (code == RESPITE_OK)
+        code = look(session, &taken, error);
+    if (code == RESPITE_OK)
+        code = take_steps_after(session, taken, error);
+    if (code == RESPITE_OK)
+        code = rsp_sql_do(session, "COMMIT", error);
+    if (code == RESPITE_OK)
+        return code;
+    rsp_session failed = *session;
+    rsp_sql_do(session, "ROLLBACK", NULL);
+    *session = failed;
+    if (taken != NO_LEDGER && code == RESPITE_ERROR_LEDGER)
+        rsp_error_context(error, "cannot add what this release needs to its tables");
+    return code;
+}
+
+respite_code rsp_schema_ensure(rsp_session *session, rsp_schema_mode mode, respite_error *error)
+{
+    int64_t taken = NO_LEDGER;
+    respite_code code = look(session, &taken, error);
+    if (code != RESPITE_OK)
+        return code;
+    if (taken == NO_LEDGER && mode != RSP_SCHEMA_CREATE)
+        return rsp_fail(error, RESPITE_ERROR_LEDGER,
+                        "this database holds no ledger: it has no table respite_format");
+    return taken >= LAST_STEP || mode == RSP_SCHEMA_CHECK ? RESPITE_OK : upgrade(session, error);
+}
+
+static respite_code run_bare(rsp_session *session, const char *sql, respite_error *error)
+{
+    return rsp_sql_run_framed(session, RSP_SQL_BARE, &(rsp_query){sql}, 1, error);
+}
+
+respite_code rsp_schema_add_indexes(rsp_session *session, respite_error *error)
+{
+    respite_code code = RESPITE_OK;
+    for (size_t i = 0; code == RESPITE_OK && i < RSP_COUNT(indexes); i++) {
+        rsp_query facts[] = {{session->dialect->is_indexing},
+                             {session->dialect->has_index, {rsp_sql_text(indexes[i].name)}}};
+        code = rsp_sql_run(session, facts, RSP_COUNT(facts), error);
+        if (code != RESPITE_OK || facts[1].changed > 0)
+            continue;
+        if (facts[0].changed > 0)
+            return rsp_fail(error, RESPITE_ERROR_LEDGER, "another process is making an index");
+        /* An attempt that was cut short leaves one that is never used. */
+        code = run_bare(session, indexes[i].drop_online, error);
+        if (code == RESPITE_OK)
+            code = run_bare(session, indexes[i].create_online, error);
+    }
+    return code;
 }

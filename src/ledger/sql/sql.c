@@ -6,28 +6,19 @@ respite_code rsp_sql_do(rsp_session *session, const char *sql, respite_error *er
     return rsp_sql_run(session, &query, 1, error);
 }
 
-static bool keep_integer(const rsp_sql_value *columns, void *context)
+bool rsp_sql_keep_integer(const rsp_sql_value *columns, void *context)
 {
     *(int64_t *)context = columns[0].integer;
     return true;
-}
-
-respite_code rsp_sql_get(rsp_session *session, const char *sql, int64_t *value,
-                         respite_error *error)
-{
-    rsp_query query = {.sql = sql, .on_row = keep_integer, .context = value};
-    return rsp_sql_run(session, &query, 1, error);
 }
 
 /* Appends the meaning of what `sql` starts with, and returns the length of that. */
 static size_t translate_start(const rsp_dialect *dialect, const char *sql, rsp_buffer *out)
 {
     const char *const words[][2] = {
-        {"{now}", dialect->now},
-        {"{text}", dialect->text},
-        {"{bytes}", dialect->bytes},
-        {"{row}", dialect->row},
-        {"{skip_locked}", dialect->skip_locked},
+        {"{now}", dialect->now},       {"{text}", dialect->text},
+        {"{bytes}", dialect->bytes},   {"{row}", dialect->row},
+        {"{online}", dialect->online}, {"{skip_locked}", dialect->skip_locked},
     };
     for (size_t i = 0; *sql == '{' && i < RSP_COUNT(words); i++) {
         size_t size = strlen(words[i][0]);

@@ -6,12 +6,15 @@
  *   {text}         the type of text that sorts by its bytes
  *   {bytes}        the type of a run of bytes
  *   {row}          the column that says where a row is stored
+ *   {online}       makes or drops an index without stopping writers, where that can be done
  *   {skip_locked}  ends a SELECT whose rows are about to be changed, if nobody else holds them
  */
 #ifndef RSP_LEDGER_SQL_SQL_H
 #define RSP_LEDGER_SQL_SQL_H
 
 #include "base/buffer.h"
+
+#include <stdatomic.h>
 
 struct sqlite3;
 struct pg_conn;
@@ -58,25 +61,39 @@ typedef struct rsp_query {
 
 typedef struct rsp_session rsp_session;
 
+/* What surrounds a run of queries. */
+typedef enum rsp_sql_framing {
+    RSP_SQL_PLAIN, /* the open transaction, or else one of their own that only reads */
+    RSP_SQL_BEGIN, /* a new transaction that writes, and is left open */
+    RSP_SQL_BARE   /* nothing, for a statement that no transaction may hold */
+} rsp_sql_framing;
+
 typedef struct rsp_dialect {
-    const char *now, *text, *bytes, *row, *skip_locked;
-    char parameter;          /* what stands for $ */
-    const char *begin;       /* starts a transaction that will write */
-    const char *has_schema;  /* gives one row if the ledger's tables exist */
-    const char *lock_schema; /* in a transaction, waits for others that would create them */
-    respite_code (*run)(rsp_session *session, rsp_query *queries, size_t count,
-                        respite_error *error);
+    const char *now, *text, *bytes, *row, *online, *skip_locked;
+    char parameter; /* what stands for $ */
+    /* Each of these gives a row if the answer is yes. */
+    const char *has_table, *has_index; /* with the name $1; an index must be whole */
+    const char *is_indexing;           /* whether an index of the records is being made now */
+    const char *lock_schema; /* in a transaction, waits for others that would change the tables */
+    respite_code (*run)(rsp_session *session, rsp_sql_framing framing, rsp_query *queries,
+                        size_t count, respite_error *error);
 } rsp_dialect;
 
 /* One connection, for one thread at a time. */
 struct rsp_session {
     const rsp_dialect *dialect;
     void *connection;
-    respite_time deadline; /* ends every wait, on a connection of the ledger's own */
+    respite_time deadline;        /* ends every wait, on a connection of the ledger's own */
+    const atomic_bool *cancelled; /* optional; once true, it does so too */
     /* Set by a failure. */
     bool contended; /* it met another transaction's lock, deadlock or snapshot */
     bool lost;      /* the connection broke */
 };
+
+static inline bool rsp_session_is_overdue(const rsp_session *session)
+{
+    return respite_now() >= session->deadline || (session->cancelled && *session->cancelled);
+}
 
 /*
  * Sessions on an application's own connection. They hold nothing and need no closing, leave no
@@ -86,19 +103,25 @@ rsp_session rsp_sqlite_borrow(struct sqlite3 *connection);
 rsp_session rsp_postgres_borrow(struct pg_conn *connection);
 
 /* Runs queries in order, up to the first that fails: RESPITE_ERROR_LEDGER, or _MEMORY. */
+static inline respite_code rsp_sql_run_framed(rsp_session *session, rsp_sql_framing framing,
+                                              rsp_query *queries, size_t count,
+                                              respite_error *error)
+{
+    session->contended = session->lost = false;
+    return session->dialect->run(session, framing, queries, count, error);
+}
+
 static inline respite_code rsp_sql_run(rsp_session *session, rsp_query *queries, size_t count,
                                        respite_error *error)
 {
-    session->contended = session->lost = false;
-    return session->dialect->run(session, queries, count, error);
+    return rsp_sql_run_framed(session, RSP_SQL_PLAIN, queries, count, error);
 }
 
 /* Runs a statement that has no parameters. */
 respite_code rsp_sql_do(rsp_session *session, const char *sql, respite_error *error);
 
-/* Runs a query, and gives the first column of its last row; with no row, `value` is left alone. */
-respite_code rsp_sql_get(rsp_session *session, const char *sql, int64_t *value,
-                         respite_error *error);
+/* An `on_row` that keeps the first column in the int64_t that `context` points to. */
+bool rsp_sql_keep_integer(const rsp_sql_value *columns, void *context);
 
 /* A statement with its words in braces replaced, to free(). NULL if memory ran out. */
 char *rsp_sql_translate(const rsp_dialect *dialect, const char *sql);

@@ -127,19 +127,27 @@ static int execute(sqlite3_stmt *statement, rsp_query *query)
     return SQLITE_OK;
 }
 
-static respite_code run_borrowed(rsp_session *session, rsp_query *queries, size_t count,
-                                 respite_error *error)
+static const char begin_writing[] = "BEGIN IMMEDIATE";
+
+static respite_code run_once(rsp_session *session, rsp_query *query, respite_error *error)
 {
-    respite_code code = RESPITE_OK;
-    for (size_t i = 0; code == RESPITE_OK && i < count; i++) {
-        sqlite3_stmt *statement = NULL;
-        int result = prepare(session, queries[i].sql, &statement);
-        if (result == SQLITE_OK)
-            result = execute(statement, &queries[i]);
-        if (result != SQLITE_OK)
-            code = fail(session, result, error);
-        sqlite3_finalize(statement);
-    }
+    sqlite3_stmt *statement = NULL;
+    int result = prepare(session, query->sql, &statement);
+    if (result == SQLITE_OK)
+        result = execute(statement, query);
+    respite_code code = result == SQLITE_OK ? RESPITE_OK : fail(session, result, error);
+    sqlite3_finalize(statement);
+    return code;
+}
+
+static respite_code run_borrowed(rsp_session *session, rsp_sql_framing framing, rsp_query *queries,
+                                 size_t count, respite_error *error)
+{
+    respite_code code = framing == RSP_SQL_BEGIN
+                            ? run_once(session, &(rsp_query){.sql = begin_writing}, error)
+                            : RESPITE_OK;
+    for (size_t i = 0; code == RESPITE_OK && i < count; i++)
+        code = run_once(session, &queries[i], error);
     return code;
 }
 
@@ -177,18 +185,15 @@ static respite_code run_prepared(rsp_session *session, rsp_query *queries, size_
     return code;
 }
 
-/* They then share a lock and a cache. After a failure, closing the session ends the snapshot. */
-static respite_code run_in_snapshot(rsp_session *session, rsp_query *queries, size_t count,
-                                    respite_error *error)
+static respite_code run_after(rsp_session *session, const char *first, rsp_query *queries,
+                              size_t count, respite_error *error)
 {
-    respite_code code = run_prepared(session, &(rsp_query){.sql = "BEGIN"}, 1, error);
-    if (code == RESPITE_OK)
-        code = run_prepared(session, queries, count, error);
-    return code == RESPITE_OK ? run_prepared(session, &(rsp_query){.sql = "END"}, 1, error) : code;
+    respite_code code = run_prepared(session, &(rsp_query){.sql = first}, 1, error);
+    return code == RESPITE_OK ? run_prepared(session, queries, count, error) : code;
 }
 
-static respite_code run_own(rsp_session *session, rsp_query *queries, size_t count,
-                            respite_error *error)
+static respite_code run_own(rsp_session *session, rsp_sql_framing framing, rsp_query *queries,
+                            size_t count, respite_error *error)
 {
     /* SQLite would go on writing to a file that no restart could find. */
     int moved = 0;
@@ -197,18 +202,23 @@ static respite_code run_own(rsp_session *session, rsp_query *queries, size_t cou
         session->lost = true;
         return rsp_fail(error, RESPITE_ERROR_LEDGER, "its file was moved or deleted");
     }
-    bool are_lookups = count > 1 && sqlite3_get_autocommit(session->connection);
-    return are_lookups ? run_in_snapshot(session, queries, count, error)
-                       : run_prepared(session, queries, count, error);
+    if (framing == RSP_SQL_BEGIN)
+        return run_after(session, begin_writing, queries, count, error);
+    if (count < 2 || !sqlite3_get_autocommit(session->connection))
+        return run_prepared(session, queries, count, error);
+    /* Lookups share a lock and a cache. After a failure, closing the session ends the snapshot. */
+    respite_code code = run_after(session, "BEGIN", queries, count, error);
+    return code == RESPITE_OK ? run_after(session, "END", NULL, 0, error) : code;
 }
+
+static const char has_name[] = "SELECT 1 FROM sqlite_master WHERE name = $1";
 
 /* BEGIN IMMEDIATE has locked the whole file already, so the schema needs no lock of its own. */
 #define DIALECT(runner)                                                                            \
     {                                                                                              \
         .now = "CAST((julianday('now') - 2440587.5) * 86400000 + 0.5 AS INTEGER)", .text = "TEXT", \
-        .bytes = "BLOB", .row = "rowid", .skip_locked = "", .parameter = '?',                      \
-        .begin = "BEGIN IMMEDIATE",                                                                \
-        .has_schema = "SELECT 1 FROM sqlite_master WHERE name = 'respite_format'",                 \
+        .bytes = "BLOB", .row = "rowid", .online = "", .skip_locked = "", .parameter = '?',        \
+        .has_table = has_name, .has_index = has_name, .is_indexing = "SELECT 1 WHERE 0",           \
         .lock_schema = "SELECT 1", .run = (runner),                                                \
     }
 
@@ -260,7 +270,7 @@ static respite_code create_privately(const char *path, respite_error *error)
 
 static int is_overdue(void *context)
 {
-    return respite_now() >= ((rsp_session *)context)->deadline;
+    return rsp_session_is_overdue(context);
 }
 
 /* Another process holds the lock for about one sync, so the first pauses are that short. */
@@ -359,7 +369,7 @@ static void checkpoint_if_due(rsp_session *session)
         return;
     own->log_pages = 0;
     session->deadline = 0;
-    if (rsp_sql_do(session, own_dialect.begin, NULL) == RESPITE_OK)
+    if (rsp_sql_do(session, begin_writing, NULL) == RESPITE_OK)
         checkpoint(own);
     session->deadline = RESPITE_NEVER;
     sqlite3_exec(session->connection, "ROLLBACK", NULL, NULL, NULL);
