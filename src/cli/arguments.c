@@ -4,12 +4,16 @@
 
 #include <getopt.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-#define MAX_FLAGS 64
+#define MAX_FLAGS 128
 
 /* What getopt_long() returns for a long option: this plus its index in the parser's table. */
 #define LONG_BASE (UCHAR_MAX + 1)
+
+/* What it returns for an operand, when its letters start with a dash. */
+#define OPERAND 1
 
 /* The table holds the command's flags, then --help, then the settings. */
 typedef struct parser {
@@ -31,7 +35,7 @@ static void add_long(parser *self, const char *name, int has_arg)
 static void build_tables(parser *self)
 {
     const cli_command *command = self->command;
-    char *letter = stpcpy(self->letters, command->operands_end_flags ? "+:h" : ":h");
+    char *letter = stpcpy(self->letters, command->operands_end_flags ? "+:h" : "-:h");
     for (const cli_flag *flag = command->flags; flag < command->flags + command->flag_count;
          flag++) {
         int has_arg = cli_flag_needs_value(flag) ? required_argument : optional_argument;
@@ -52,32 +56,37 @@ static rsp_text name_in(const char *word)
     return (rsp_text){word + 2, strcspn(word + 2, "=")};
 }
 
-static cli_parsed refuse_unknown(const parser *self, const char *word)
+static cli_parsed refuse_unknown(const parser *self, const char *flag, const char *close)
 {
-    char typed[64] = "";
-    rsp_text name = name_in(word);
-    memcpy(typed, name.data, (size_t)rsp_min((int64_t)name.size, sizeof typed - 1));
-    rsp_nearest nearest = {.typed = typed};
+    const cli_command *command = self->command;
+    if (command->explain && command->explain(flag))
+        return CLI_MISUSED;
+    if (close)
+        return cli_fail(CLI_MISUSED, "unknown option %s; did you mean --%s?", flag, close);
+    return cli_fail(CLI_MISUSED, "unknown option %s; see respite %s --help", flag, command->name);
+}
+
+static cli_parsed refuse_long(const parser *self, const char *word)
+{
+    char flag[64];
+    snprintf(flag, sizeof flag, "--%.*s", RSP_TEXT_ARGS(name_in(word)));
+    rsp_nearest nearest = {.typed = flag + 2};
     for (size_t i = 0; i < self->count; i++)
         rsp_nearest_offer(&nearest, self->table[i].name);
-    if (nearest.distance <= name.size / 2)
-        cli_fail(0, "unknown option --%s; did you mean --%s?", typed, nearest.best);
-    else
-        cli_fail(0, "unknown option --%s; see respite %s --help", typed, self->command->name);
-    return CLI_MISUSED;
+    return refuse_unknown(self, flag, rsp_nearest_if_close(&nearest));
 }
 
 static cli_parsed refuse(const parser *self, int code)
 {
     const char *fault = code == ':' ? "needs a value" : "takes no value";
     if (optopt == 0)
-        return refuse_unknown(self, self->argv[optind - 1]);
+        return refuse_long(self, self->argv[optind - 1]);
     if (optopt >= LONG_BASE)
         cli_fail(0, "--%s %s", self->table[optopt - LONG_BASE].name, fault);
     else if (code == ':')
         cli_fail(0, "-%c %s", optopt, fault);
     else
-        cli_fail(0, "unknown option -%c; see respite %s --help", optopt, self->command->name);
+        return refuse_unknown(self, (const char[]){'-', (char)optopt, '\0'}, NULL);
     return CLI_MISUSED;
 }
 
@@ -91,7 +100,8 @@ static cli_parsed take_flag(parser *self, size_t flag)
             return cli_fail(CLI_MISUSED, "out of memory");
         arguments->options = options;
     }
-    arguments->options[arguments->option_count++] = (cli_option){flag, optarg};
+    arguments->options[arguments->option_count++] =
+        (cli_option){flag, optarg, arguments->operand_count};
     return CLI_PARSED;
 }
 
@@ -101,7 +111,7 @@ static cli_parsed take_long(parser *self, size_t index)
     const char *word = self->argv[optarg == self->argv[optind - 1] ? optind - 2 : optind - 1];
     const char *name = self->table[index].name;
     if (!rsp_text_is(name_in(word), name))
-        return refuse_unknown(self, word);
+        return refuse_long(self, word);
     if (index < self->command->flag_count)
         return take_flag(self, index);
     if (index == self->command->flag_count)
@@ -113,8 +123,17 @@ static cli_parsed take_long(parser *self, size_t index)
     return CLI_PARSED;
 }
 
+/* Operands gather at the start of `argv`, over words that have been read. */
+static cli_parsed take_operand(parser *self, char *word)
+{
+    self->arguments->operands[self->arguments->operand_count++] = word;
+    return CLI_PARSED;
+}
+
 static cli_parsed take(parser *self, int code)
 {
+    if (code == OPERAND)
+        return take_operand(self, optarg);
     if (code == '?' || code == ':')
         return refuse(self, code);
     if (code >= LONG_BASE)
@@ -129,7 +148,8 @@ static cli_parsed take(parser *self, int code)
 cli_parsed cli_parse(const cli_command *command, int argc, char **argv, cli_arguments *arguments)
 {
     respite_error error;
-    *arguments = (cli_arguments){.settings = respite_policy_new(NULL, &error)};
+    *arguments =
+        (cli_arguments){.operands = argv + 1, .settings = respite_policy_new(NULL, &error)};
     if (!arguments->settings)
         return cli_fail(CLI_MISUSED, "%s", error.message);
     parser self = {.command = command, .arguments = arguments, .argv = argv};
@@ -140,8 +160,9 @@ cli_parsed cli_parse(const cli_command *command, int argc, char **argv, cli_argu
     while (parsed == CLI_PARSED &&
            (code = getopt_long(argc, argv, self.letters, self.table, NULL)) != -1)
         parsed = take(&self, code);
-    arguments->operands = argv + optind;
-    arguments->operand_count = (size_t)(argc - optind);
+    for (int rest = optind; rest < argc; rest++)
+        take_operand(&self, argv[rest]);
+    arguments->operands[arguments->operand_count] = NULL;
     return parsed;
 }
 

@@ -11,6 +11,7 @@ typedef struct cli_flag {
     char letter;       /* or 0 */
     const char *value; /* as help shows it: "FILE", or "[=VALUE]" if optional; NULL for none */
     const char *help;
+    const void *meaning; /* for the command's own use */
 } cli_flag;
 
 static inline bool cli_flag_needs_value(const cli_flag *flag)
@@ -22,6 +23,7 @@ static inline bool cli_flag_needs_value(const cli_flag *flag)
 typedef struct cli_option {
     size_t flag;       /* its index in the command's table */
     const char *value; /* NULL if it had none */
+    size_t operands_before;
 } cli_option;
 
 typedef struct cli_arguments {
@@ -42,6 +44,9 @@ typedef struct cli_command {
     bool takes_settings;                        /* every setting is a flag too */
     bool operands_end_flags;                    /* what follows the first operand is not ours */
     int (*run)(const cli_arguments *arguments); /* returns the exit status */
+
+    /* If set: explains a flag that it does not take, such as "-K" or "--ntlm", or returns false. */
+    bool (*explain)(const char *flag);
 } cli_command;
 
 extern const cli_command cli_call, cli_run, cli_proxy, cli_ledger, cli_check, cli_sim;

@@ -18,8 +18,10 @@ static const cli_command *find_command(const char *name)
             return cli_commands[i];
         rsp_nearest_offer(&nearest, cli_commands[i]->name);
     }
-    if (nearest.distance <= 2)
-        cli_fail(0, "unknown command \"%s\"; did you mean %s?", name, nearest.best);
+    const char *close = strpbrk(name, ":/") ? NULL : rsp_nearest_if_close(&nearest);
+    if (close)
+        cli_fail(0, "unknown command %s; did you mean %s?", rsp_quote(rsp_text_of(name)).text,
+                 close);
     else /* It may well be a URL, with a password in it. */
         cli_fail(0, "the first argument must be a command; see respite --help");
     return NULL;

@@ -7,6 +7,9 @@
 
 #include <inttypes.h>
 
+/* A call that stops with more time left than this has stopped early, and says why. */
+#define NOTICEABLE (100 * RESPITE_MILLISECOND)
+
 void cli_narrate_retry(const respite_policy *policy, unsigned attempt, const char *what,
                        respite_time sleep)
 {
@@ -49,7 +52,7 @@ static const char *usual_words(const cli_stop *stop)
     case RESPITE_REASON_BUDGET:
         return "the retry budget is spent";
     case RESPITE_REASON_OVERLOAD:
-        return "no slot came free (raise --limit.concurrency)";
+        return "a limit refused it (raise --timeout.queue, --limit.concurrency or --limit.rate)";
     case RESPITE_REASON_LEDGER:
         return "the ledger did not allow it";
     default:
@@ -66,16 +69,21 @@ static void explain(const respite_policy *policy, const cli_stop *stop, char *wh
         return;
     }
     char cause[128];
+    bool is_early = !hinted && stop->time_left > NOTICEABLE;
     if (hinted && stop->retry_after > 0)
         snprintf(cause, sizeof cause, "the server asked for a wait of %s, which does not fit",
                  rsp_show_elapsed(stop->retry_after).text);
+    else if (is_early)
+        snprintf(cause, sizeof cause, "%s, too little for a sleep and retry.min_time, is left",
+                 rsp_show_elapsed(stop->time_left).text);
     else
         snprintf(cause, sizeof cause, "%s", usual_words(stop));
     if (stop->callers_deadline)
         snprintf(why, size, "%s before the caller's deadline (" CLI_TIMEOUT_VARIABLE ")", cause);
     else
-        snprintf(why, size, "%s in the %s allowed (raise --timeout.total)", cause,
-                 rsp_show_duration(policy->timeout.total).text);
+        snprintf(why, size, "%s in the %s allowed (raise --timeout.total%s)", cause,
+                 rsp_show_duration(stop->total ? stop->total : policy->timeout.total).text,
+                 is_early ? ", or lower --retry.min_time" : "");
 }
 
 void cli_narrate_stop(const respite_policy *policy, const cli_stop *stop)

@@ -24,6 +24,8 @@ typedef struct cli_stop {
     const char *what;         /* how the last attempt failed; NULL if there was none */
     respite_time retry_after; /* the wait that the last answer asked for, or 0 */
     bool callers_deadline;    /* the deadline that it met came from RESPITE_TIMEOUT_MS */
+    respite_time time_left;   /* until that deadline */
+    respite_time total;       /* the limit to name in place of timeout.total; or 0 */
     const char *why;          /* replaces the usual words for `reason`; or NULL */
 } cli_stop;
 

@@ -1,23 +1,27 @@
 #include "cli/call/body.h"
 
-#include "cli/call/call.h"
-
+#include <curl/curl.h>
 #include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
 
 #define BOM "\xef\xbb\xbf"
+
+typedef struct cli_body_piece {
+    enum { FROM_SPILL, FROM_FILE, FROM_BOUNDARY } source;
+    size_t start, size; /* in the body */
+    size_t spill_offset;
+    FILE *file;
+    struct timespec modified; /* when the file was opened */
+} piece;
+
+/* ---- Files ---- */
 
 static respite_code cannot_read(const char *name, respite_error *error)
 {
     return rsp_fail(error, RESPITE_ERROR_INVALID, "cannot read %s: %s",
                     strcmp(name, "-") == 0 ? "standard input" : name, strerror(errno));
-}
-
-static respite_code keep(cli_call_body *body, const char *data, size_t size, respite_error *error)
-{
-    respite_code code = cli_spill_append(&body->spill, data, size, error);
-    if (code)
-        rsp_error_context(error, "the request's body");
-    return code;
 }
 
 static FILE *open_input(const char *name)
@@ -49,26 +53,37 @@ respite_code cli_call_read_text(const char *name, rsp_buffer *text, respite_erro
     return !code && text->failed ? rsp_fail_memory(error) : code;
 }
 
-static bool is_data(size_t flag)
+/* ---- Adding ---- */
+
+static respite_code add_piece(cli_call_body *body, piece added, respite_error *error)
 {
-    return flag == CALL_DATA || flag == CALL_DATA_BINARY || flag == CALL_DATA_RAW ||
-           flag == CALL_JSON;
+    if (body->piece_count == body->piece_room) {
+        piece *pieces = reallocarray(body->pieces, 2 * body->piece_room + 1, sizeof *pieces);
+        if (!pieces)
+            return rsp_fail_memory(error);
+        body->pieces = pieces;
+        body->piece_room = 2 * body->piece_room + 1;
+    }
+    added.start = body->size;
+    body->pieces[body->piece_count++] = added;
+    body->size += added.size;
+    return RESPITE_OK;
 }
 
-static size_t count_parts(const cli_arguments *arguments)
+static respite_code keep(cli_call_body *body, const char *data, size_t size, respite_error *error)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < arguments->option_count; i++)
-        count += is_data(arguments->options[i].flag);
-    return count;
+    piece added = {FROM_SPILL, .size = size, .spill_offset = cli_spill_size(&body->spill)};
+    if (cli_spill_append(&body->spill, data, size, error)) {
+        rsp_error_context(error, "the request's body");
+        return error->code;
+    }
+    if (body->piece_count == 0 || body->pieces[body->piece_count - 1].source != FROM_SPILL)
+        return add_piece(body, added, error);
+    body->pieces[body->piece_count - 1].size += size;
+    body->size += size;
+    return RESPITE_OK;
 }
 
-bool cli_call_has_body(const cli_arguments *arguments)
-{
-    return count_parts(arguments) > 0;
-}
-
-/* As curl's -d does with a file. */
 static size_t strip_line_ends(char *data, size_t size)
 {
     size_t kept = 0;
@@ -79,91 +94,128 @@ static size_t strip_line_ends(char *data, size_t size)
     return kept;
 }
 
-static respite_code copy_file(cli_call_body *body, FILE *file, const cli_option *part,
-                              respite_error *error)
+/* As in a form, a space becomes a plus. */
+static respite_code keep_encoded(cli_call_body *body, rsp_text text, respite_error *error)
 {
-    char piece[64 * 1024];
-    for (size_t size; (size = fread(piece, 1, sizeof piece, file)) > 0;) {
-        if (part->flag == CALL_DATA)
-            size = strip_line_ends(piece, size);
-        if (keep(body, piece, size, error))
-            return error->code;
+    char *encoded = curl_easy_escape(NULL, text.data, (int)text.size);
+    if (!encoded)
+        return rsp_fail_memory(error);
+    size_t size = 0;
+    for (const char *at = encoded; *at; size++) {
+        bool is_space = strncmp(at, "%20", 3) == 0;
+        encoded[size] = (char)(is_space ? '+' : *at);
+        at += is_space ? 3 : 1;
     }
-    return ferror(file) ? cannot_read(part->value + 1, error) : RESPITE_OK;
-}
-
-static bool can_send_in_place(cli_call_body *body, FILE *file)
-{
-    return fstat(fileno(file), &body->as_opened) == 0 && S_ISREG(body->as_opened.st_mode) &&
-           (size_t)body->as_opened.st_size > CLI_SPILL_MEMORY && ftello(file) == 0;
-}
-
-static respite_code add_part(cli_call_body *body, const cli_option *part, bool alone,
-                             respite_error *error)
-{
-    if (part->value[0] != '@' || part->flag == CALL_DATA_RAW)
-        return keep(body, part->value, strlen(part->value), error);
-    FILE *file = open_input(part->value + 1);
-    if (!file)
-        return cannot_read(part->value + 1, error);
-    if (alone && part->flag != CALL_DATA && can_send_in_place(body, file)) {
-        body->file = file;
-        return RESPITE_OK;
-    }
-    respite_code code = copy_file(body, file, part, error);
-    close_input(file);
+    respite_code code = keep(body, encoded, size, error);
+    curl_free(encoded);
     return code;
 }
 
-respite_code cli_call_body_load(cli_call_body *body, const cli_arguments *arguments,
-                                respite_error *error)
+respite_code cli_call_body_add(cli_call_body *body, rsp_text text, cli_body_filter filter,
+                               respite_error *error)
 {
-    bool alone = count_parts(arguments) == 1;
-    for (size_t i = 0; i < arguments->option_count; i++) {
-        const cli_option *part = &arguments->options[i];
-        if (!is_data(part->flag))
-            continue;
-        if (cli_spill_size(&body->spill) > 0 && part->flag != CALL_JSON &&
-            keep(body, "&", 1, error))
-            return error->code;
-        respite_code code = add_part(body, part, alone, error);
-        if (code)
-            return code;
-    }
-    return RESPITE_OK;
+    if (text.size == 0)
+        return RESPITE_OK;
+    return filter == CLI_BODY_URL_ENCODED ? keep_encoded(body, text, error)
+                                          : keep(body, text.data, text.size, error);
 }
 
-size_t cli_call_body_size(const cli_call_body *body)
+static respite_code copy_file(cli_call_body *body, FILE *file, cli_body_filter filter,
+                              respite_error *error)
 {
-    return body->file ? (size_t)body->as_opened.st_size : cli_spill_size(&body->spill);
+    char data[CLI_SPOOL_CHUNK];
+    respite_code code = RESPITE_OK;
+    for (size_t size; !code && (size = fread(data, 1, sizeof data, file)) > 0;) {
+        if (filter == CLI_BODY_ONE_LINE)
+            size = strip_line_ends(data, size);
+        code = cli_call_body_add(body, (rsp_text){data, size}, filter, error);
+    }
+    return code;
 }
+
+respite_code cli_call_body_add_file(cli_call_body *body, const char *name, cli_body_filter filter,
+                                    respite_error *error)
+{
+    struct stat facts;
+    FILE *file = open_input(name);
+    if (!file)
+        return cannot_read(name, error);
+    bool stays = filter == CLI_BODY_AS_IS && fstat(fileno(file), &facts) == 0 &&
+                 S_ISREG(facts.st_mode) && (size_t)facts.st_size > CLI_SPILL_MEMORY &&
+                 ftello(file) == 0;
+    respite_code code = stays ? add_piece(body,
+                                          (piece){FROM_FILE, .size = (size_t)facts.st_size,
+                                                  .file = file, .modified = facts.st_mtim},
+                                          error)
+                              : copy_file(body, file, filter, error);
+    if (!code && ferror(file))
+        code = cannot_read(name, error);
+    if (code || !stays)
+        close_input(file);
+    return code;
+}
+
+respite_code cli_call_body_add_boundary(cli_call_body *body, respite_error *error)
+{
+    return add_piece(body, (piece){FROM_BOUNDARY, .size = CLI_CALL_BOUNDARY_SIZE}, error);
+}
+
+/* ---- Reading ---- */
 
 const char *cli_call_body_bytes(const cli_call_body *body)
 {
-    return body->file || body->spill.spool.size ? NULL : rsp_buffer_text(&body->spill.memory).data;
+    return body->size == body->spill.memory.size ? rsp_buffer_text(&body->spill.memory).data : NULL;
 }
 
-static bool has_changed(const cli_call_body *body)
+static bool has_changed(const piece *from)
 {
     struct stat now;
-    const struct stat *then = &body->as_opened;
-    return fstat(fileno(body->file), &now) != 0 || now.st_size != then->st_size ||
-           now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
-           now.st_mtim.tv_nsec != then->st_mtim.tv_nsec;
+    return fstat(fileno(from->file), &now) != 0 || (size_t)now.st_size != from->size ||
+           now.st_mtim.tv_sec != from->modified.tv_sec ||
+           now.st_mtim.tv_nsec != from->modified.tv_nsec;
 }
 
-respite_code cli_call_body_read(cli_call_body *body, void *data, size_t size, size_t offset,
-                                respite_error *error)
+static respite_code read_piece(const cli_call_body *body, const piece *from, char *data,
+                               size_t size, size_t offset, respite_error *error)
 {
-    bool read = body->file ? cli_read_at(fileno(body->file), data, size, offset)
-                           : cli_spill_read(&body->spill, data, size, offset);
-    if (body->file && has_changed(body))
+    if (from->source == FROM_BOUNDARY) {
+        memcpy(data, body->boundary + offset, size);
+        return RESPITE_OK;
+    }
+    bool read = from->file ? cli_read_at(fileno(from->file), data, size, offset)
+                           : cli_spill_read(&body->spill, data, size, from->spill_offset + offset);
+    if (from->file && has_changed(from))
         return rsp_fail(error, RESPITE_ERROR_SYSTEM, "the body's file changed during the call");
     return read ? RESPITE_OK : cannot_read("the request's body", error);
 }
 
+static int compare_offset(const void *key, const void *element)
+{
+    size_t offset = *(const size_t *)key;
+    const piece *each = element;
+    return offset < each->start ? -1 : offset >= each->start + each->size;
+}
+
+respite_code cli_call_body_read(const cli_call_body *body, void *data, size_t size, size_t offset,
+                                respite_error *error)
+{
+    respite_code code = RESPITE_OK;
+    for (size_t at = offset, end = offset + size; at < end && !code;) {
+        const piece *from =
+            bsearch(&at, body->pieces, body->piece_count, sizeof *from, compare_offset);
+        size_t stop = end < from->start + from->size ? end : from->start + from->size;
+        code = read_piece(body, from, (char *)data + (at - offset), stop - at, at - from->start,
+                          error);
+        at = stop;
+    }
+    return code;
+}
+
 void cli_call_body_free(cli_call_body *body)
 {
+    for (size_t i = 0; i < body->piece_count; i++)
+        close_input(body->pieces[i].file);
+    free(body->pieces);
     cli_spill_empty(&body->spill);
-    close_input(body->file);
+    *body = (cli_call_body){0};
 }

@@ -107,7 +107,43 @@ bool cli_output_open(cli_output *output, const char *name, bool direct)
     return open_stream(output, open(name, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY), direct);
 }
 
+int64_t cli_output_continue(cli_output *output)
+{
+    struct stat file;
+    if (output->kind != CLI_OUTPUT_REPLACED)
+        return 0;
+    unlink(output->temporary);
+    cli_close(&output->fd);
+    output->kind = CLI_OUTPUT_CONTINUED;
+    return stat(output->path, &file) == 0 ? file.st_size : 0;
+}
+
+respite_code cli_make_folders(const char *file, respite_error *error)
+{
+    char *path = strdup(file);
+    respite_code code = path ? RESPITE_OK : rsp_fail_memory(error);
+    for (char *end = path; !code && *end && (end = strchr(end + 1, '/')); *end = '/') {
+        *end = '\0';
+        if (mkdir(path, 0750) != 0 && errno != EEXIST) /* curl's mode */
+            code = rsp_fail(error, RESPITE_ERROR_SYSTEM, "cannot make the folder %s: %s", path,
+                            strerror(errno));
+    }
+    free(path);
+    return code;
+}
+
 /* ---- Writing ---- */
+
+/* A continued file is made or emptied only once there is something better to put in it. */
+static bool ready_continued(cli_output *output)
+{
+    if (output->fd < 0)
+        output->fd = open(output->path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+    if (output->fd < 0 || (output->is_stale && ftruncate(output->fd, 0) != 0))
+        return cannot_write(output);
+    output->is_stale = false;
+    return true;
+}
 
 /* Our only signals ask us to stop, so a write that one interrupts is not tried again. */
 static bool write_all(cli_output *output, const char *data, size_t size)
@@ -132,12 +168,15 @@ bool cli_output_write(cli_output *output, const void *data, size_t size)
 {
     if (output->kind == CLI_OUTPUT_HELD)
         return hold(output, data, size);
+    if (output->kind == CLI_OUTPUT_CONTINUED && !ready_continued(output))
+        return false;
     return output->kind == CLI_OUTPUT_NOWHERE || write_all(output, data, size);
 }
 
 bool cli_output_rewind(cli_output *output)
 {
     cli_spill_empty(&output->spill);
+    output->is_stale = true;
     return output->kind != CLI_OUTPUT_REPLACED ||
            (ftruncate(output->fd, 0) == 0 && lseek(output->fd, 0, SEEK_SET) == 0) ||
            cannot_write(output);
@@ -159,6 +198,8 @@ static bool write_held(cli_output *output)
 
 bool cli_output_commit(cli_output *output)
 {
+    if (output->kind == CLI_OUTPUT_CONTINUED)
+        return ready_continued(output);
     if (output->kind != CLI_OUTPUT_REPLACED)
         return write_held(output);
     /* Without the sync, a power cut could leave the new name on an empty file. */
@@ -173,7 +214,7 @@ void cli_output_close(cli_output *output)
     if (output->kind == CLI_OUTPUT_REPLACED)
         unlink(output->temporary);
     if (output->kind != CLI_OUTPUT_CLOSED && output->kind != CLI_OUTPUT_NOWHERE)
-        close(output->fd);
+        cli_close(&output->fd);
     free(output->path);
     free(output->temporary);
     cli_spill_empty(&output->spill);

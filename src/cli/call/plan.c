@@ -1,241 +1,191 @@
-/* From the arguments to a URL, a policy and a key. Nothing is sent until all of it makes sense. */
-#include "base/units.h"
-#include "cli/call/call.h"
-#include "client/url.h"
-#include "http/names.h"
+#include "cli/call/plan.h"
+
+#include "cli/call/write_out.h"
 #include "http/request.h"
 #include "policy/settings.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #define INVALID RESPITE_ERROR_INVALID
 
-/* ---- curl's names for settings ---- */
+/* ---- Flags that do not go together ---- */
 
-static respite_code set_for_flag(const cli_arguments *arguments, cli_call_flag flag,
-                                 const char *setting, const char *value, respite_error *error)
+static const char *key_conflict(const cli_call_plan *plan, const cli_arguments *arguments)
 {
-    const char *name = cli_call.flags[flag].name;
-    if (rsp_policy_is_given(arguments->settings, setting))
-        return rsp_fail(error, INVALID, "--%s sets %s: give only one of the two", name, setting);
-    respite_code code = respite_policy_set(arguments->settings, setting, value, error);
-    if (code)
-        rsp_error_context(error, "--%s", name);
-    return code;
+    bool is_bare = cli_has(arguments, CALL_KEY) && !cli_value(arguments, CALL_KEY);
+    /* In curl's `--key FILE`, the file would pass for a URL, and be sent the request. */
+    if (is_bare && (plan->target_count > 1 || cli_has(arguments, CALL_CERT)))
+        return "--key is the idempotency key, whose value follows an equals sign, as in "
+               "--key=VALUE; a certificate's private key is --tls.key FILE";
+    if (cli_has(arguments, CALL_KEY) && plan->target_count > 1)
+        return "--key=VALUE names one operation, so give one URL";
+    return NULL;
 }
 
-static respite_code set_seconds(const cli_arguments *arguments, cli_call_flag flag,
-                                const char *setting, respite_error *error)
+static const char *conflict(const cli_call_plan *plan, const cli_arguments *arguments)
 {
-    const char *value = cli_value(arguments, flag);
-    respite_time time = 0;
-    if (!value)
+    bool sends_data = cli_call_has_data(arguments) && !cli_has(arguments, CALL_GET);
+    int bodies = sends_data + cli_call_has_form(arguments) + cli_has(arguments, CALL_UPLOAD_FILE);
+    bool continues = cli_has(arguments, CALL_CONTINUE_AT);
+    if (bodies > 1)
+        return "give only one of -d, -F and -T";
+    if (bodies > 0 && (continues || cli_has(arguments, CALL_RANGE)))
+        return "-C and -r are for downloads; to send part of a file, cut it and give -H "
+               "'Content-Range: ...'";
+    if (continues && cli_has(arguments, CALL_RANGE))
+        return "give -C or -r, not both";
+    if (cli_has(arguments, CALL_FAIL) && cli_has(arguments, CALL_FAIL_WITH_BODY))
+        return "give -f or --fail-with-body, not both";
+    return key_conflict(plan, arguments);
+}
+
+/* ---- What all the targets share ---- */
+
+static respite_code read_continue_at(cli_call_plan *plan, const char *value, respite_error *error)
+{
+    if (value && strcmp(value, "-") == 0)
+        plan->continue_at = CLI_CALL_AT_END;
+    else if (value && !rsp_parse_count(rsp_text_of(value), &plan->continue_at))
+        return rsp_fail(error, INVALID, "-C takes a number of bytes or -, not %s",
+                        rsp_quote(rsp_text_of(value)).text);
+    return RESPITE_OK;
+}
+
+static respite_code read_write_out(cli_call_plan *plan, const char *format, respite_error *error)
+{
+    if (!format)
         return RESPITE_OK;
-    if (!rsp_parse_decimal(rsp_text_of(value), RESPITE_SECOND, &time) &&
-        !rsp_parse_duration(rsp_text_of(value), &time))
-        return rsp_fail(error, INVALID, "--%s takes seconds, such as 2.5, not \"%s\"",
-                        cli_call.flags[flag].name, value);
-    return set_for_flag(arguments, flag, setting, rsp_show_duration(time).text, error);
+    if (format[0] != '@')
+        rsp_buffer_puts(&plan->write_out, format);
+    else if (cli_call_read_text(format + 1, &plan->write_out, error))
+        return error->code;
+    return cli_write_out_check(rsp_buffer_text(&plan->write_out).data, error);
 }
 
-static respite_code set_retries(const cli_arguments *arguments, respite_error *error)
+static respite_code move_to_query(cli_call_plan *plan, respite_error *error)
 {
-    const char *value = cli_value(arguments, CALL_RETRY);
-    int64_t retries = 0;
-    char attempts[24];
-    if (!value)
-        return RESPITE_OK;
-    if (!rsp_parse_count(rsp_text_of(value), &retries))
-        return rsp_fail(error, INVALID, "--retry takes a whole number, not \"%s\"", value);
-    snprintf(attempts, sizeof attempts, "%" PRId64, rsp_add(retries, 1));
-    return set_for_flag(arguments, CALL_RETRY, "retry.attempts", attempts, error);
+    const char *data = cli_call_body_bytes(&plan->body);
+    if (!data || strlen(data) < plan->body.size)
+        return rsp_fail(error, INVALID, "-G: the data is not a text of up to 1MiB");
+    rsp_buffer_puts(&plan->query, data);
+    return plan->query.failed ? rsp_fail_memory(error) : RESPITE_OK;
 }
 
-/* curl's --connect-timeout covers the lookup and the handshake too. */
-static respite_code set_connect_timeouts(const cli_arguments *arguments, respite_error *error)
-{
-    static const char *const covered[] = {"timeout.dns", "timeout.tls"};
-    respite_code code = set_seconds(arguments, CALL_CONNECT_TIMEOUT, "timeout.connect", error);
-    for (size_t i = 0; i < RSP_COUNT(covered) && !code; i++) {
-        if (!rsp_policy_is_given(arguments->settings, covered[i]))
-            code = set_seconds(arguments, CALL_CONNECT_TIMEOUT, covered[i], error);
-    }
-    return code;
-}
-
-static bool translate_flags(const cli_arguments *arguments, respite_error *error)
-{
-    const char *ca = cli_value(arguments, CALL_CACERT);
-    return !(set_retries(arguments, error) ||
-             set_seconds(arguments, CALL_MAX_TIME, "timeout.attempt", error) ||
-             set_seconds(arguments, CALL_RETRY_MAX_TIME, "timeout.total", error) ||
-             set_connect_timeouts(arguments, error) ||
-             (ca && set_for_flag(arguments, CALL_CACERT, "tls.ca", ca, error)) ||
-             (cli_has(arguments, CALL_INSECURE) &&
-              set_for_flag(arguments, CALL_INSECURE, "tls.verify", "false", error)));
-}
-
-/* ---- The URL ---- */
-
-/* As with curl, "example.com/a" and "localhost:8080" mean HTTP. A bare word is likelier a slip. */
-static bool wants_scheme(const char *url)
-{
-    rsp_text host = {url, strcspn(url, "/?#")};
-    if (host.size == 0 || host.data[host.size - 1] == ':')
-        return false;
-    return strcspn(url, ".:") < host.size || rsp_text_is(host, "localhost");
-}
-
-static respite_code check_operands(const cli_arguments *arguments, respite_error *error)
-{
-    bool bare_key = cli_has(arguments, CALL_KEY) && !cli_value(arguments, CALL_KEY);
-    if (arguments->operand_count == 1)
-        return RESPITE_OK;
-    if (arguments->operand_count == 0)
-        return rsp_fail(error, INVALID, "give a URL to call (see `respite call --help`)");
-    return rsp_fail(error, INVALID, "give one URL, not %zu%s", arguments->operand_count,
-                    bare_key ? "; a key's value follows an equals sign, as in --key=VALUE" : "");
-}
-
-static respite_code parse_url(const cli_call_plan *plan, const char *endpoint, rsp_url *url,
+static respite_code read_body(cli_call_plan *plan, const cli_arguments *arguments,
                               respite_error *error)
 {
-    const char *text = plan->url.data;
-    return text[0] == '/' ? rsp_url_join(url, endpoint, text, error)
-                          : rsp_url_parse(url, text, error);
-}
-
-static respite_code read_url(cli_call_plan *plan, const char *typed, respite_error *error)
-{
-    rsp_url url;
-    rsp_buffer_printf(&plan->url, "%s%s", wants_scheme(typed) ? "http://" : "", typed);
-    if (plan->url.failed)
-        return rsp_fail_memory(error);
-    respite_code code = parse_url(plan, "http://localhost", &url, error);
-    if (code)
-        return code;
-    rsp_buffer path = {0};
-    rsp_url_append_part(&url, CURLUPART_PATH, "", &path);
-    plan->path = rsp_buffer_take(&path);
-    rsp_url_free(&url);
-    return plan->path ? RESPITE_OK : rsp_fail_memory(error);
-}
-
-/* A ledger files its keys under this name, so one host must always give the same. */
-static respite_code name_dependency(cli_call_plan *plan, respite_error *error)
-{
-    const rsp_list *endpoints = &plan->loaded.policy->url;
-    bool is_path = plan->url.data[0] == '/';
-    rsp_url url;
-    if (is_path && endpoints->count == 0)
-        return rsp_fail(error, INVALID, "%s is only a path: give a whole URL, or --url, or -c FILE",
-                        plan->path);
-    if (plan->loaded.dependency) {
-        rsp_buffer_puts(&plan->name, plan->loaded.dependency);
-    } else if (is_path && rsp_endpoint_socket(endpoints->items[0])) {
-        rsp_buffer_puts(&plan->name, endpoints->items[0]);
-    } else if (parse_url(plan, is_path ? endpoints->items[0] : NULL, &url, error) == RESPITE_OK) {
-        for (const char *c = url.origin.host; *c; c++)
-            rsp_buffer_printf(&plan->name, "%c", *c >= 'A' && *c <= 'Z' ? *c - 'A' + 'a' : *c);
-        rsp_buffer_printf(&plan->name, ":%d", url.origin.port);
-        rsp_url_free(&url);
-    } else {
+    if (cli_call_read_data(&plan->body, arguments, error))
         return error->code;
+    plan->has_body = cli_call_has_data(arguments) && !cli_has(arguments, CALL_GET);
+    if (cli_has(arguments, CALL_GET)) {
+        if (move_to_query(plan, error))
+            return error->code;
+        cli_call_body_free(&plan->body);
     }
-    return plan->name.failed ? rsp_fail_memory(error) : RESPITE_OK;
+    if (!cli_call_has_form(arguments))
+        return RESPITE_OK;
+    char **type = cli_call_find_header(&plan->headers, "Content-Type");
+    plan->has_body = true;
+    return cli_call_read_form(&plan->body, arguments,
+                              !type || strcasestr(*type, "multipart/form-data"), error);
 }
 
 /* ---- Keys ---- */
 
-static respite_code check_enforcement(cli_call_plan *plan, const cli_arguments *arguments,
-                                      respite_error *error)
+/* Whether the request brings its key, in a header or in its body. */
+static bool brings_key(const cli_call_plan *plan, const respite_policy *policy)
 {
+    const char *source = policy->idempotency.source;
+    return source[0] == '/' || cli_call_find_header(&plan->headers, source);
+}
+
+static respite_code check_enforcement(const cli_call_plan *plan, cli_call_target *target,
+                                      const cli_arguments *arguments, respite_error *error)
+{
+    const respite_policy *policy = target->loaded.policy;
     const char *flag = cli_value(arguments, CALL_LEDGER);
-    bool needs_key = plan->loaded.policy->idempotency.required &&
-                     rsp_method_takes_key(rsp_text_of(plan->method));
+    bool needs_key =
+        policy->idempotency.required && rsp_takes_key(policy, rsp_text_of(target->method));
     char key[RESPITE_KEY_SIZE];
-    plan->ledger = flag ? flag : plan->loaded.ledger;
-    if (!plan->ledger)
+    target->ledger = flag ? flag : target->loaded.ledger;
+    if (!target->ledger)
         return rsp_fail(error, INVALID, "idempotency.keys enforce needs a ledger: give --ledger");
-    if (plan->key)
-        return respite_read_key(plan->key, strlen(plan->key), key, error);
-    if (cli_has(arguments, CALL_KEY) || (needs_key && !cli_call_has_header(plan, RSP_HEADER_KEY)))
+    if (target->key)
+        return respite_read_key(target->key, strlen(target->key), key, error);
+    if (cli_has(arguments, CALL_KEY) || (needs_key && !brings_key(plan, policy)))
         return rsp_fail(error, INVALID,
                         "idempotency.keys enforce needs --key=VALUE, with a value that names this "
                         "operation and is the same on every run");
     return RESPITE_OK;
 }
 
-static respite_code read_key(cli_call_plan *plan, const cli_arguments *arguments,
-                             respite_error *error)
+static respite_code read_key(const cli_call_plan *plan, cli_call_target *target,
+                             const cli_arguments *arguments, respite_error *error)
 {
-    respite_policy *policy = plan->loaded.policy;
-    plan->key = cli_value(arguments, CALL_KEY);
+    respite_policy *policy = target->loaded.policy;
+    target->key = cli_value(arguments, CALL_KEY);
     if (policy->idempotency.keys == RSP_KEYS_ENFORCE)
-        return check_enforcement(plan, arguments, error);
+        return check_enforcement(plan, target, arguments, error);
     if (cli_has(arguments, CALL_LEDGER) && !cli_has(arguments, CALL_CONFIG))
         return rsp_fail(error, INVALID, "--ledger is only used under --idempotency.keys enforce");
     if (!cli_has(arguments, CALL_KEY))
         return RESPITE_OK;
     if (!rsp_policy_is_given(policy, "idempotency.keys") &&
-        respite_policy_set(policy, "idempotency.keys", "send", error))
+        (respite_policy_set(policy, "idempotency.keys", "send", error) ||
+         rsp_policy_check(policy, error)))
         return error->code;
-    if (plan->key || cli_call_has_header(plan, RSP_HEADER_KEY))
+    if (target->key || brings_key(plan, policy))
         return RESPITE_OK;
     if (cli_has(arguments, CALL_IN_DOUBT))
         return rsp_fail(error, INVALID, "--in-doubt needs the earlier call's key, as --key=VALUE");
-    plan->key = plan->new_key;
-    return respite_new_key(plan->new_key, error);
+    target->key = target->new_key;
+    return respite_new_key(target->new_key, error);
 }
 
 /* ---- The whole ---- */
 
-static const char *method_of(const cli_arguments *arguments)
-{
-    if (cli_has(arguments, CALL_REQUEST))
-        return cli_value(arguments, CALL_REQUEST);
-    if (cli_has(arguments, CALL_HEAD))
-        return "HEAD";
-    return cli_call_has_body(arguments) ? "POST" : "GET";
-}
-
-static respite_code load_policy(cli_call_plan *plan, const cli_arguments *arguments,
-                                respite_error *error)
-{
-    cli_policy_source source = {.preset = "internet",
-                                .file = cli_value(arguments, CALL_CONFIG),
-                                .dependency = cli_value(arguments, CALL_DEPENDENCY),
-                                .method = plan->method,
-                                .target = plan->path,
-                                .flags = arguments->settings};
-    cli_policy loaded;
-    respite_code code = cli_policy_load(&source, &loaded, error);
-    if (!code)
-        plan->loaded = loaded;
-    return code;
-}
-
 respite_code cli_call_plan_read(cli_call_plan *plan, const cli_arguments *arguments,
                                 respite_error *error)
 {
-    plan->method = method_of(arguments);
-    if (check_operands(arguments, error) || !translate_flags(arguments, error) ||
-        read_url(plan, arguments->operands[0], error) || load_policy(plan, arguments, error) ||
-        name_dependency(plan, error) || cli_call_read_headers(plan, arguments, error) ||
-        read_key(plan, arguments, error))
+    if (cli_call_list_targets(plan, arguments, error))
         return error->code;
-    return cli_call_body_load(&plan->body, arguments, error);
+    const char *refusal = conflict(plan, arguments);
+    if (refusal)
+        return rsp_fail(error, INVALID, "%s", refusal);
+    if (cli_call_translate_flags(arguments, error) ||
+        cli_call_options_read(&plan->options, arguments, error) ||
+        read_continue_at(plan, cli_value(arguments, CALL_CONTINUE_AT), error) ||
+        read_write_out(plan, cli_value(arguments, CALL_WRITE_OUT), error) ||
+        cli_call_read_headers(&plan->headers, arguments, error) ||
+        read_body(plan, arguments, error) || cli_call_imply_headers(plan, arguments, error))
+        return error->code;
+    for (size_t i = 0; i < plan->target_count; i++) {
+        cli_call_target *target = &plan->targets[i];
+        if (cli_call_locate(plan, target, arguments, error) ||
+            cli_call_load_policy(target, arguments, error) ||
+            cli_call_name_dependency(target, arguments, error) ||
+            read_key(plan, target, arguments, error))
+            return error->code;
+    }
+    return RESPITE_OK;
 }
 
 void cli_call_plan_free(cli_call_plan *plan)
 {
-    for (size_t i = 0; i < plan->header_count; i++)
-        free(plan->headers[i]);
-    free(plan->headers);
-    free(plan->path);
-    rsp_buffer_free(&plan->url);
-    rsp_buffer_free(&plan->name);
-    cli_policy_free(&plan->loaded);
+    for (size_t i = 0; i < plan->target_count; i++) {
+        cli_call_target *target = &plan->targets[i];
+        free(target->path);
+        free(target->file);
+        rsp_buffer_free(&target->url);
+        rsp_buffer_free(&target->name);
+        cli_policy_free(&target->loaded);
+    }
+    free(plan->targets);
+    for (size_t i = 0; i < plan->headers.count; i++)
+        free(plan->headers.lines[i]);
+    free(plan->headers.lines);
     cli_call_body_free(&plan->body);
+    cli_call_options_free(&plan->options);
+    rsp_buffer_free(&plan->query);
+    rsp_buffer_free(&plan->write_out);
 }

@@ -12,14 +12,13 @@
 
 #define QUIET_START RESPITE_SECOND /* an attempt that is done by then shows no progress */
 
-void cli_call_reporter_on_event(const respite_event *event, void *context)
+void cli_call_reporter_on_event(cli_call_reporter *reporter, const respite_event *event)
 {
-    cli_call_reporter *reporter = context;
     if (event->kind == RESPITE_EVENT_ATTEMPT)
         reporter->retry_after = event->ending->retry_after;
     if (event->kind == RESPITE_EVENT_SLEEP && !reporter->quiet &&
         event->attempt <= reporter->response->attempt_count)
-        cli_narrate_retry(reporter->plan->loaded.policy, event->attempt,
+        cli_narrate_retry(reporter->target->loaded.policy, event->attempt,
                           reporter->response->attempts[event->attempt - 1].detail, event->duration);
 }
 
@@ -48,7 +47,7 @@ static void show_transfer(const char *verb, int64_t done, int64_t total)
 
 void cli_call_reporter_show(const cli_call_reporter *reporter, const respite_progress *progress)
 {
-    const respite_policy *policy = reporter->plan->loaded.policy;
+    const respite_policy *policy = reporter->target->loaded.policy;
     respite_time now = respite_now();
     if (progress->action == RESPITE_ACTION_SLEEP)
         cli_narrate_countdown(policy, (unsigned)progress->attempt_count + 1, progress->until, now);
@@ -92,7 +91,7 @@ static void advise_on_ledger(const cli_call_reporter *reporter, rsp_buffer *advi
     rsp_buffer_puts(advice, key[0] == '-' ? " -- " : " ");
     append_word(advice, is_read ? key : sent);
     rsp_buffer_puts(advice, "` with --applied or --not-applied");
-    if (reporter->plan->loaded.policy->reconcile.url)
+    if (reporter->target->loaded.policy->reconcile.url)
         rsp_buffer_puts(advice, "; or have `respite ledger reconcile` ask");
 }
 
@@ -100,7 +99,7 @@ static void advise_on_ledger(const cli_call_reporter *reporter, rsp_buffer *advi
 static bool is_on_record(const cli_call_reporter *reporter)
 {
     const respite_response *response = reporter->response;
-    if (!rsp_method_takes_key(rsp_text_of(reporter->plan->method)))
+    if (!rsp_takes_key(reporter->target->loaded.policy, rsp_text_of(reporter->target->method)))
         return false;
     return response->attempt_count > 0 || response->replayed ||
            response->status == rsp_reply_of(RSP_DECISION_UNKNOWN).status;
@@ -109,7 +108,7 @@ static bool is_on_record(const cli_call_reporter *reporter)
 static void advise(const cli_call_reporter *reporter)
 {
     const respite_response *response = reporter->response;
-    rsp_keys keys = reporter->plan->loaded.policy->idempotency.keys;
+    rsp_keys keys = reporter->target->loaded.policy->idempotency.keys;
     rsp_buffer advice = {0};
     /* These say that the key is busy, misused or done, which no one can resolve. */
     if (response->reason == RESPITE_REASON_LEDGER && response->status < 500)
@@ -134,7 +133,7 @@ static void advise(const cli_call_reporter *reporter)
     rsp_buffer_free(&advice);
 }
 
-static const char *last_failure(const respite_response *response)
+const char *cli_call_last_failure(const respite_response *response)
 {
     for (size_t i = response->attempt_count; i-- > 0;) {
         if (!response->attempts[i].dropped)
@@ -146,14 +145,18 @@ static const char *last_failure(const respite_response *response)
 static void say_why(const cli_call_reporter *reporter, const respite_error *local_error)
 {
     const respite_response *response = reporter->response;
-    const respite_policy *policy = reporter->plan->loaded.policy;
+    const respite_policy *policy = reporter->target->loaded.policy;
     const respite_error *ours = local_error->code ? local_error : &response->error;
+    respite_time total_ends = rsp_add(reporter->began, policy->timeout.total);
     cli_stop stop = {.reason = response->reason,
                      .attempts = (unsigned)response->attempt_count,
-                     .what = last_failure(response),
+                     .what = cli_call_last_failure(response),
                      .retry_after = reporter->retry_after,
-                     .callers_deadline = reporter->callers_deadline <
-                                         rsp_add(reporter->began, policy->timeout.total)};
+                     .callers_deadline = reporter->callers_deadline < total_ends,
+                     .time_left = rsp_min(reporter->callers_deadline, total_ends) - respite_now(),
+                     .total = response->reason == RESPITE_REASON_RETRY_AFTER
+                                  ? reporter->target->longest_sleep
+                                  : 0};
     if (response->reason == RESPITE_REASON_LEDGER && response->replayed) {
         cli_say(CLI_RED, "not sent again: the ledger has this key's answer, a %d",
                 response->status);

@@ -2,10 +2,10 @@
 #ifndef CLI_CALL_REPORTER_H
 #define CLI_CALL_REPORTER_H
 
-#include "cli/call/call.h"
+#include "cli/call/plan.h"
 
 typedef struct cli_call_reporter {
-    const cli_call_plan *plan;
+    const cli_call_target *target;
     const respite_response *response; /* as it is being filled in */
     const char *ledger_name;          /* or NULL */
     bool quiet;                       /* say nothing of retries */
@@ -13,8 +13,7 @@ typedef struct cli_call_reporter {
     respite_time retry_after; /* what the last answer asked for */
 } cli_call_reporter;
 
-/* The dependency's listener. Its context is the reporter. */
-void cli_call_reporter_on_event(const respite_event *event, void *context);
+void cli_call_reporter_on_event(cli_call_reporter *reporter, const respite_event *event);
 
 void cli_call_reporter_show(const cli_call_reporter *reporter, const respite_progress *progress);
 
@@ -23,6 +22,9 @@ void cli_call_reporter_show(const cli_call_reporter *reporter, const respite_pro
  * more than the response can of a failing callback.
  */
 void cli_call_reporter_end(const cli_call_reporter *reporter, const respite_error *local_error);
+
+/* How the last attempt that counted went wrong; NULL if there was none. */
+const char *cli_call_last_failure(const respite_response *response);
 
 /* trace.c: for -v, has libcurl show the headers that pass, less their secrets. */
 void cli_call_trace(CURL *easy);

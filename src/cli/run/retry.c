@@ -146,6 +146,7 @@ static void tell_why_it_stopped(const run *self)
         .attempts = respite_call_attempts(&self->call),
         .what = interrupted ? NULL : self->what,
         .callers_deadline = rsp_call_met_callers_deadline(&self->call),
+        .time_left = rsp_call_deadline(&self->call) - respite_now(),
     };
     if (stop.reason == RESPITE_REASON_NOT_RETRYABLE)
         stop.why = self->why;

@@ -1,6 +1,6 @@
 /* A buffer of any length: in memory while it is small, and then in a temporary file. */
-#ifndef CLI_CALL_SPILL_H
-#define CLI_CALL_SPILL_H
+#ifndef CLI_SPILL_H
+#define CLI_SPILL_H
 
 #include "base/buffer.h"
 #include "cli/spool.h"

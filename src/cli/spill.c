@@ -1,4 +1,4 @@
-#include "cli/call/spill.h"
+#include "cli/spill.h"
 
 #include <errno.h>
 #include <unistd.h>
