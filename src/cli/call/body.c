@@ -40,11 +40,11 @@ respite_code cli_call_read_text(const char *name, rsp_buffer *text, respite_erro
     FILE *file = open_input(name);
     if (!file)
         return cannot_read(name, error);
-    char piece[4096];
+    char data[4096];
     for (size_t size;
-         text->size <= CLI_SPILL_MEMORY && (size = fread(piece, 1, sizeof piece, file)) > 0;) {
-        size_t mark = text->size == 0 && size >= 3 && memcmp(piece, BOM, 3) == 0 ? 3 : 0;
-        rsp_buffer_append(text, piece + mark, size - mark);
+         text->size <= CLI_SPILL_MEMORY && (size = fread(data, 1, sizeof data, file)) > 0;) {
+        size_t mark = text->size == 0 && size >= 3 && memcmp(data, BOM, 3) == 0 ? 3 : 0;
+        rsp_buffer_append(text, data + mark, size - mark);
     }
     respite_code code = ferror(file) ? cannot_read(name, error) : RESPITE_OK;
     close_input(file);

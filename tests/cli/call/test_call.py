@@ -23,19 +23,6 @@ MIB = 1 << 20
 QUICK = ["--backoff.base", "1ms"]
 
 
-@pytest.fixture
-def call(respite, tmp_path):
-    """Its result also has `report`, and `verdict`: the exit status and the reason."""
-    def run(*arguments, **options):
-        path = tmp_path / "report.json"
-        path.unlink(missing_ok=True)
-        done = respite("call", "--report", path, *QUICK, *arguments, **options)
-        done.report = json.loads(path.read_text()) if path.exists() else {}
-        done.verdict = (done.code, done.report.get("reason"))
-        return done
-    return run
-
-
 def failures(done):
     return [(each["failure"], each["timed_out"]) for each in done.report["attempts"]]
 
@@ -206,7 +193,30 @@ def test_a_file_that_changes_is_not_sent_again(call, serve, tmp_path):
     (["--report", "no/such"], "no/such"),
     (["-w", "%{nonsense}"], "nonsense"),
     (["-u", "me"], "PASSWORD"),
-    (["-m", "0"], "max-time"),
+    (["-m", "soon"], "max-time"),
+    (["-w", "%{http_code"], "closing brace"),
+    (["-w", "%{onerror}%{nonsense}"], "nonsense"),
+    (["-dx", "-Fa=b"], "only one"),
+    (["-F", "nameless"], "NAME=TEXT"),
+    (["-F", "a=@missing"], "missing"),
+    (["-F", "a=@one,two"], "list of files"),
+    (["-F", "a=b;type=c/d\r\nEvil: 1"], "line break"),
+    (["-T", "missing"], "missing"),
+    (["-T", "."] * 2, "URL of its own"),
+    (["-T", "-", "-C", "-"], "downloads"),
+    (["-C", "half"], "half"),
+    (["-r", "1-2", "-C", "3"], "not both"),
+    (["-r", "all"], "0-499"),
+    (["-e", "a\nb"], "line break"),
+    (["-b", "a=1\nb"], "line break"),
+    (["--max-redirs", "few"], "few"),
+    (["--max-filesize", "big"], "big"),
+    (["-c", "cookies.txt"], "cookie jar"),
+    (["--fault.share", "1%"], "proxy"),
+    (["--cert", "me.pem", "--key"], "--tls.key"),
+    (["--key", "me.key"], "--tls.key"),
+    (["--key=a", "http://localhost/b"], "one URL"),
+    (["http://localhost/a", "ftp://localhost/"], "ftp"),
     (["--retry", "x"], "--retry"),
     (["--retry", "1", "--retry.attempts", "5"], "only one"),
     (["--cacert", "missing.pem"], "missing.pem"),
