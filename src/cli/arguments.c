@@ -123,7 +123,6 @@ static cli_parsed take_long(parser *self, size_t index)
     return CLI_PARSED;
 }
 
-/* Operands gather at the start of `argv`, over words that have been read. */
 static cli_parsed take_operand(parser *self, char *word)
 {
     self->arguments->operands[self->arguments->operand_count++] = word;
@@ -147,11 +146,10 @@ static cli_parsed take(parser *self, int code)
 
 cli_parsed cli_parse(const cli_command *command, int argc, char **argv, cli_arguments *arguments)
 {
-    respite_error error;
-    *arguments =
-        (cli_arguments){.operands = argv + 1, .settings = respite_policy_new(NULL, &error)};
-    if (!arguments->settings)
-        return cli_fail(CLI_MISUSED, "%s", error.message);
+    *arguments = (cli_arguments){.operands = calloc((size_t)argc, sizeof *argv),
+                                 .settings = respite_policy_new(NULL, NULL)};
+    if (!arguments->operands || !arguments->settings)
+        return cli_fail(CLI_MISUSED, "out of memory");
     parser self = {.command = command, .arguments = arguments, .argv = argv};
     build_tables(&self);
 
@@ -162,13 +160,13 @@ cli_parsed cli_parse(const cli_command *command, int argc, char **argv, cli_argu
         parsed = take(&self, code);
     for (int rest = optind; rest < argc; rest++)
         take_operand(&self, argv[rest]);
-    arguments->operands[arguments->operand_count] = NULL;
     return parsed;
 }
 
 void cli_arguments_free(cli_arguments *arguments)
 {
     free(arguments->options);
+    free(arguments->operands);
     respite_policy_free(arguments->settings);
 }
 

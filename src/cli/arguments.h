@@ -6,10 +6,7 @@
 
 typedef enum cli_parsed { CLI_PARSED, CLI_HELP_WANTED, CLI_MISUSED } cli_parsed;
 
-/*
- * `argv` starts with the subcommand's name, and is rearranged. It reports misuse itself. Free
- * `arguments` always.
- */
+/* `argv` starts with the subcommand's name. It reports misuse itself. Free `arguments` always. */
 cli_parsed cli_parse(const cli_command *command, int argc, char **argv, cli_arguments *arguments);
 
 void cli_arguments_free(cli_arguments *arguments);

@@ -32,6 +32,7 @@ typedef struct cli_arguments {
     char **operands; /* ends in NULL */
     size_t operand_count;
     respite_policy *settings; /* those given as flags, for rsp_policy_overlay(); may be changed */
+    char **command_line;      /* as main() got it */
 } cli_arguments;
 
 typedef struct cli_command {

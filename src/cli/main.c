@@ -56,6 +56,7 @@ static int run(int argc, char **argv)
         return CLI_EXIT_USAGE;
     cli_arguments arguments;
     cli_parsed parsed = cli_parse(command, argc, argv, &arguments);
+    arguments.command_line = argv - 1;
     int status = parsed == CLI_MISUSED ? CLI_EXIT_USAGE : CLI_EXIT_OK;
     if (parsed == CLI_HELP_WANTED)
         cli_print_help(command);

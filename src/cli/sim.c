@@ -38,9 +38,9 @@ static const sim_builtin *find_builtin(rsp_nearest *nearest)
 
 static void fail_unknown(const rsp_nearest *nearest, const char *what, respite_error *error)
 {
-    rsp_fail(error, RESPITE_ERROR_INVALID,
-             "%s: there is no such %s; the nearest is %s (see --list)", nearest->typed, what,
-             nearest->best);
+    const char *close = rsp_nearest_if_close(nearest);
+    rsp_fail(error, RESPITE_ERROR_INVALID, "%s: there is no such %s%s%s (see --list)",
+             nearest->typed, what, close ? "; the nearest is " : "", close ? close : "");
 }
 
 static sim_scenario *load_scenario(const char *name, respite_error *error)

@@ -35,11 +35,9 @@ static void handle_signals(void (*handler)(int))
     signal(SIGXFSZ, SIG_IGN);
 }
 
-/* A canceller stays fired, so the call after one that stopped itself needs another. */
+/* A canceller stays fired, and a call may fire its own, so each gets a new one. */
 static respite_code ready_canceller(cli_call_context *context, respite_error *error)
 {
-    if (context->canceller && !respite_canceller_has_fired(context->canceller))
-        return RESPITE_OK;
     context->canceller = respite_canceller_new(error);
     respite_canceller_free(atomic_exchange(&canceller, context->canceller));
     if (interruption)

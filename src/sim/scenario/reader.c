@@ -104,8 +104,9 @@ bool sim_find_server(sim_reader *reader, const rsp_entry *entry, const char *nam
             return true;
         rsp_nearest_offer(&nearest, reader->scenario->servers[*server].name);
     }
-    return sim_ok(rsp_entry_fail(entry, reader->error, "there is no such server; the nearest is %s",
-                                 nearest.best));
+    const char *close = rsp_nearest_if_close(&nearest);
+    return sim_ok(rsp_entry_fail(entry, reader->error, "there is no such server%s%s",
+                                 close ? "; the nearest is " : "", close ? close : ""));
 }
 
 bool sim_read_server_name(sim_reader *reader, const rsp_entry *entry, size_t *server)

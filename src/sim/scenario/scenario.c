@@ -72,6 +72,11 @@ static bool read_top(sim_reader *reader, const rsp_entry *top)
                                        "fleets",   "servers",  "faults",  "defaults",
                                        "policies", "watch",    "figures", NULL};
     sim_scenario *scenario = reader->scenario;
+    if (sim_find(top, "dependencies") && !sim_find(top, "fleets"))
+        return sim_ok(rsp_fail(reader->error, RESPITE_ERROR_INVALID,
+                               "%s is a configuration, not a scenario: give it with -c, as in "
+                               "`respite sim -c %s`",
+                               scenario->path, scenario->path));
     return sim_ok(rsp_entry_expect_keys(top, keys, reader->error)) &&
            read_about(reader, sim_find(top, "about")) &&
            sim_read_time(reader, top, "duration", RESPITE_MILLISECOND, &scenario->duration) &&
@@ -86,7 +91,7 @@ static bool read_top(sim_reader *reader, const rsp_entry *top)
            read_figures(reader, sim_find(top, "figures"));
 }
 
-static sim_scenario *new_scenario(const char *path, respite_error *error)
+sim_scenario *sim_scenario_new(const char *path, respite_error *error)
 {
     sim_scenario *scenario = calloc(1, sizeof *scenario);
     char *copy = strdup(path);
@@ -110,7 +115,7 @@ static sim_scenario *read_document(rsp_document *document, respite_error *error)
 {
     if (!document)
         return NULL;
-    sim_reader reader = {new_scenario(rsp_document_name(document), error), error};
+    sim_reader reader = {sim_scenario_new(rsp_document_name(document), error), error};
     rsp_entry top = rsp_document_entry(document);
     if (reader.scenario && !read_top(&reader, &top)) {
         sim_scenario_free(reader.scenario);

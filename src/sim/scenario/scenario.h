@@ -86,6 +86,10 @@ typedef struct sim_policy {
     sim_conduct conduct[SIM_MAX_SERVERS];
 } sim_policy;
 
+/* Told of each call that ends, at any layer, with the server that it was made to. */
+typedef void (*sim_observer)(size_t server, bool succeeded, respite_time began, respite_time now,
+                             void *context);
+
 typedef struct sim_scenario {
     char *path; /* for messages */
     char name[SIM_NAME_SIZE];
@@ -105,7 +109,12 @@ typedef struct sim_scenario {
     size_t policy_count;
     sim_figure shown[SIM_FIGURE_COUNT]; /* the columns of its table */
     size_t shown_count;
+    sim_observer observer; /* or NULL */
+    void *observer_context;
 } sim_scenario;
+
+/* One with nothing in it yet, or NULL. `path` is for messages. */
+sim_scenario *sim_scenario_new(const char *path, respite_error *error);
 
 /* Both return NULL on failure, with an error that gives the line. `name` stands for the file. */
 sim_scenario *sim_scenario_load(const char *path, respite_error *error);
