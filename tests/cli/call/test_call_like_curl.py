@@ -124,7 +124,10 @@ def test_a_line_does_what_curl_does(programs, serve, tmp_path, line):
         return done.code == 0, done.out, files, [essence(each) for each in server.requests]
 
     quick = ["--retry-delay", "0.001"] if "--retry-delay" in words else ["--retry", "0"]
-    assert outcome("ours", "respite", "call", *words, *quick) == outcome("curl", CURL, "-q", *words)
+    ours = outcome("ours", "respite", "call", *words, *quick)
+    curls = outcome("curl", CURL, "-q", *words)
+    for mine, theirs in zip(ours, curls):
+        assert mine == theirs, f"\n{mine}\n{theirs}"
 
 
 def test_every_flag_of_curls_is_taken_or_explained(respite):
