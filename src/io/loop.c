@@ -1,8 +1,43 @@
-/* Drives the timers and the mailbox from libuv. */
+/* Drives timers, tasks, messages, jobs and signals from libuv. */
 #include "io/loop.h"
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/units.h"
+
+static respite_time read_boot_clock(void)
+{
+    struct timespec now = {0};
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return now.tv_sec * RESPITE_SECOND + now.tv_nsec;
+}
+
+bool proxy_cutoff_has_passed(respite_time cutoff)
+{
+    return cutoff != RESPITE_NEVER && read_boot_clock() >= cutoff;
+}
+
+/* In this order, a pause between the two readings can only make a cutoff earlier. */
+proxy_loop *proxy_loop_enter(uv_loop_t *uv)
+{
+    proxy_loop *loop = PROXY_OWNER(uv, proxy_loop, uv);
+    respite_time boot = loop->in_turn ? 0 : read_boot_clock();
+    loop->in_turn = true;
+    loop->now = respite_now();
+    loop->suspended = rsp_max(loop->suspended, boot - loop->now);
+    return loop;
+}
+
+static void run_tasks(proxy_loop *loop)
+{
+    while (!TAILQ_EMPTY(&loop->tasks)) {
+        proxy_loop_enter(&loop->uv);
+        proxy_task *task = TAILQ_FIRST(&loop->tasks);
+        proxy_loop_undefer(loop, task);
+        task->run(task);
+    }
+    loop->in_turn = false;
+}
 
 static void on_alarm(uv_timer_t *alarm);
 
@@ -13,12 +48,13 @@ static void set_alarm(proxy_loop *loop, respite_time at)
         uv_timer_start(&loop->alarm, on_alarm, (uint64_t)rsp_ms_until(at, loop->now), 0);
 }
 
-/* libuv may ring early. Nothing is due then, and the alarm is set again. */
+/* libuv may fire early. Nothing is due then, and the alarm is set again. */
 static void on_alarm(uv_timer_t *alarm)
 {
     proxy_loop *loop = proxy_loop_enter(alarm->loop);
     loop->alarm_at = 0; /* so that timers set meanwhile leave the alarm alone */
     proxy_timers_run(&loop->timers, loop->now);
+    run_tasks(loop);
     set_alarm(loop, proxy_timers_next(&loop->timers));
 }
 
@@ -43,104 +79,160 @@ void proxy_loop_undefer(proxy_loop *loop, proxy_task *task)
     task->queued = false;
 }
 
-static void run_tasks(uv_check_t *check)
+static void after_reads(uv_check_t *check)
 {
-    proxy_loop *loop = PROXY_OWNER(check, proxy_loop, after_reads);
-    while (!TAILQ_EMPTY(&loop->tasks)) {
+    run_tasks(PROXY_OWNER(check, proxy_loop, after_reads));
+}
+
+static void take_out(proxy_loop *loop, proxy_loop_message *message)
+{
+    TAILQ_REMOVE(&loop->inbox, message, entry);
+    message->posted = false;
+    loop->inbox_count--;
+}
+
+static proxy_loop_message *next_message(proxy_loop *loop)
+{
+    pthread_mutex_lock(&loop->inbox_lock);
+    proxy_loop_message *message = TAILQ_FIRST(&loop->inbox);
+    if (message)
+        take_out(loop, message);
+    pthread_mutex_unlock(&loop->inbox_lock);
+    return message;
+}
+
+/* A message that comes meanwhile wakes the loop again, so a busy sender cannot starve the sockets.
+ */
+static void on_wakeup(uv_async_t *wakeup)
+{
+    proxy_loop *loop = PROXY_OWNER(wakeup, proxy_loop, wakeup);
+    pthread_mutex_lock(&loop->inbox_lock);
+    size_t count = loop->inbox_count;
+    pthread_mutex_unlock(&loop->inbox_lock);
+    for (proxy_loop_message *message = NULL; count > 0 && (message = next_message(loop)); count--) {
         proxy_loop_enter(&loop->uv);
-        proxy_task *task = TAILQ_FIRST(&loop->tasks);
-        proxy_loop_undefer(loop, task);
-        task->run(task);
+        message->deliver(message);
     }
 }
 
-static void take_out(proxy_loop *loop, proxy_mail *mail)
+/* The wakeup is sent under the lock, so that the loop cannot close it meanwhile. */
+void proxy_loop_post(proxy_loop *loop, proxy_loop_message *message)
 {
-    TAILQ_REMOVE(&loop->mailbox, mail, entry);
-    mail->posted = false;
-    loop->mail_count--;
-}
-
-static proxy_mail *next_mail(proxy_loop *loop)
-{
-    pthread_mutex_lock(&loop->mail_lock);
-    proxy_mail *mail = TAILQ_FIRST(&loop->mailbox);
-    if (mail)
-        take_out(loop, mail);
-    pthread_mutex_unlock(&loop->mail_lock);
-    return mail;
-}
-
-/* Mail that comes meanwhile rings again, so a busy sender cannot starve the sockets. */
-static void on_bell(uv_async_t *bell)
-{
-    proxy_loop *loop = PROXY_OWNER(bell, proxy_loop, bell);
-    pthread_mutex_lock(&loop->mail_lock);
-    size_t count = loop->mail_count;
-    pthread_mutex_unlock(&loop->mail_lock);
-    for (proxy_mail *mail = NULL; count > 0 && (mail = next_mail(loop)); count--) {
-        proxy_loop_enter(&loop->uv);
-        mail->deliver(mail);
+    pthread_mutex_lock(&loop->inbox_lock);
+    if (!message->posted && !loop->inbox_closed) {
+        message->posted = true;
+        TAILQ_INSERT_TAIL(&loop->inbox, message, entry);
+        loop->inbox_count++;
+        uv_async_send(&loop->wakeup);
     }
+    pthread_mutex_unlock(&loop->inbox_lock);
 }
 
-/* The bell rings under the lock, so that the loop cannot close it meanwhile. */
-void proxy_loop_post(proxy_loop *loop, proxy_mail *mail)
+void proxy_loop_recall(proxy_loop *loop, proxy_loop_message *message)
 {
-    pthread_mutex_lock(&loop->mail_lock);
-    if (!mail->posted && !loop->stopped) {
-        mail->posted = true;
-        TAILQ_INSERT_TAIL(&loop->mailbox, mail, entry);
-        loop->mail_count++;
-        uv_async_send(&loop->bell);
-    }
-    pthread_mutex_unlock(&loop->mail_lock);
-}
-
-void proxy_loop_recall(proxy_loop *loop, proxy_mail *mail)
-{
-    pthread_mutex_lock(&loop->mail_lock);
-    if (mail->posted)
-        take_out(loop, mail);
-    pthread_mutex_unlock(&loop->mail_lock);
+    pthread_mutex_lock(&loop->inbox_lock);
+    if (message->posted)
+        take_out(loop, message);
+    pthread_mutex_unlock(&loop->inbox_lock);
 }
 
 respite_code proxy_loop_open(proxy_loop *loop, proxy_meter *meter, respite_error *error)
 {
     int status = uv_loop_init(&loop->uv);
-    if (status == 0 && (status = uv_async_init(&loop->uv, &loop->bell, on_bell)) != 0)
+    if (status == 0 && (status = uv_async_init(&loop->uv, &loop->wakeup, on_wakeup)) != 0)
         uv_loop_close(&loop->uv);
     if (status != 0)
         return rsp_fail(error, RESPITE_ERROR_SYSTEM, "cannot start an event loop: %s",
                         uv_strerror(status));
     uv_timer_init(&loop->uv, &loop->alarm);
     uv_check_init(&loop->uv, &loop->after_reads);
-    uv_check_start(&loop->after_reads, run_tasks);
+    uv_check_start(&loop->after_reads, after_reads);
     TAILQ_INIT(&loop->tasks);
-    pthread_mutex_init(&loop->mail_lock, NULL);
-    TAILQ_INIT(&loop->mailbox);
-    loop->mail_count = 0;
-    loop->stopped = false;
+    pthread_mutex_init(&loop->inbox_lock, NULL);
+    TAILQ_INIT(&loop->inbox);
+    loop->inbox_count = 0;
+    loop->inbox_closed = false;
     loop->memory = (proxy_memory){.meter = meter};
     loop->timers = (proxy_timers){0};
     loop->alarm_at = RESPITE_NEVER;
-    loop->now = respite_now();
+    loop->suspended = 0;
+    loop->in_turn = false;
+    proxy_loop_enter(&loop->uv);
     return RESPITE_OK;
 }
 
-void proxy_loop_stop(proxy_loop *loop)
+void proxy_loop_run(proxy_loop *loop)
+{
+    run_tasks(loop);
+    uv_run(&loop->uv, UV_RUN_DEFAULT);
+}
+
+void proxy_loop_break(proxy_loop *loop)
+{
+    uv_stop(&loop->uv);
+}
+
+void proxy_loop_finish(proxy_loop *loop)
 {
     uv_close((uv_handle_t *)&loop->alarm, NULL);
     uv_close((uv_handle_t *)&loop->after_reads, NULL);
-    pthread_mutex_lock(&loop->mail_lock);
-    loop->stopped = true;
-    pthread_mutex_unlock(&loop->mail_lock);
-    uv_close((uv_handle_t *)&loop->bell, NULL);
+    pthread_mutex_lock(&loop->inbox_lock);
+    loop->inbox_closed = true;
+    pthread_mutex_unlock(&loop->inbox_lock);
+    uv_close((uv_handle_t *)&loop->wakeup, NULL);
+    while (uv_run(&loop->uv, UV_RUN_DEFAULT) != 0)
+        continue;
 }
 
 void proxy_loop_close(proxy_loop *loop)
 {
     uv_loop_close(&loop->uv);
-    pthread_mutex_destroy(&loop->mail_lock);
+    pthread_mutex_destroy(&loop->inbox_lock);
     proxy_memory_clear(&loop->memory);
+}
+
+static void run_job(uv_work_t *work)
+{
+    proxy_job *job = PROXY_OWNER(work, proxy_job, work);
+    job->run(job);
+}
+
+static void finish_job(uv_work_t *work, int status)
+{
+    (void)status;
+    proxy_job *job = PROXY_OWNER(work, proxy_job, work);
+    proxy_loop_enter(work->loop);
+    job->done(job);
+}
+
+void proxy_loop_start_job(proxy_loop *loop, proxy_job *job)
+{
+    uv_queue_work(&loop->uv, &job->work, run_job, finish_job);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    proxy_signal *signal = PROXY_OWNER(handle, proxy_signal, handle);
+    proxy_loop_enter(handle->loop);
+    signal->caught(signal, number);
+}
+
+void proxy_signal_open(proxy_signal *signal, proxy_loop *loop, int number)
+{
+    uv_signal_init(&loop->uv, &signal->handle);
+    uv_signal_start(&signal->handle, on_signal, number);
+}
+
+void proxy_signal_close(proxy_signal *signal)
+{
+    int number = signal->handle.signum;
+    if (number == 0)
+        return;
+    uv_close((uv_handle_t *)&signal->handle, NULL);
+    sigaction(number, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+}
+
+size_t proxy_cpu_count(void)
+{
+    return uv_available_parallelism();
 }

@@ -1,4 +1,7 @@
-/* One thread's event loop, with its clock, its timers, its memory and mail from other threads. */
+/*
+ * One thread's event loop, with its clock, timers and memory, and messages from other threads.
+ * Everything here is for that thread alone, unless it says otherwise.
+ */
 #ifndef RSP_IO_LOOP_H
 #define RSP_IO_LOOP_H
 
@@ -12,12 +15,12 @@
 /* The most that one read takes, and so the most that waits for a slow peer. */
 #define PROXY_READ_SIZE (64 * 1024)
 
-/* Start from {.deliver = ...}. */
-typedef struct proxy_mail {
-    void (*deliver)(struct proxy_mail *mail);
+/* A call that another thread has the loop make. Start from {.deliver = ...}. */
+typedef struct proxy_loop_message {
+    void (*deliver)(struct proxy_loop_message *message);
     bool posted;
-    TAILQ_ENTRY(proxy_mail) entry;
-} proxy_mail;
+    TAILQ_ENTRY(proxy_loop_message) entry;
+} proxy_loop_message;
 
 /* Work put off until every ready socket has been read. Start from {.run = ...}. */
 typedef struct proxy_task {
@@ -27,54 +30,90 @@ typedef struct proxy_task {
 } proxy_task;
 
 typedef struct proxy_loop {
-    uv_loop_t uv;
-    respite_time now; /* read once for each event */
+    respite_time now;       /* read once for each event */
+    respite_time suspended; /* how long the machine has slept, which `now` does not count */
     proxy_memory memory;
-
     proxy_timers timers;
+
+    /* The rest is for src/io alone, but for `scratch`. */
+    uv_loop_t uv;
     uv_timer_t alarm; /* the one system timer, for the earliest of ours */
     respite_time alarm_at;
+    bool in_turn; /* an event has come since the loop last waited */
 
     uv_check_t after_reads;
     TAILQ_HEAD(, proxy_task) tasks;
 
-    uv_async_t bell;
-    pthread_mutex_t mail_lock;
-    TAILQ_HEAD(, proxy_mail) mailbox;
-    size_t mail_count;
-    bool stopped; /* it takes no more mail */
+    uv_async_t wakeup;
+    pthread_mutex_t inbox_lock;
+    TAILQ_HEAD(, proxy_loop_message) inbox;
+    size_t inbox_count;
+    bool inbox_closed;
 
     char scratch[PROXY_READ_SIZE]; /* what was just read; valid until the next read */
 } proxy_loop;
 
 respite_code proxy_loop_open(proxy_loop *loop, proxy_meter *meter, respite_error *error);
 
-/* Ends timers and mail, so that uv_run() returns once the sockets are closed. */
-void proxy_loop_stop(proxy_loop *loop);
+/* Handles events until proxy_loop_break(). It may be run again. */
+void proxy_loop_run(proxy_loop *loop);
+void proxy_loop_break(proxy_loop *loop);
 
-/* After uv_run() has returned. */
+/*
+ * After its sockets and signals are closed: ends timers and messages, and waits for its jobs.
+ * Other threads may still post to it, to no effect, until it is closed.
+ */
+void proxy_loop_finish(proxy_loop *loop);
+
+/* After proxy_loop_finish(), from any thread. */
 void proxy_loop_close(proxy_loop *loop);
-
-/* Reads the clock at the start of an event, and returns the loop that the handle belongs to. */
-static inline proxy_loop *proxy_loop_enter(uv_loop_t *uv)
-{
-    proxy_loop *loop = PROXY_OWNER(uv, proxy_loop, uv);
-    loop->now = respite_now();
-    return loop;
-}
 
 void proxy_loop_set_timer(proxy_loop *loop, proxy_timer *timer, respite_time due);
 
-/* For a socket's event. Deferring what is already queued does nothing. */
+/* Tasks run in order, before the loop next waits. Deferring one that is queued does nothing. */
 void proxy_loop_defer(proxy_loop *loop, proxy_task *task);
 
 /* Takes a task back, if it is queued. */
 void proxy_loop_undefer(proxy_loop *loop, proxy_task *task);
 
-/* From any thread. Mail arrives in order; posting what has not yet arrived does nothing. */
-void proxy_loop_post(proxy_loop *loop, proxy_mail *mail);
+/* From any thread. Messages arrive in order; posting one that has not yet arrived does nothing. */
+void proxy_loop_post(proxy_loop *loop, proxy_loop_message *message);
 
-/* Takes mail back, if it has not arrived. */
-void proxy_loop_recall(proxy_loop *loop, proxy_mail *mail);
+/* Takes a message back, if it has not arrived. */
+void proxy_loop_recall(proxy_loop *loop, proxy_loop_message *message);
+
+/* Blocking work: `run` is called on another thread, then `done` on the loop's. Set both. */
+typedef struct proxy_job {
+    void (*run)(struct proxy_job *job);
+    void (*done)(struct proxy_job *job);
+    uv_work_t work;
+} proxy_job;
+
+void proxy_loop_start_job(proxy_loop *loop, proxy_job *job);
+
+/* Start from {.caught = ...}. Once closed, it must stay in memory until the loop has finished. */
+typedef struct proxy_signal {
+    void (*caught)(struct proxy_signal *signal, int number);
+    void *context;
+    uv_signal_t handle;
+} proxy_signal;
+
+void proxy_signal_open(proxy_signal *signal, proxy_loop *loop, int number);
+
+/* The signal is ignored from then on. Does nothing unless it is open. */
+void proxy_signal_close(proxy_signal *signal);
+
+/* How many threads can run at once. */
+size_t proxy_cpu_count(void);
+
+/*
+ * A cutoff is the moment after which no byte of a request may leave. Leases go on running out
+ * while a machine sleeps, so it is on a clock that counts that time: a deadline, plus what
+ * `loop->suspended` was when the call began. This reads that clock afresh.
+ */
+bool proxy_cutoff_has_passed(respite_time cutoff);
+
+/* For src/io: reads the clock at the start of an event, and returns the handle's loop. */
+proxy_loop *proxy_loop_enter(uv_loop_t *uv);
 
 #endif

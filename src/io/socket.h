@@ -1,59 +1,100 @@
 /*
- * A non-blocking socket, plain or under TLS. libuv only says when it is ready: we do the reads and
- * writes, so it is always known whether a byte has left.
+ * A non-blocking socket, plain or under TLS, for the thread of its loop. The loop only says when it
+ * is ready: we do the reads and writes, so it is always known whether a byte has left.
  */
 #ifndef RSP_IO_SOCKET_H
 #define RSP_IO_SOCKET_H
 
+#include "io/address.h"
 #include "io/loop.h"
-
-#include <openssl/types.h>
+#include "io/tls.h"
 
 /* What I/O returns in place of a count. A read's 0 is an orderly end: under TLS, close_notify. */
-enum { PROXY_IO_AGAIN = -1, PROXY_IO_FAILED = -2 };
+enum {
+    PROXY_IO_AGAIN = -1,
+    PROXY_IO_FAILED = -2,
+    PROXY_IO_LATE = -3 /* the cutoff has passed, and nothing was written */
+};
+
+/* PROXY_DISCONNECT tells that the peer has closed, without reading what it sent before. */
+enum {
+    PROXY_READABLE = UV_READABLE,
+    PROXY_WRITABLE = UV_WRITABLE,
+    PROXY_DISCONNECT = UV_DISCONNECT
+};
 
 typedef struct proxy_socket proxy_socket;
 
-/* `events` are libuv's. After an error all are set, and the next read or write tells the rest. */
-typedef void (*proxy_socket_ready)(proxy_socket *socket, int events);
-
-struct proxy_socket {
-    uv_poll_t poll;
-    proxy_socket_ready ready;
-    SSL *tls; /* owned; or NULL */
-    int fd;
-    int watched;
-    bool certificate_refused; /* TLS failed over one side's certificate */
-};
+/* After an error all `events` are set, and the next read or write tells the rest. */
+typedef void (*proxy_socket_ready)(void *owner, int events);
 
 /* Sets the options of a TCP connection. A listener hands them down to those that it accepts. */
 void proxy_socket_tune(int fd, const struct sockaddr *address);
 
-/* A failure leaves `fd` open. */
-bool proxy_socket_open(proxy_socket *socket, proxy_loop *loop, int fd, proxy_socket_ready ready);
+/* Takes over a connected or listening descriptor. NULL if memory ran out, which leaves it open. */
+proxy_socket *proxy_socket_open(proxy_loop *loop, int fd);
 
-/* Closes it now. `owner`, the allocation that holds it, is freed once libuv is done with it. */
-void proxy_socket_close(proxy_socket *socket, void *owner);
+/* Starts to connect: the socket turns writable when that ends. NULL, with errno set, on failure. */
+proxy_socket *proxy_socket_connect(proxy_loop *loop, const proxy_address *address);
 
-/* Makes closing send a reset, so that the peer cannot take it for an orderly end. */
-void proxy_socket_spoil(proxy_socket *socket);
+/* Once it is writable: 0 if it is connected, or else an errno. */
+int proxy_socket_connect_error(const proxy_socket *socket);
 
-/* Tells the peer that nothing more will be written. */
-void proxy_socket_end_writes(proxy_socket *socket);
+/* Says who hears of its events from now on. */
+void proxy_socket_own(proxy_socket *socket, proxy_socket_ready ready, void *owner);
 
 /* Costs nothing unless `events` has changed. */
 void proxy_socket_watch(proxy_socket *socket, int events);
 
+/* Closes and frees it, after close_notify under TLS. No event follows. Accepts NULL. */
+void proxy_socket_close(proxy_socket *socket);
+
+/* The same with a reset: the kernel drops what it holds, and the peer sees no orderly end. */
+void proxy_socket_reset(proxy_socket *socket);
+
+/* Tells the peer that nothing more will be written. */
+void proxy_socket_end_writes(proxy_socket *socket);
+
 /* Reads into the loop's scratch space. */
 ssize_t proxy_socket_read(proxy_socket *socket);
 
-/* Writes from both texts in one call. What was not taken must be offered again. */
+/*
+ * Writes from both texts in one call. What was not taken must be offered again, unchanged: under
+ * TLS, part of it may have left even after AGAIN.
+ */
 ssize_t proxy_socket_write(proxy_socket *socket, rsp_text first, rsp_text second);
 
 /* Writes as much of the queue as will go, and drops that. Returns 0 where the other is AGAIN. */
 ssize_t proxy_socket_flush(proxy_socket *socket, proxy_bytes *bytes);
 
-/* Takes a TLS handshake further. Returns 0 when done, the events to wait for, or FAILED. */
+/* Each write reads the clock first, and is LATE from `cutoff` on (see loop.h). At first, never. */
+void proxy_socket_set_cutoff(proxy_socket *socket, respite_time cutoff);
+
+/* Has the kernel drop the connection when bytes stay stuck so long, even while we are stopped. */
+void proxy_socket_limit_delivery(proxy_socket *socket, respite_time limit);
+
+/* How many bytes have left so far, for all we know. Under TLS, a record counts once it is begun. */
+uint64_t proxy_socket_sent(const proxy_socket *socket);
+
+/* At least as many as the last of those that the peer has not acknowledged. A system call. */
+size_t proxy_socket_unacknowledged(const proxy_socket *socket);
+
+/* ---- TLS ---- */
+
+/* Both make it ready for its handshake. False if memory ran out. */
+bool proxy_socket_connect_tls(proxy_socket *socket, const proxy_tls_client *client);
+bool proxy_socket_accept_tls(proxy_socket *socket, proxy_tls *tls);
+
+/* Takes the handshake further. Returns 0 when done, the events to wait for, or FAILED. */
 int proxy_socket_handshake(proxy_socket *socket);
+
+/* Whether the handshake agreed on HTTP/2. */
+bool proxy_socket_chose_http2(const proxy_socket *socket);
+
+/*
+ * After a failure: static words for why one side refused the other's certificate, or NULL. In TLS
+ * 1.3 a server refuses ours after we have written, but before it has read.
+ */
+const char *proxy_socket_certificate_error(const proxy_socket *socket);
 
 #endif

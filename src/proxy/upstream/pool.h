@@ -4,7 +4,7 @@
 
 #include "engine/driver.h"
 #include "io/socket.h"
-#include "proxy/upstream/generation.h"
+#include "proxy/upstream/snapshot.h"
 
 typedef struct proxy_peer {
     proxy_loop *loop;

@@ -162,18 +162,18 @@ static bool open_site(proxy_cluster *site)
     return opened;
 }
 
-proxy_cluster_set *proxy_cluster_set_new(proxy_loop *loop, proxy_generation *generation,
-                                         size_t index, size_t threads)
+proxy_cluster_set *proxy_cluster_set_new(proxy_loop *loop, proxy_snapshot *snapshot, size_t index,
+                                         size_t threads)
 {
-    size_t count = generation->config->dependency_count;
+    size_t count = snapshot->config->dependency_count;
     proxy_cluster_set *directory = calloc(1, sizeof *directory + count * sizeof(proxy_cluster));
     if (!directory)
         return NULL;
     directory->loop = directory->resolver.loop = loop;
-    directory->generation = proxy_generation_hold(generation);
+    directory->snapshot = proxy_snapshot_hold(snapshot);
     directory->holders = 1;
     while (directory->site_count < count) {
-        proxy_service *service = &generation->services[directory->site_count];
+        proxy_service *service = &snapshot->services[directory->site_count];
         size_t idle = (size_t)service->config->scope.policy->limit.idle_connections;
         proxy_cluster *site = &directory->sites[directory->site_count++];
         *site = (proxy_cluster){directory, service, (int64_t)((idle + index) / threads)};
@@ -250,6 +250,6 @@ void proxy_cluster_set_drop(proxy_cluster_set *directory)
         free(directory->sites[i].places);
         free(directory->sites[i].endpoints);
     }
-    proxy_generation_drop(directory->generation);
+    proxy_snapshot_drop(directory->snapshot);
     free(directory);
 }

@@ -1,11 +1,9 @@
 /* Prepares each dependency of a configuration: its engine, its endpoints and its TLS. */
-#include "proxy/upstream/generation.h"
+#include "proxy/upstream/snapshot.h"
 
 #include "engine/driver.h"
-#include "io/tls.h"
 #include "proxy/telemetry/log.h"
 
-#include <openssl/ssl.h>
 #include <stdlib.h>
 
 typedef struct proxy_registered {
@@ -54,19 +52,18 @@ void proxy_registry_clear(proxy_registry *registry)
 }
 
 /* The system's certificates take a megabyte and many milliseconds, so services share a context. */
-static SSL_CTX *tls_for(const proxy_generation *generation, const proxy_service *service,
-                        respite_error *error)
+static proxy_tls *tls_for(const proxy_snapshot *snapshot, const proxy_service *service,
+                          respite_error *error)
 {
     const respite_policy *policy = service->config->scope.policy;
-    for (const proxy_service *other = generation->services; other < service; other++) {
-        if (other->tls && proxy_tls_same(other->config->scope.policy, policy) &&
-            SSL_CTX_up_ref(other->tls))
-            return other->tls;
+    for (const proxy_service *other = snapshot->services; other < service; other++) {
+        if (other->tls && proxy_tls_same(other->config->scope.policy, policy))
+            return proxy_tls_hold(other->tls);
     }
-    return proxy_tls_context(policy, error);
+    return proxy_tls_for_dependency(policy, error);
 }
 
-static bool prepare(proxy_generation *generation, proxy_service *service, proxy_registry *registry,
+static bool prepare(proxy_snapshot *snapshot, proxy_service *service, proxy_registry *registry,
                     respite_error *error)
 {
     const respite_policy *policy = service->config->scope.policy;
@@ -82,65 +79,64 @@ static bool prepare(proxy_generation *generation, proxy_service *service, proxy_
             return false;
         needs_tls |= service->urls[i].is_https;
     }
-    if (needs_tls && !(service->tls = tls_for(generation, service, error)))
+    if (needs_tls && !(service->tls = tls_for(snapshot, service, error)))
         return false;
     service->dependency = find_or_open(registry, service->config, error);
     return service->dependency != NULL;
 }
 
-static bool prepare_all(proxy_generation *generation, proxy_registry *registry,
-                        respite_error *error)
+static bool prepare_all(proxy_snapshot *snapshot, proxy_registry *registry, respite_error *error)
 {
-    const respite_config *config = generation->config;
-    generation->services = calloc(config->dependency_count, sizeof *generation->services);
-    generation->dependencies = calloc(config->dependency_count, sizeof(respite_dependency *));
-    if (!generation->services || !generation->dependencies) {
+    const respite_config *config = snapshot->config;
+    snapshot->services = calloc(config->dependency_count, sizeof *snapshot->services);
+    snapshot->dependencies = calloc(config->dependency_count, sizeof(respite_dependency *));
+    if (!snapshot->services || !snapshot->dependencies) {
         rsp_fail_memory(error);
         return false;
     }
     for (size_t i = 0; i < config->dependency_count; i++) {
-        proxy_service *service = &generation->services[i];
+        proxy_service *service = &snapshot->services[i];
         service->config = &config->dependencies[i];
         if (service->config->listen.kind != RSP_ADDRESS_NONE &&
-            !prepare(generation, service, registry, error)) {
+            !prepare(snapshot, service, registry, error)) {
             rsp_error_context(error, "%s", service->config->name);
             return false;
         }
-        generation->dependencies[i] = service->dependency;
+        snapshot->dependencies[i] = service->dependency;
     }
     return true;
 }
 
-proxy_generation *proxy_generation_new(respite_config *config, proxy_registry *registry,
-                                       respite_error *error)
+proxy_snapshot *proxy_snapshot_new(respite_config *config, proxy_registry *registry,
+                                   respite_error *error)
 {
-    proxy_generation *generation = calloc(1, sizeof *generation);
-    if (!generation) {
+    proxy_snapshot *snapshot = calloc(1, sizeof *snapshot);
+    if (!snapshot) {
         respite_config_free(config);
         rsp_fail_memory(error);
         return NULL;
     }
-    generation->config = config;
-    atomic_init(&generation->holders, 1);
-    if (prepare_all(generation, registry, error))
-        return generation;
-    proxy_generation_drop(generation);
+    snapshot->config = config;
+    atomic_init(&snapshot->holders, 1);
+    if (prepare_all(snapshot, registry, error))
+        return snapshot;
+    proxy_snapshot_drop(snapshot);
     return NULL;
 }
 
-void proxy_generation_take_effect(const proxy_generation *generation)
+void proxy_snapshot_take_effect(const proxy_snapshot *snapshot)
 {
-    for (size_t i = 0; i < generation->config->dependency_count; i++) {
-        const proxy_service *service = &generation->services[i];
+    for (size_t i = 0; i < snapshot->config->dependency_count; i++) {
+        const proxy_service *service = &snapshot->services[i];
         if (service->dependency)
             rsp_dependency_reconfigure(service->dependency, service->config->scope.policy);
     }
 }
 
-proxy_generation *proxy_generation_hold(proxy_generation *generation)
+proxy_snapshot *proxy_snapshot_hold(proxy_snapshot *snapshot)
 {
-    atomic_fetch_add(&generation->holders, 1);
-    return generation;
+    atomic_fetch_add(&snapshot->holders, 1);
+    return snapshot;
 }
 
 static void free_service(proxy_service *service)
@@ -148,19 +144,19 @@ static void free_service(proxy_service *service)
     for (size_t i = 0; i < service->url_count; i++)
         proxy_url_free(&service->urls[i]);
     free(service->urls);
-    SSL_CTX_free(service->tls);
+    proxy_tls_drop(service->tls);
 }
 
-void proxy_generation_drop(proxy_generation *generation)
+void proxy_snapshot_drop(proxy_snapshot *snapshot)
 {
-    if (!generation || atomic_fetch_sub(&generation->holders, 1) > 1)
+    if (!snapshot || atomic_fetch_sub(&snapshot->holders, 1) > 1)
         return;
-    for (size_t i = 0; generation->services && i < generation->config->dependency_count; i++)
-        free_service(&generation->services[i]);
-    free(generation->services);
-    free(generation->dependencies);
-    respite_config_free(generation->config);
-    free(generation);
+    for (size_t i = 0; snapshot->services && i < snapshot->config->dependency_count; i++)
+        free_service(&snapshot->services[i]);
+    free(snapshot->services);
+    free(snapshot->dependencies);
+    respite_config_free(snapshot->config);
+    free(snapshot);
 }
 
 /* Port 0 stands for a different port each time that it is written. */

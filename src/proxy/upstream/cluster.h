@@ -1,5 +1,5 @@
 /*
- * Where one thread can reach a generation's dependencies. Each dependency has a site, each of its
+ * Where one thread can reach a snapshot's dependencies. Each dependency has a site, each of its
  * URLs an origin, and each address of an origin a peer.
  */
 #ifndef PROXY_UPSTREAM_DIRECTORY_H
@@ -49,18 +49,18 @@ struct proxy_cluster {
 
 struct proxy_cluster_set {
     proxy_loop *loop;
-    proxy_generation *generation;
+    proxy_snapshot *snapshot;
     proxy_resolver resolver;
     size_t holders;
     proxy_mail arrival; /* brings it to its thread */
     bool retired;
     size_t site_count;
-    proxy_cluster sites[]; /* in the order of the generation's services */
+    proxy_cluster sites[]; /* in the order of the snapshot's services */
 };
 
 /* For thread `index` of `threads`, which alone may use it from then on. NULL if memory ran out. */
-proxy_cluster_set *proxy_cluster_set_new(proxy_loop *loop, proxy_generation *generation,
-                                         size_t index, size_t threads);
+proxy_cluster_set *proxy_cluster_set_new(proxy_loop *loop, proxy_snapshot *snapshot, size_t index,
+                                         size_t threads);
 
 /* Takes over the addresses that the directory before a reload had found. */
 void proxy_cluster_set_inherit(proxy_cluster_set *directory, const proxy_cluster_set *old);

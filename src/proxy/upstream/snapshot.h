@@ -1,31 +1,32 @@
 /*
- * A configuration made ready to serve, and shared by all threads. A reload makes a new generation,
+ * A configuration made ready to serve, and shared by all threads. A reload makes a new snapshot,
  * and the old one lives until its last call has ended.
  */
-#ifndef PROXY_UPSTREAM_GENERATION_H
-#define PROXY_UPSTREAM_GENERATION_H
+#ifndef PROXY_UPSTREAM_SNAPSHOT_H
+#define PROXY_UPSTREAM_SNAPSHOT_H
 
 #include "config/config.h"
+#include "io/tls.h"
 #include "proxy/upstream/url.h"
 
-#include <openssl/types.h>
+#include <stdatomic.h>
 
 /* One dependency of the configuration. */
 typedef struct proxy_service {
     const rsp_config_dependency *config;
-    respite_dependency *dependency; /* outlives the generation; NULL if it has no `listen` */
+    respite_dependency *dependency; /* outlives the snapshot; NULL if it has no `listen` */
     proxy_url *urls;
     size_t url_count;
-    SSL_CTX *tls; /* if any of them is https */
+    proxy_tls *tls; /* if any of them is https */
     atomic_bool warned_of_no_identity;
 } proxy_service;
 
-typedef struct proxy_generation {
+typedef struct proxy_snapshot {
     respite_config *config;
     proxy_service *services;           /* one for each of the configuration's dependencies */
     respite_dependency **dependencies; /* the same, as the admin port takes them */
     atomic_size_t holders;
-} proxy_generation;
+} proxy_snapshot;
 
 /* The engine's state for each name that has been served. It is what a reload keeps. */
 typedef struct proxy_registry {
@@ -33,15 +34,15 @@ typedef struct proxy_registry {
 } proxy_registry;
 
 /* Reads certificates, so it may block. It owns `config` from now on. NULL on failure. */
-proxy_generation *proxy_generation_new(respite_config *config, proxy_registry *registry,
-                                       respite_error *error);
+proxy_snapshot *proxy_snapshot_new(respite_config *config, proxy_registry *registry,
+                                   respite_error *error);
 
 /* Gives its budgets, breakers and limits to the engine. */
-void proxy_generation_take_effect(const proxy_generation *generation);
+void proxy_snapshot_take_effect(const proxy_snapshot *snapshot);
 
-/* A new generation has one holder. Dropping accepts NULL. */
-proxy_generation *proxy_generation_hold(proxy_generation *generation);
-void proxy_generation_drop(proxy_generation *generation);
+/* A new snapshot has one holder. Dropping accepts NULL. */
+proxy_snapshot *proxy_snapshot_hold(proxy_snapshot *snapshot);
+void proxy_snapshot_drop(proxy_snapshot *snapshot);
 
 void proxy_registry_clear(proxy_registry *registry);
 
