@@ -2,24 +2,10 @@
 #ifndef RSP_IO_RESOLVER_H
 #define RSP_IO_RESOLVER_H
 
+#include "io/address.h"
 #include "io/loop.h"
 
-#include <sys/un.h>
-
 #define PROXY_MAX_ADDRESSES 64 /* of one name; further ones are not used */
-
-typedef struct proxy_address {
-    socklen_t size;
-    union {
-        struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-        struct sockaddr_un local;
-    };
-} proxy_address;
-
-/* The numeric host of an IP address, or "". */
-void proxy_address_show(const proxy_address *address, char text[INET6_ADDRSTRLEN]);
 
 typedef struct proxy_found {
     const proxy_address *addresses;

@@ -1,11 +1,16 @@
-/* Reads and writes on a ready socket. */
+/* Opens and closes sockets, and reads and writes when they are ready. */
 #include "io/socket.h"
 
+#include "base/clock.h"
+#include "base/units.h"
+
 #include <errno.h>
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define TLS_RECORD SSL3_RT_MAX_PLAIN_LENGTH
@@ -15,6 +20,22 @@
  * but steady reader would then look stalled.
  */
 #define MAX_UNSENT (2 * PROXY_READ_SIZE)
+
+struct proxy_socket {
+    uv_poll_t poll;
+    proxy_socket_ready ready;
+    void *owner;
+    SSL *tls; /* or NULL */
+    respite_time cutoff;
+    uint64_t sent;
+    int in_record; /* how much more is in a TLS record that is partly written */
+    int fd;
+    int watched;
+    int delivery_limit_ms;
+    bool is_tcp_client;
+    bool tls_is_cut;          /* in the middle of a record, or broken: no close_notify can follow */
+    bool certificate_refused; /* TLS failed over one side's certificate */
+};
 
 static bool is_loopback(const struct sockaddr *address)
 {
@@ -33,47 +54,103 @@ void proxy_socket_tune(int fd, const struct sockaddr *address)
     setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){MAX_UNSENT}, sizeof(int));
 }
 
+/* ---- Opening and closing ---- */
+
+proxy_socket *proxy_socket_open(proxy_loop *loop, int fd)
+{
+    proxy_socket *socket = malloc(sizeof *socket);
+    if (!socket)
+        return NULL;
+    *socket = (proxy_socket){.cutoff = RESPITE_NEVER, .fd = fd};
+    if (uv_poll_init(&loop->uv, &socket->poll, fd) == 0)
+        return socket;
+    free(socket);
+    errno = ENOMEM;
+    return NULL;
+}
+
+proxy_socket *proxy_socket_connect(proxy_loop *loop, const proxy_address *address)
+{
+    int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return NULL;
+    bool is_tcp = address->any.sa_family != AF_UNIX;
+    if (is_tcp)
+        proxy_socket_tune(fd, &address->any);
+    bool begun = connect(fd, &address->any, address->size) == 0 || errno == EINPROGRESS;
+    proxy_socket *opened = begun ? proxy_socket_open(loop, fd) : NULL;
+    if (opened) {
+        opened->is_tcp_client = is_tcp;
+        return opened;
+    }
+    int error = errno;
+    close(fd);
+    errno = error;
+    return NULL;
+}
+
+int proxy_socket_connect_error(const proxy_socket *socket)
+{
+    int error = 0;
+    socklen_t size = sizeof error;
+    return getsockopt(socket->fd, SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
+}
+
+static void notify_of_close(proxy_socket *socket)
+{
+    if (!socket->tls || socket->tls_is_cut || !SSL_is_init_finished(socket->tls))
+        return;
+    socket->tls_is_cut = true;
+    if (SSL_shutdown(socket->tls) < 0)
+        ERR_clear_error();
+}
+
+static void free_socket(uv_handle_t *handle)
+{
+    free(PROXY_OWNER(handle, proxy_socket, poll));
+}
+
+void proxy_socket_close(proxy_socket *socket)
+{
+    if (!socket)
+        return;
+    notify_of_close(socket);
+    uv_close((uv_handle_t *)&socket->poll, free_socket);
+    SSL_free(socket->tls);
+    close(socket->fd);
+}
+
+void proxy_socket_reset(proxy_socket *socket)
+{
+    struct linger at_once = {.l_onoff = 1};
+    setsockopt(socket->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    socket->tls_is_cut = true;
+    proxy_socket_close(socket);
+}
+
+void proxy_socket_end_writes(proxy_socket *socket)
+{
+    notify_of_close(socket);
+    shutdown(socket->fd, SHUT_WR);
+}
+
+/* ---- Events ---- */
+
 static void on_poll(uv_poll_t *poll, int status, int events)
 {
     proxy_socket *socket = PROXY_OWNER(poll, proxy_socket, poll);
     proxy_loop_enter(poll->loop);
     if (status < 0) {
         socket->watched = 0; /* libuv has stopped watching */
-        events = UV_READABLE | UV_WRITABLE | UV_DISCONNECT;
+        events = PROXY_READABLE | PROXY_WRITABLE | PROXY_DISCONNECT;
     }
-    socket->ready(socket, events);
+    socket->ready(socket->owner, events);
 }
 
-bool proxy_socket_open(proxy_socket *socket, proxy_loop *loop, int fd, proxy_socket_ready ready)
+void proxy_socket_own(proxy_socket *socket, proxy_socket_ready ready, void *owner)
 {
-    *socket = (proxy_socket){.ready = ready, .fd = fd};
-    return uv_poll_init(&loop->uv, &socket->poll, fd) == 0;
-}
-
-static void free_owner(uv_handle_t *handle)
-{
-    free(handle->data);
-}
-
-void proxy_socket_close(proxy_socket *socket, void *owner)
-{
-    socket->poll.data = owner;
-    uv_close((uv_handle_t *)&socket->poll, free_owner);
-    SSL_free(socket->tls);
-    close(socket->fd);
-}
-
-void proxy_socket_spoil(proxy_socket *socket)
-{
-    struct linger at_once = {.l_onoff = 1};
-    setsockopt(socket->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-}
-
-void proxy_socket_end_writes(proxy_socket *socket)
-{
-    if (socket->tls && SSL_shutdown(socket->tls) < 0)
-        ERR_clear_error();
-    shutdown(socket->fd, SHUT_WR);
+    socket->ready = ready;
+    socket->owner = owner;
 }
 
 void proxy_socket_watch(proxy_socket *socket, int events)
@@ -84,10 +161,7 @@ void proxy_socket_watch(proxy_socket *socket, int events)
     uv_poll_start(&socket->poll, events, on_poll);
 }
 
-static char *scratch(const proxy_socket *socket)
-{
-    return PROXY_OWNER(socket->poll.loop, proxy_loop, uv)->scratch;
-}
+/* ---- Reading and writing ---- */
 
 static ssize_t plain_result(ssize_t count)
 {
@@ -121,6 +195,7 @@ static ssize_t tls_result(proxy_socket *socket, int count)
     int why = SSL_get_error(socket->tls, count);
     if (why == SSL_ERROR_WANT_READ || why == SSL_ERROR_WANT_WRITE)
         return PROXY_IO_AGAIN;
+    socket->tls_is_cut |= why != SSL_ERROR_ZERO_RETURN;
     for (unsigned long error = 0; (error = ERR_get_error()) != 0;)
         socket->certificate_refused |= is_about_a_certificate(error);
     return why == SSL_ERROR_ZERO_RETURN ? 0 : PROXY_IO_FAILED;
@@ -129,9 +204,10 @@ static ssize_t tls_result(proxy_socket *socket, int count)
 /* OpenSSL takes one record at a time from the kernel, so none waits where epoll cannot see it. */
 ssize_t proxy_socket_read(proxy_socket *socket)
 {
+    char *scratch = PROXY_OWNER(socket->poll.loop, proxy_loop, uv)->scratch;
     if (socket->tls)
-        return tls_result(socket, SSL_read(socket->tls, scratch(socket), PROXY_READ_SIZE));
-    return plain_result(recv(socket->fd, scratch(socket), PROXY_READ_SIZE, 0));
+        return tls_result(socket, SSL_read(socket->tls, scratch, PROXY_READ_SIZE));
+    return plain_result(recv(socket->fd, scratch, PROXY_READ_SIZE, 0));
 }
 
 static ssize_t write_tls(proxy_socket *socket, rsp_text first, rsp_text second)
@@ -146,7 +222,18 @@ static ssize_t write_tls(proxy_socket *socket, rsp_text first, rsp_text second)
     }
     int size = first.size < TLS_RECORD ? (int)first.size : TLS_RECORD;
     ssize_t count = tls_result(socket, SSL_write(socket->tls, first.data, size));
+    socket->tls_is_cut = count <= 0;
+    socket->in_record = count <= 0 ? size : 0;
     return count == 0 ? PROXY_IO_FAILED : count;
+}
+
+static ssize_t write_plain(int fd, rsp_text first, rsp_text second)
+{
+    if (second.size == 0)
+        return plain_result(send(fd, first.data, first.size, MSG_NOSIGNAL));
+    struct iovec parts[] = {{(void *)first.data, first.size}, {(void *)second.data, second.size}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = RSP_COUNT(parts)};
+    return plain_result(sendmsg(fd, &message, MSG_NOSIGNAL));
 }
 
 ssize_t proxy_socket_write(proxy_socket *socket, rsp_text first, rsp_text second)
@@ -155,31 +242,99 @@ ssize_t proxy_socket_write(proxy_socket *socket, rsp_text first, rsp_text second
         first = second;
         second.size = 0;
     }
-    if (socket->tls)
-        return write_tls(socket, first, second);
-    if (second.size == 0)
-        return plain_result(send(socket->fd, first.data, first.size, MSG_NOSIGNAL));
-    struct iovec parts[] = {{(void *)first.data, first.size}, {(void *)second.data, second.size}};
-    struct msghdr message = {.msg_iov = parts, .msg_iovlen = RSP_COUNT(parts)};
-    return plain_result(sendmsg(socket->fd, &message, MSG_NOSIGNAL));
+    if (proxy_cutoff_has_passed(socket->cutoff))
+        return PROXY_IO_LATE;
+    ssize_t count =
+        socket->tls ? write_tls(socket, first, second) : write_plain(socket->fd, first, second);
+    if (count > 0)
+        socket->sent += (uint64_t)count;
+    return count;
 }
 
 ssize_t proxy_socket_flush(proxy_socket *socket, proxy_bytes *bytes)
 {
     if (bytes->failed)
         return PROXY_IO_FAILED;
-    if (proxy_bytes_size(bytes) == 0)
-        return 0;
-    ssize_t count = proxy_socket_write(socket, proxy_bytes_text(bytes), (rsp_text){0});
-    if (count > 0)
+    ssize_t total = 0;
+    while (proxy_bytes_size(bytes) > 0) {
+        ssize_t count = proxy_socket_write(socket, proxy_bytes_text(bytes), (rsp_text){0});
+        if (count < 0)
+            return count == PROXY_IO_AGAIN ? total : count;
         proxy_bytes_consume(bytes, (size_t)count);
-    return count == PROXY_IO_AGAIN ? 0 : count;
+        total += count;
+        if (!socket->tls) /* which takes a record at a time; the kernel took all that it could */
+            break;
+    }
+    return total;
+}
+
+/* ---- What has left ---- */
+
+void proxy_socket_set_cutoff(proxy_socket *socket, respite_time cutoff)
+{
+    socket->cutoff = cutoff;
+}
+
+/* Limits that are close to each other count as one, which saves a system call for each request. */
+void proxy_socket_limit_delivery(proxy_socket *socket, respite_time limit)
+{
+    int ms = rsp_ms_until(limit, 0), set = socket->delivery_limit_ms;
+    if (!socket->is_tcp_client || (ms <= set && ms >= set - set / 4))
+        return;
+    socket->delivery_limit_ms = ms + (int)rsp_min(ms / 8, INT_MAX - ms);
+    setsockopt(socket->fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &socket->delivery_limit_ms, sizeof ms);
+}
+
+uint64_t proxy_socket_sent(const proxy_socket *socket)
+{
+    return socket->sent + (uint64_t)socket->in_record;
+}
+
+/* What is written to a Unix socket is with its peer at once. */
+size_t proxy_socket_unacknowledged(const proxy_socket *socket)
+{
+    int queued = 0;
+    if (socket->is_tcp_client && ioctl(socket->fd, SIOCOUTQ, &queued) != 0)
+        return SIZE_MAX;
+    return (size_t)queued + (size_t)socket->in_record;
+}
+
+/* ---- TLS ---- */
+
+bool proxy_socket_connect_tls(proxy_socket *socket, const proxy_tls_client *client)
+{
+    socket->tls = proxy_tls_connect(client, socket->fd);
+    return socket->tls != NULL;
+}
+
+bool proxy_socket_accept_tls(proxy_socket *socket, proxy_tls *tls)
+{
+    socket->tls = proxy_tls_accept(tls, socket->fd);
+    return socket->tls != NULL;
 }
 
 int proxy_socket_handshake(proxy_socket *socket)
 {
-    ssize_t result = tls_result(socket, SSL_connect(socket->tls));
+    ssize_t result = tls_result(socket, SSL_do_handshake(socket->tls));
     if (result == PROXY_IO_AGAIN)
-        return SSL_want_write(socket->tls) ? UV_WRITABLE : UV_READABLE;
+        return SSL_want_write(socket->tls) ? PROXY_WRITABLE : PROXY_READABLE;
     return result > 0 ? 0 : PROXY_IO_FAILED;
+}
+
+bool proxy_socket_chose_http2(const proxy_socket *socket)
+{
+    const unsigned char *name = NULL;
+    unsigned size = 0;
+    SSL_get0_alpn_selected(socket->tls, &name, &size);
+    return rsp_text_is((rsp_text){(const char *)name, size}, "h2");
+}
+
+const char *proxy_socket_certificate_error(const proxy_socket *socket)
+{
+    if (!socket->certificate_refused)
+        return NULL;
+    long verified = SSL_get_verify_result(socket->tls);
+    if (verified != X509_V_OK && SSL_get_verify_mode(socket->tls) != SSL_VERIFY_NONE)
+        return X509_verify_cert_error_string(verified);
+    return "the dependency wants another tls.cert";
 }
