@@ -113,8 +113,11 @@ typedef struct proxy_upstream_ops {
     /* Of the answer's data. */
     void (*consumed)(proxy_upstream *upstream, size_t count);
 
-    /* The caller has gone. No more of the request may leave, even from the kernel's buffer. */
-    void (*reset)(proxy_upstream *upstream);
+    /*
+     * The caller has gone, or given up: `why` is TIMED_OUT if the upstream was too slow. No more
+     * of the request may leave, even from the kernel's buffer.
+     */
+    void (*reset)(proxy_upstream *upstream, proxy_trouble why);
 
     /*
      * Called by a listener's codec alone, in place of any further part: the request is malformed,
