@@ -8,6 +8,7 @@
 #define PROXY_CONNECTION_INBOUND_H
 
 #include "io/socket.h"
+#include "proxy/exchange/stream.h"
 
 /* How long a caller may take over its handshake, and over a request's head. */
 #define PROXY_HEAD_TIMEOUT (10 * RESPITE_SECOND)
@@ -19,32 +20,24 @@
 #define PROXY_LAST_CHANCE (250 * RESPITE_MILLISECOND)
 
 typedef struct proxy_inbound proxy_inbound;
-struct proxy_downstream;
-
-typedef struct proxy_inbound_server {
-    /*
-     * A request is beginning on `stream`: gives it a handler. False if it cannot be served, for
-     * want of memory or because a reload has closed the address. The codec then refuses it.
-     */
-    bool (*begin)(proxy_inbound *connection, struct proxy_downstream *stream);
-
-    /* The socket is closed and the codec is gone. The server may free the connection. */
-    void (*closed)(proxy_inbound *connection);
-} proxy_inbound_server;
 
 typedef struct proxy_inbound_ops {
     /* Takes no request but those on their way, and closes after the last. Never from inside this.
      */
     void (*drain)(proxy_inbound *connection);
 
-    /* Closes it now, and so calls `closed`. Handlers that are left hear that their caller has. */
+    /* Closes it now, and so calls `closed`. Streams that are left are reset. */
     void (*close)(proxy_inbound *connection);
 } proxy_inbound_ops;
 
 struct proxy_inbound {
     /* ---- The server's ---- */
-    const proxy_inbound_server *server;
     proxy_loop *loop;
+    proxy_handler *handler; /* opens each request's stream. If it cannot, the codec refuses it */
+    const char *client;     /* for proxy_arrival, as is `is_tls` */
+    bool is_tls;
+    /* The socket is closed and the codec is gone. The server may free the connection. */
+    void (*closed)(proxy_inbound *connection);
 
     /* ---- The codec's ---- */
     const proxy_inbound_ops *ops;

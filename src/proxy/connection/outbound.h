@@ -9,16 +9,18 @@
 #define PROXY_CONNECTION_OUTBOUND_H
 
 #include "io/socket.h"
+#include "proxy/exchange/stream.h"
 
 typedef struct proxy_outbound proxy_outbound;
-struct proxy_attempt;
 
 typedef struct proxy_outbound_ops {
     /*
-     * Only while streams < max_streams: opens a stream, counts it in `streams`, and gives it to the
-     * attempt. It need not call `changed` for that. False if memory ran out.
+     * Only while streams < max_streams: opens a stream, counts it in `streams`, attaches it to the
+     * caller and takes that to PROXY_READY. It need not call `changed` for that. False if memory
+     * ran out, which calls nothing.
      */
-    bool (*open_stream)(proxy_outbound *connection, struct proxy_attempt *attempt);
+    bool (*open_stream)(proxy_outbound *connection, proxy_caller *caller,
+                        const proxy_destination *destination);
 
     /* Only while it has no stream: closes it in good order, now, and so calls `closed`. */
     void (*close)(proxy_outbound *connection);

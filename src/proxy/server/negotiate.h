@@ -6,8 +6,8 @@
 
 /*
  * Takes over an accepted descriptor, does the handshake unless `tls` is NULL, and hands the
- * connection to its codec. Set `server` and `loop` first; `ops` works from now on. It calls nothing
- * back before it has returned. False if memory ran out, which closes the descriptor.
+ * connection to its codec. Set the server's members first; `ops` works from now on. It calls
+ * nothing back before it has returned. False if memory ran out, which closes the descriptor.
  */
 bool proxy_negotiate(proxy_inbound *connection, int fd, proxy_tls *tls);
 

@@ -5,11 +5,10 @@
 #ifndef PROXY_UPSTREAM_CLUSTER_SET_H
 #define PROXY_UPSTREAM_CLUSTER_SET_H
 
-#include "io/loop.h"
+#include "proxy/exchange/exchange.h"
 #include "proxy/upstream/snapshot.h"
 
 typedef struct proxy_cluster_set proxy_cluster_set;
-struct proxy_upstream;
 
 /* For thread `index` of `threads`. It holds the snapshot. NULL if memory ran out. */
 proxy_cluster_set *proxy_cluster_set_new(proxy_loop *loop, proxy_snapshot *snapshot, size_t index,
@@ -24,13 +23,12 @@ void proxy_cluster_set_start(proxy_cluster_set *set, const proxy_cluster_set *ol
 /* Stops the health checks and closes idle connections. Calls that hold it go on. */
 void proxy_cluster_set_retire(proxy_cluster_set *set);
 
-/* A new set has one holder. Hold it for as long as an exchange uses one of its clusters. */
-void proxy_cluster_set_hold(proxy_cluster_set *set);
+/* A new set has one holder. */
 void proxy_cluster_set_drop(proxy_cluster_set *set);
 
 proxy_snapshot *proxy_cluster_set_snapshot(const proxy_cluster_set *set);
 
-/* Where an exchange sends its attempts for the snapshot's service of this index. */
-struct proxy_upstream *proxy_cluster_set_upstream(proxy_cluster_set *set, size_t index);
+/* The snapshot's service of this index, for exchanges. Holding it holds the set. */
+proxy_target *proxy_cluster_set_target(proxy_cluster_set *set, size_t index);
 
 #endif
