@@ -1,4 +1,4 @@
-/* The listening sockets. One thread accepts for all, and deals connections to the workers. */
+/* Deals callers' connections to the workers, and turns away those past the proxy's limits. */
 #ifndef PROXY_SERVER_ACCEPTOR_H
 #define PROXY_SERVER_ACCEPTOR_H
 
@@ -7,15 +7,13 @@
 
 #define PROXY_MAX_PARKED 16
 
-/* What the doors share. Fill in the first four members, and then open it. */
+/* Set the first part; the rest is for acceptor.c. */
 typedef struct proxy_acceptor {
     proxy_loop *loop;
-    proxy_shared *commons;
-    proxy_worker **workers;
-    size_t worker_count;
+    proxy_shared *shared;
+    int64_t max_connections;
 
     size_t next_worker;
-    int64_t max_connections;
     int descriptor_ceiling; /* those above it are left for dependencies, ledger and admin port */
     int spare_descriptor;   /* given up to refuse a caller when there is no other */
     respite_time warned_at;
@@ -26,27 +24,12 @@ typedef struct proxy_acceptor {
     proxy_timer unpark;
 } proxy_acceptor;
 
-typedef struct proxy_door {
-    proxy_socket socket;
-    proxy_listener listener;
-    proxy_acceptor *porch;
-    const char *dependency; /* NULL until it is assigned one */
-    size_t index;           /* of that dependency, in the generation in force */
-    proxy_timer resume;
-} proxy_door;
-
 /* Also raises the process's limit on descriptors as far as it may. */
-void proxy_acceptor_open(proxy_acceptor *porch);
-void proxy_acceptor_close(proxy_acceptor *porch);
+void proxy_acceptor_open(proxy_acceptor *acceptor);
+void proxy_acceptor_close(proxy_acceptor *acceptor);
 
-/* Takes the address, but does not listen yet. NULL on failure. */
-proxy_door *proxy_door_bind(proxy_acceptor *porch, const rsp_address *address,
-                            respite_error *error);
-
-/* From now on it accepts callers for this dependency. It must be listening. */
-void proxy_door_assign(proxy_door *door, const char *dependency, size_t index);
-
-/* Takes in the callers that are already waiting, and closes. Accepts NULL. */
-void proxy_door_close(proxy_door *door);
+/* From now on the listener's callers are those of the snapshot's dependency of this index. */
+void proxy_acceptor_serve(proxy_acceptor *acceptor, proxy_listener *listener,
+                          const char *dependency, size_t index);
 
 #endif

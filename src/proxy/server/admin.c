@@ -1,292 +1,215 @@
 /*
- * The admin port. Each connection gets one answer. They sit in a fixed set of slots, and when all
- * are taken the oldest makes way, so idle sockets cannot shut a health check out.
+ * Each connection gets one answer. They sit in a fixed set of slots, and when all are taken the
+ * oldest makes way, so idle sockets cannot shut a health check out.
  */
 #include "proxy/server/admin.h"
 
+#include "base/units.h"
 #include "config/route.h"
+#include "proxy/server/negotiate.h"
 
-#include <llhttp.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #define SLOTS 64
-#define MAX_HEAD (64 * (size_t)1024)
-#define LIFETIME_MS 10000
-#define CROWDED_LIFETIME_MS 100 /* time enough to be read, for one that has a request to make */
+#define LIFETIME (10 * RESPITE_SECOND)
+#define CROWDED_LIFETIME (100 * RESPITE_MILLISECOND) /* enough to make a request in */
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 
-typedef union socket_handle {
-    uv_handle_t handle;
-    uv_stream_t stream;
-    uv_tcp_t tcp;
-    uv_pipe_t pipe;
-} socket_handle;
-
-typedef struct visitor {
-    proxy_admin *admin; /* NULL while the slot is free */
-    socket_handle socket;
-    uint64_t since;
-    llhttp_t parser;
-    size_t received;
-    char target[256];
-    size_t target_size;
-    bool has_head, answered, sent, has_left;
-    char head[256];
-    char *body; /* to free */
-    uv_write_t write;
-    uv_shutdown_t shutdown;
-} visitor;
+typedef struct slot {
+    proxy_inbound inbound;
+    proxy_handler handler;
+    proxy_admin *admin; /* NULL while it is free */
+    respite_time since;
+} slot;
 
 struct proxy_admin {
-    socket_handle listener;
-    uv_timer_t timer;
+    proxy_loop *loop;
     proxy_viewer viewer;
     void *context;
-    llhttp_settings_t settings;
-    unsigned handles; /* it is freed when the last has closed */
-    bool crowded;     /* a connection waits for a slot */
-    char input[4096];
-    visitor visitors[SLOTS];
+    proxy_listener *listener;
+    proxy_timer timer;
+    size_t taken;
+    slot slots[SLOTS];
 };
 
-static void admit(proxy_admin *admin);
-
-/* ---- Closing ---- */
-
-static void release(proxy_admin *admin)
-{
-    if (--admin->handles == 0)
-        free(admin);
-}
-
-static void on_visitor_closed(uv_handle_t *handle)
-{
-    visitor *v = handle->data;
-    proxy_admin *admin = v->admin;
-    free(v->body);
-    *v = (visitor){0};
-    if (admin->crowded)
-        admit(admin);
-    release(admin);
-}
-
-static void dismiss(visitor *v)
-{
-    if (v->admin && !uv_is_closing(&v->socket.handle))
-        uv_close(&v->socket.handle, on_visitor_closed);
-}
-
-static void on_own_closed(uv_handle_t *handle)
-{
-    release(handle->data);
-}
-
-void proxy_admin_stop(proxy_admin *admin)
-{
-    if (!admin)
-        return;
-    admin->crowded = false;
-    for (size_t i = 0; i < SLOTS; i++)
-        dismiss(&admin->visitors[i]);
-    uv_close(&admin->listener.handle, on_own_closed);
-    uv_close((uv_handle_t *)&admin->timer, on_own_closed);
-}
+typedef struct request {
+    proxy_upstream upstream;
+    proxy_caller *caller;
+    slot *slot;
+    proxy_task task;
+    int status;
+    const char *type;
+    rsp_buffer body;
+} request;
 
 /* ---- Answering ---- */
 
-/* The caller closes first: to close with input unread would reset the answer away. */
-static void on_sent(uv_shutdown_t *shutdown, int status)
+static void free_request(request *self)
 {
-    visitor *v = shutdown->handle->data;
-    v->sent = true;
-    if (status < 0 || v->has_left)
-        dismiss(v);
+    proxy_loop_undefer(self->slot->inbound.loop, &self->task);
+    rsp_buffer_free(&self->body);
+    free(self);
 }
 
-static void answer(visitor *v, const char *status, const char *type, const char *body)
+static void send_answer(proxy_task *task)
 {
-    size_t size = strlen(body);
-    int head_size = snprintf(v->head, sizeof v->head,
-                             "HTTP/1.1 %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\n"
-                             "Allow: GET, HEAD\r\nCache-Control: no-store\r\n"
-                             "X-Content-Type-Options: nosniff\r\nConnection: close\r\n\r\n",
-                             status, type, size);
-    const uv_buf_t parts[] = {uv_buf_init(v->head, (unsigned)head_size),
-                              uv_buf_init((char *)body, (unsigned)size)};
-    unsigned count = v->parser.method == HTTP_HEAD ? 1 : 2;
-    v->answered = true;
-    if (uv_write(&v->write, &v->socket.stream, parts, count, NULL) < 0 ||
-        uv_shutdown(&v->shutdown, &v->socket.stream, on_sent) < 0)
-        dismiss(v);
+    request *self = PROXY_OWNER(task, request, task);
+    const rsp_header fields[] = {{rsp_text_of("Content-Type"), rsp_text_of(self->type)},
+                                 {rsp_text_of("Allow"), rsp_text_of("GET, HEAD")},
+                                 {rsp_text_of("Cache-Control"), rsp_text_of("no-store")},
+                                 {rsp_text_of("X-Content-Type-Options"), rsp_text_of("nosniff")}};
+    rsp_head head = {.status = self->body.failed ? 500 : self->status,
+                     .fields = {fields, RSP_COUNT(fields)},
+                     .length = (int64_t)self->body.size,
+                     .has_body = true};
+    self->slot->inbound.ops->drain(&self->slot->inbound);
+    self->caller->ops->send(self->caller, &(rsp_part){&head, rsp_buffer_text(&self->body), true});
+    free_request(self);
 }
 
-static void answer_with(visitor *v, const char *type, char *body)
+static void answer(request *self, int status, const char *type)
 {
-    v->body = body;
-    if (body)
-        answer(v, "200 OK", type, body);
-    else
-        answer(v, "500 Internal Server Error", PLAIN_TEXT, "out of memory\n");
+    self->status = status;
+    self->type = type;
+    proxy_loop_defer(self->slot->inbound.loop, &self->task);
 }
 
-static void serve(visitor *v)
+static void say(request *self, int status, const char *line)
 {
-    rsp_text path = rsp_target_path((rsp_text){v->target, v->target_size});
-    proxy_view view = v->admin->viewer(v->admin->context);
-    if (v->parser.method != HTTP_GET && v->parser.method != HTTP_HEAD)
-        answer(v, "405 Method Not Allowed", PLAIN_TEXT, "only GET and HEAD are served here\n");
-    else if (rsp_text_is(path, "/metrics"))
-        answer_with(v, "text/plain; version=0.0.4; charset=utf-8", proxy_status_metrics(&view));
-    else if (rsp_text_is(path, "/status"))
-        answer_with(v, "application/json", proxy_status_json(&view, respite_now()));
-    else if (!rsp_text_is(path, "/healthz"))
-        answer(v, "404 Not Found", PLAIN_TEXT, "try /metrics, /healthz or /status\n");
-    else if (view.draining)
-        answer(v, "503 Service Unavailable", PLAIN_TEXT, "draining\n");
-    else
-        answer(v, "200 OK", PLAIN_TEXT, "ok\n");
+    rsp_buffer_printf(&self->body, "%s\n", line);
+    answer(self, status, PLAIN_TEXT);
 }
 
-/* ---- Reading ---- */
-
-/* Only a query can make one of our targets too long to keep. */
-static int on_target(llhttp_t *parser, const char *part, size_t size)
+static void serve(request *self, const rsp_head *head)
 {
-    visitor *v = parser->data;
-    size_t room = sizeof v->target - v->target_size;
-    size_t kept = size < room ? size : room;
-    memcpy(v->target + v->target_size, part, kept);
-    v->target_size += kept;
-    return 0;
-}
-
-static int on_head(llhttp_t *parser)
-{
-    ((visitor *)parser->data)->has_head = true;
-    return -1; /* nothing after it matters */
-}
-
-static void parse(visitor *v, const char *bytes, size_t size)
-{
-    llhttp_errno_t result = llhttp_execute(&v->parser, bytes, size);
-    v->received += size;
-    if (v->has_head)
-        serve(v);
-    else if (result != HPE_OK)
-        answer(v, "400 Bad Request", PLAIN_TEXT, "this is not a valid HTTP request\n");
-    else if (v->received > MAX_HEAD)
-        answer(v, "431 Request Header Fields Too Large", PLAIN_TEXT, "headers are over 64KiB\n");
-}
-
-static void lend_input(uv_handle_t *handle, size_t wanted, uv_buf_t *buffer)
-{
-    (void)wanted;
-    proxy_admin *admin = ((visitor *)handle->data)->admin;
-    *buffer = uv_buf_init(admin->input, sizeof admin->input);
-}
-
-static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
-{
-    visitor *v = stream->data;
-    if (size == UV_EOF && v->answered && !v->sent)
-        v->has_left = true;
-    else if (size < 0)
-        dismiss(v);
-    else if (size > 0 && !v->answered)
-        parse(v, buffer->base, (size_t)size);
-}
-
-/* ---- Accepting ---- */
-
-static void dismiss_overdue(uv_timer_t *timer)
-{
-    proxy_admin *admin = timer->data;
-    uint64_t now = uv_now(timer->loop);
-    visitor *oldest = NULL;
-    for (visitor *v = admin->visitors; v < admin->visitors + SLOTS; v++) {
-        if (v->admin && now - v->since >= LIFETIME_MS)
-            dismiss(v);
-        if (v->admin && (!oldest || v->since < oldest->since))
-            oldest = v;
+    proxy_admin *admin = self->slot->admin;
+    rsp_text path = rsp_target_path(head->target);
+    proxy_view view = admin->viewer(admin->context);
+    if (!rsp_text_is(head->method, "GET") && !rsp_text_is(head->method, "HEAD")) {
+        say(self, 405, "only GET and HEAD are served here");
+    } else if (rsp_text_is(path, "/metrics")) {
+        proxy_status_metrics(&view, &self->body);
+        answer(self, 200, "text/plain; version=0.0.4; charset=utf-8");
+    } else if (rsp_text_is(path, "/status")) {
+        proxy_status_json(&view, &self->body);
+        answer(self, 200, "application/json");
+    } else if (rsp_text_is(path, "/healthz")) {
+        say(self, view.draining ? 503 : 200, view.draining ? "draining" : "ok");
+    } else {
+        say(self, 404, "try /metrics, /healthz or /status");
     }
-    if (!oldest)
-        uv_timer_stop(timer);
-    else if (admin->crowded && now - oldest->since >= CROWDED_LIFETIME_MS)
-        dismiss(oldest);
 }
 
-static void init_socket(uv_loop_t *loop, socket_handle *socket, uv_handle_type type, void *data)
+static void on_part(proxy_upstream *upstream, const rsp_part *part)
 {
-    if (type == UV_TCP)
-        uv_tcp_init(loop, &socket->tcp);
-    else
-        uv_pipe_init(loop, &socket->pipe, 0);
-    socket->handle.data = data;
+    if (part->head)
+        serve(PROXY_OWNER(upstream, request, upstream), part->head);
 }
 
-/* libuv offers no further connection until this one is accepted. */
-static void admit(proxy_admin *admin)
+static void on_consumed(proxy_upstream *upstream, size_t count)
 {
-    visitor *v = admin->visitors;
-    while (v < admin->visitors + SLOTS && v->admin)
-        v++;
-    admin->crowded = v == admin->visitors + SLOTS;
-    if (admin->crowded) {
-        dismiss_overdue(&admin->timer);
-        return;
-    }
-    uv_loop_t *loop = admin->timer.loop;
-    *v = (visitor){.admin = admin, .since = uv_now(loop)};
-    admin->handles++;
-    init_socket(loop, &v->socket, admin->listener.handle.type, v);
-    llhttp_init(&v->parser, HTTP_REQUEST, &admin->settings);
-    v->parser.data = v;
-    if (uv_accept(&admin->listener.stream, &v->socket.stream) < 0 ||
-        uv_read_start(&v->socket.stream, lend_input, on_read) < 0)
-        dismiss(v);
-    if (!uv_is_active((uv_handle_t *)&admin->timer))
-        uv_timer_start(&admin->timer, dismiss_overdue, CROWDED_LIFETIME_MS, CROWDED_LIFETIME_MS);
+    (void)upstream, (void)count;
 }
 
-static void on_connection(uv_stream_t *listener, int status)
+static void on_reset(proxy_upstream *upstream, proxy_trouble why)
 {
-    if (status == 0)
-        admit(listener->data);
+    (void)why;
+    free_request(PROXY_OWNER(upstream, request, upstream));
 }
 
-static int start_listening(proxy_admin *admin, uv_loop_t *loop, int listener)
+static void on_refuse(proxy_upstream *upstream, const rsp_head *known, int status,
+                      const char *detail)
 {
-    uv_handle_type type = uv_guess_handle(listener);
-    init_socket(loop, &admin->listener, type, admin);
-    int status = type == UV_TCP ? uv_tcp_open(&admin->listener.tcp, listener)
-                                : uv_pipe_open(&admin->listener.pipe, listener);
-    if (status == 0)
-        return uv_listen(&admin->listener.stream, SOMAXCONN, on_connection);
-    close(listener);
-    return status;
+    (void)known;
+    request *self = PROXY_OWNER(upstream, request, upstream);
+    if (self->status == 0)
+        say(self, status, detail);
 }
 
-proxy_admin *proxy_admin_start(uv_loop_t *loop, int listener, proxy_viewer viewer, void *context,
-                               respite_error *error)
+static proxy_upstream *open_request(proxy_handler *handler, proxy_caller *caller,
+                                    const proxy_arrival *arrival)
 {
-    proxy_admin *admin = calloc(1, sizeof *admin);
-    if (!admin) {
-        close(listener);
-        rsp_fail_memory(error);
+    (void)arrival;
+    static const proxy_upstream_ops ops = {on_part, on_consumed, on_reset, on_refuse};
+    request *self = malloc(sizeof *self);
+    if (!self)
         return NULL;
+    *self = (request){{&ops, LIFETIME}, caller, PROXY_OWNER(handler, slot, handler), {send_answer}};
+    return &self->upstream;
+}
+
+/* ---- Connections ---- */
+
+static void update_listener(proxy_admin *admin)
+{
+    if (admin->listener)
+        proxy_listener_set_accepting(admin->listener, admin->taken < SLOTS);
+}
+
+static void on_closed(proxy_inbound *inbound)
+{
+    slot *self = PROXY_OWNER(inbound, slot, inbound);
+    self->admin->taken--;
+    update_listener(self->admin);
+    self->admin = NULL;
+}
+
+static void close_overdue(proxy_timer *timer)
+{
+    proxy_admin *admin = PROXY_OWNER(timer, proxy_admin, timer);
+    respite_time now = admin->loop->now;
+    respite_time lifetime = admin->taken == SLOTS ? CROWDED_LIFETIME : LIFETIME;
+    for (slot *each = admin->slots; each < admin->slots + SLOTS; each++) {
+        if (each->admin && now - each->since >= lifetime)
+            each->inbound.ops->close(&each->inbound);
     }
-    admin->viewer = viewer;
-    admin->context = context;
-    admin->settings = (llhttp_settings_t){.on_url = on_target, .on_headers_complete = on_head};
-    admin->handles = 2;
-    uv_timer_init(loop, &admin->timer);
-    admin->timer.data = admin;
-    int status = start_listening(admin, loop, listener);
-    if (status == 0)
-        return admin;
-    rsp_fail(error, RESPITE_ERROR_SYSTEM, "admin: cannot listen: %s", uv_strerror(status));
-    proxy_admin_stop(admin);
-    return NULL;
+    if (admin->taken > 0)
+        proxy_loop_set_timer(admin->loop, timer, now + CROWDED_LIFETIME);
+}
+
+static void on_accepted(proxy_listener *listener, int fd, const proxy_address *from)
+{
+    (void)from;
+    proxy_admin *admin = listener->owner;
+    slot *self = admin->slots;
+    while (self->admin)
+        self++;
+    *self = (slot){{admin->loop, &self->handler, "", .is_lenient = true, .closed = on_closed},
+                   {open_request},
+                   admin,
+                   admin->loop->now};
+    if (admin->taken++ == 0)
+        proxy_loop_set_timer(admin->loop, &admin->timer, admin->loop->now + CROWDED_LIFETIME);
+    update_listener(admin);
+    if (!proxy_negotiate(&self->inbound, fd, NULL))
+        on_closed(&self->inbound);
+}
+
+proxy_admin *proxy_admin_new(proxy_loop *loop, proxy_viewer viewer, void *context)
+{
+    proxy_admin *admin = malloc(sizeof *admin);
+    if (admin)
+        *admin = (proxy_admin){loop, viewer, context, .timer.fire = close_overdue};
+    return admin;
+}
+
+void proxy_admin_listen(proxy_admin *admin, proxy_listener *listener)
+{
+    proxy_listener_close(admin->listener);
+    admin->listener = listener;
+    if (!listener)
+        return;
+    listener->accepted = on_accepted;
+    listener->owner = admin;
+    update_listener(admin);
+}
+
+void proxy_admin_close(proxy_admin *admin)
+{
+    proxy_admin_listen(admin, NULL);
+    for (slot *each = admin->slots; each < admin->slots + SLOTS; each++) {
+        if (each->admin)
+            each->inbound.ops->close(&each->inbound);
+    }
+    proxy_timers_remove(&admin->loop->timers, &admin->timer);
 }

@@ -3,84 +3,60 @@
 
 #include "proxy/telemetry/log.h"
 
-#include <unistd.h>
+#include <stdlib.h>
 
 typedef struct staging {
     proxy_deployment *deployment;
-    proxy_generation *generation;
+    proxy_snapshot *snapshot;
     const respite_config *config;
-    proxy_cluster_set **directories; /* one for each worker */
-    proxy_door **doors;              /* one for each dependency; some are in use already */
+    proxy_update **updates;     /* one for each worker */
+    proxy_listener **listeners; /* one for each dependency; some are in use already */
     bool moves_admin;
-    proxy_admin *admin;
-    proxy_listener admin_listener;
+    proxy_listener *admin;
 } staging;
 
-static size_t door_count(const proxy_deployment *deployment)
+static size_t listener_count(const proxy_deployment *deployment)
 {
-    return deployment->doors ? deployment->generation->config->dependency_count : 0;
+    return deployment->listeners ? deployment->snapshot->config->dependency_count : 0;
 }
 
 /* ---- Staging ---- */
 
-static respite_code start_workers(proxy_deployment *deployment, int64_t threads,
-                                  respite_error *error)
+static respite_code stage_updates(staging *stage, respite_error *error)
 {
-    proxy_acceptor *porch = &deployment->porch;
-    size_t count = threads > 0 ? (size_t)threads : uv_available_parallelism();
-    porch->workers = calloc(count, sizeof(proxy_worker *));
-    if (!porch->workers)
-        return rsp_fail_memory(error);
-    for (; porch->worker_count < count; porch->worker_count++) {
-        porch->workers[porch->worker_count] = proxy_worker_start(&deployment->commons, error);
-        if (!porch->workers[porch->worker_count])
-            return error->code;
-    }
-    return RESPITE_OK;
-}
-
-static respite_code stage_directories(staging *stage, respite_error *error)
-{
-    const proxy_acceptor *porch = &stage->deployment->porch;
-    if (!porch->workers &&
-        start_workers(stage->deployment, stage->config->threads, error) != RESPITE_OK)
+    proxy_shared *shared = stage->deployment->shared;
+    size_t threads = (size_t)stage->config->threads;
+    if (!shared->workers &&
+        proxy_workers_start(shared, threads > 0 ? threads : proxy_cpu_count(), error) != RESPITE_OK)
         return error->code;
-    stage->directories = calloc(porch->worker_count, sizeof(proxy_cluster_set *));
-    if (!stage->directories)
-        return rsp_fail_memory(error);
-    for (size_t i = 0; i < porch->worker_count; i++) {
-        stage->directories[i] = proxy_cluster_set_new(&porch->workers[i]->loop, stage->generation,
-                                                      i, porch->worker_count);
-        if (!stage->directories[i])
+    stage->updates = calloc(shared->worker_count, sizeof(proxy_update *));
+    for (size_t i = 0; i < shared->worker_count; i++) {
+        if (!stage->updates ||
+            !(stage->updates[i] = proxy_update_new(shared->workers[i], stage->snapshot)))
             return rsp_fail_memory(error);
     }
     return RESPITE_OK;
 }
 
-static proxy_door *door_in_use(const proxy_deployment *deployment,
-                               const rsp_config_dependency *dependency)
+static proxy_listener *listener_for(const proxy_deployment *deployment,
+                                    const rsp_config_dependency *dependency, respite_error *error)
 {
-    for (size_t i = 0; i < door_count(deployment); i++) {
-        if (proxy_listens_alike(&deployment->generation->config->dependencies[i], dependency))
-            return deployment->doors[i];
+    for (size_t i = 0; i < listener_count(deployment); i++) {
+        if (proxy_listens_alike(&deployment->snapshot->config->dependencies[i], dependency))
+            return deployment->listeners[i];
     }
-    return NULL;
+    return proxy_listener_open(deployment->loop, &dependency->listen, error);
 }
 
-static respite_code stage_doors(staging *stage, respite_error *error)
+static respite_code stage_listeners(staging *stage, respite_error *error)
 {
-    stage->doors = calloc(stage->config->dependency_count, sizeof(proxy_door *));
-    if (!stage->doors)
+    stage->listeners = calloc(stage->config->dependency_count, sizeof(proxy_listener *));
+    if (!stage->listeners)
         return rsp_fail_memory(error);
     for (size_t i = 0; i < stage->config->dependency_count; i++) {
         const rsp_config_dependency *dependency = &stage->config->dependencies[i];
-        if (dependency->listen.kind == RSP_ADDRESS_NONE)
-            continue;
-        stage->doors[i] = door_in_use(stage->deployment, dependency);
-        if (!stage->doors[i])
-            stage->doors[i] =
-                proxy_door_bind(&stage->deployment->porch, &dependency->listen, error);
-        if (!stage->doors[i]) {
+        if (dependency->listen.kind != RSP_ADDRESS_NONE &&
+            !(stage->listeners[i] = listener_for(stage->deployment, dependency, error))) {
             rsp_error_context(error, "%s", dependency->name);
             return error->code;
         }
@@ -90,16 +66,13 @@ static respite_code stage_doors(staging *stage, respite_error *error)
 
 static respite_code stage_admin(staging *stage, respite_error *error)
 {
-    proxy_deployment *deployment = stage->deployment;
+    const proxy_snapshot *old = stage->deployment->snapshot;
     const rsp_address *address = &stage->config->admin;
-    stage->moves_admin = !deployment->generation ||
-                         rsp_address_compare(&deployment->generation->config->admin, address) != 0;
+    stage->moves_admin = !old || rsp_address_compare(&old->config->admin, address) != 0;
     if (!stage->moves_admin || address->kind == RSP_ADDRESS_NONE)
         return RESPITE_OK;
-    if (proxy_listener_bind(&stage->admin_listener, address, error) == RESPITE_OK)
-        stage->admin = proxy_admin_start(&deployment->loop.uv, stage->admin_listener.fd,
-                                         deployment->viewer, deployment, error);
-    if (stage->admin)
+    stage->admin = proxy_listener_open(stage->deployment->loop, address, error);
+    if (stage->admin && proxy_bound_listen(&stage->admin->bound, error) == RESPITE_OK)
         return RESPITE_OK;
     rsp_error_context(error, "admin");
     return error->code;
@@ -108,21 +81,21 @@ static respite_code stage_admin(staging *stage, respite_error *error)
 static respite_code start_listening(const staging *stage, respite_error *error)
 {
     for (size_t i = 0; i < stage->config->dependency_count; i++) {
-        if (stage->doors[i] &&
-            proxy_listener_listen(&stage->doors[i]->listener, error) != RESPITE_OK)
+        if (stage->listeners[i] &&
+            proxy_bound_listen(&stage->listeners[i]->bound, error) != RESPITE_OK)
             return error->code;
     }
     return RESPITE_OK;
 }
 
-static respite_code configure_keeper(const staging *stage, rsp_ledger_service *keeper,
+static respite_code configure_ledger(const staging *stage, rsp_ledger_service *ledger,
                                      respite_error *error)
 {
-    if (!keeper)
+    if (!ledger)
         return RESPITE_OK;
     rsp_buffer routes = {0};
     for (size_t i = 0; i < stage->config->dependency_count; i++) {
-        const proxy_service *service = &stage->generation->services[i];
+        const proxy_service *service = &stage->snapshot->services[i];
         const rsp_config_dependency *config = service->config;
         rsp_ledger_service_route route = {service->dependency, NULL, config->scope.policy};
         if (!service->dependency)
@@ -137,7 +110,7 @@ static respite_code configure_keeper(const staging *stage, rsp_ledger_service *k
     respite_code code =
         routes.failed
             ? rsp_fail_memory(error)
-            : rsp_ledger_service_configure(keeper, (rsp_ledger_service_route *)routes.data,
+            : rsp_ledger_service_configure(ledger, (rsp_ledger_service_route *)routes.data,
                                            routes.size / sizeof(rsp_ledger_service_route), error);
     rsp_buffer_free(&routes);
     return code;
@@ -145,96 +118,85 @@ static respite_code configure_keeper(const staging *stage, rsp_ledger_service *k
 
 static void abandon(staging *stage)
 {
-    for (size_t i = 0; stage->directories && i < stage->deployment->porch.worker_count; i++) {
-        if (stage->directories[i])
-            proxy_cluster_set_drop(stage->directories[i]);
+    for (size_t i = 0; stage->updates && i < stage->deployment->shared->worker_count; i++) {
+        if (stage->updates[i])
+            proxy_update_discard(stage->updates[i]);
     }
-    for (size_t i = 0; stage->doors && i < stage->config->dependency_count; i++) {
-        if (stage->doors[i] && !stage->doors[i]->dependency)
-            proxy_door_close(stage->doors[i]);
+    for (size_t i = 0; stage->listeners && i < stage->config->dependency_count; i++) {
+        if (stage->listeners[i] && !stage->listeners[i]->dependency)
+            proxy_listener_close(stage->listeners[i]);
     }
-    free(stage->doors);
-    proxy_admin_stop(stage->admin);
-    proxy_listener_forget(&stage->admin_listener);
+    free(stage->listeners);
+    proxy_listener_close(stage->admin);
 }
 
 /* ---- Committing ---- */
 
-void proxy_deployment_close_doors(proxy_deployment *deployment)
+void proxy_deployment_close_listeners(proxy_deployment *deployment)
 {
-    for (size_t i = 0; i < door_count(deployment); i++)
-        proxy_door_close(deployment->doors[i]);
-    free(deployment->doors);
-    deployment->doors = NULL;
+    for (size_t i = 0; i < listener_count(deployment); i++)
+        proxy_listener_close(deployment->listeners[i]);
+    free(deployment->listeners);
+    deployment->listeners = NULL;
 }
 
-void proxy_deployment_close_admin(proxy_deployment *deployment)
-{
-    proxy_admin_stop(deployment->admin);
-    proxy_listener_forget(&deployment->admin_listener);
-    deployment->admin = NULL;
-}
-
-static void commit_doors(const staging *stage)
+static void commit_listeners(const staging *stage)
 {
     proxy_deployment *deployment = stage->deployment;
+    const rsp_config_dependency *dependencies = stage->config->dependencies;
     for (size_t i = 0; i < stage->config->dependency_count; i++) {
-        proxy_door *door = stage->doors[i];
-        const char *name = stage->config->dependencies[i].name;
-        if (!door)
-            continue;
-        if (door->dependency)
-            deployment->doors[door->index] = NULL;
-        else
-            proxy_log("%s: listening on %s", name, door->listener.shown);
+        proxy_listener *listener = stage->listeners[i];
+        if (listener && listener->dependency)
+            deployment->listeners[listener->index] = NULL;
+        else if (listener)
+            proxy_log("%s: listening on %s", dependencies[i].name, listener->bound.shown);
     }
-    /* Callers that wait at a door that goes are still the old generation's. */
-    proxy_deployment_close_doors(deployment);
+    /* Callers that wait at a listener that goes are still the old snapshot's. */
+    proxy_deployment_close_listeners(deployment);
+    deployment->listeners = stage->listeners;
     for (size_t i = 0; i < stage->config->dependency_count; i++) {
-        if (stage->doors[i])
-            proxy_door_assign(stage->doors[i], stage->config->dependencies[i].name, i);
+        if (stage->listeners[i])
+            proxy_acceptor_serve(deployment->acceptor, stage->listeners[i], dependencies[i].name,
+                                 i);
     }
-    deployment->doors = stage->doors;
 }
 
 static void commit(const staging *stage)
 {
     proxy_deployment *deployment = stage->deployment;
-    commit_doors(stage);
-    if (stage->moves_admin) {
-        proxy_deployment_close_admin(deployment);
-        deployment->admin = stage->admin;
-        deployment->admin_listener = stage->admin_listener;
-        if (stage->admin)
-            proxy_log("admin: listening on %s", stage->admin_listener.shown);
-    }
-    proxy_generation_take_effect(stage->generation);
-    atomic_store(&deployment->commons.meter.limit, stage->config->max_buffered);
-    deployment->porch.max_connections = stage->config->max_connections;
-    for (size_t i = 0; i < deployment->porch.worker_count; i++)
-        proxy_worker_install(deployment->porch.workers[i], stage->directories[i]);
-    proxy_generation_drop(deployment->generation);
-    deployment->generation = stage->generation;
+    commit_listeners(stage);
+    if (stage->moves_admin)
+        proxy_admin_listen(deployment->admin, stage->admin);
+    if (stage->admin)
+        proxy_log("admin: listening on %s", stage->admin->bound.shown);
+    proxy_snapshot_take_effect(stage->snapshot);
+    atomic_store(&deployment->shared->meter.limit, stage->config->max_buffered);
+    deployment->acceptor->max_connections = stage->config->max_connections;
+    for (size_t i = 0; i < deployment->shared->worker_count; i++)
+        proxy_update_install(stage->updates[i]);
+    proxy_snapshot_drop(deployment->snapshot);
+    deployment->snapshot = stage->snapshot;
 }
 
-respite_code proxy_deploy(proxy_deployment *deployment, proxy_pending *draft, respite_error *error)
+respite_code proxy_deploy(proxy_deployment *deployment, proxy_pending *pending,
+                          respite_error *error)
 {
-    staging stage = {deployment, draft->generation, draft->generation->config};
-    rsp_ledger_service *keeper =
-        draft->keeper ? draft->keeper : atomic_load(&deployment->commons.keeper);
-    bool is_staged = stage_directories(&stage, error) == RESPITE_OK &&
-                     stage_doors(&stage, error) == RESPITE_OK &&
+    staging stage = {deployment, pending->snapshot, pending->snapshot->config};
+    rsp_ledger_service *ledger =
+        pending->ledger ? pending->ledger : atomic_load(&deployment->shared->ledger);
+    bool is_staged = stage_updates(&stage, error) == RESPITE_OK &&
+                     stage_listeners(&stage, error) == RESPITE_OK &&
                      stage_admin(&stage, error) == RESPITE_OK &&
                      start_listening(&stage, error) == RESPITE_OK &&
-                     configure_keeper(&stage, keeper, error) == RESPITE_OK;
+                     configure_ledger(&stage, ledger, error) == RESPITE_OK;
     if (is_staged) {
-        atomic_store(&deployment->commons.keeper, keeper);
+        atomic_store(&deployment->shared->ledger, ledger);
         commit(&stage);
-        *draft = (proxy_pending){0};
+        *pending = (proxy_pending){0};
     } else {
         abandon(&stage);
-        proxy_pending_discard(draft);
+        proxy_pending_discard(pending);
     }
-    free(stage.directories);
+    free(stage.updates);
     return is_staged ? RESPITE_OK : error->code;
 }

@@ -1,129 +1,92 @@
-/* Binds TCP and Unix sockets. Without SO_REUSEPORT, so that a port in use is an error. */
 #include "proxy/server/listener.h"
 
-#include "io/resolver.h"
-#include "io/socket.h"
-
 #include <errno.h>
-#include <netdb.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#define BACKLOG 65535 /* The system lowers it to its own limit. */
+#define ACCEPTS_AT_ONCE 64
+#define PAUSE_AFTER_ERROR (50 * RESPITE_MILLISECOND)
 
-static respite_code cannot_listen(respite_error *error, const char *shown, const char *why)
+int proxy_listener_accept(const proxy_listener *listener, proxy_address *from)
 {
-    return rsp_fail(error, RESPITE_ERROR_SYSTEM, "cannot listen on %s: %s", shown, why);
+    *from = (proxy_address){.size = sizeof from->local};
+    return accept4(listener->bound.fd, &from->any, &from->size, SOCK_NONBLOCK | SOCK_CLOEXEC);
 }
 
-static int bind_socket(const struct sockaddr *address, socklen_t size)
+/* Returns whether more may be waiting. After an error it pauses, or the loop would spin. */
+static bool accept_one(proxy_listener *listener)
 {
-    int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        return -1;
-    if (address->sa_family != AF_UNIX) {
-        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-        proxy_socket_tune(fd, address);
-    }
-    if (bind(fd, address, size) == 0)
-        return fd;
+    proxy_address from;
+    int fd = proxy_listener_accept(listener, &from);
     int error = errno;
-    close(fd);
-    errno = error;
-    return -1;
-}
-
-static void show_chosen_port(proxy_listener *listener)
-{
-    proxy_address bound = {.size = sizeof bound.v6};
-    char *colon = strrchr(listener->shown, ':');
-    if (colon && getsockname(listener->fd, &bound.any, &bound.size) == 0)
-        snprintf(colon, sizeof listener->shown - (size_t)(colon - listener->shown), ":%u",
-                 ntohs(bound.any.sa_family == AF_INET ? bound.v4.sin_port : bound.v6.sin6_port));
-}
-
-/* Of a name's addresses, the first in IPv4: that is where most clients look for `localhost`. */
-static const struct addrinfo *preferred(const struct addrinfo *found)
-{
-    for (const struct addrinfo *each = found; each; each = each->ai_next) {
-        if (each->ai_family == AF_INET)
-            return each;
+    if (fd >= 0) {
+        listener->accepted(listener, fd, &from);
+        return true;
     }
-    return found;
-}
-
-static respite_code bind_tcp(proxy_listener *listener, const rsp_address *address,
-                             respite_error *error)
-{
-    char port[8];
-    snprintf(port, sizeof port, "%u", address->port);
-    struct addrinfo hints = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM};
-    struct addrinfo *found = NULL;
-    int status = getaddrinfo(address->host, port, &hints, &found);
-    if (status != 0)
-        return cannot_listen(error, address->shown, gai_strerror(status));
-    listener->fd = bind_socket(preferred(found)->ai_addr, preferred(found)->ai_addrlen);
-    int why = errno;
-    freeaddrinfo(found);
-    if (listener->fd < 0)
-        return cannot_listen(error, address->shown, strerror(why));
-    show_chosen_port(listener);
-    return RESPITE_OK;
-}
-
-/* A process that was killed leaves its socket's file behind, with nobody listening. */
-static void remove_if_stale(const struct sockaddr_un *local)
-{
-    struct stat file;
-    if (lstat(local->sun_path, &file) != 0 || !S_ISSOCK(file.st_mode))
-        return;
-    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (probe < 0)
-        return;
-    if (connect(probe, (const struct sockaddr *)local, sizeof *local) != 0 && errno == ECONNREFUSED)
-        unlink(local->sun_path);
-    close(probe);
-}
-
-static respite_code bind_unix(proxy_listener *listener, const rsp_address *address,
-                              respite_error *error)
-{
-    struct sockaddr_un local = {.sun_family = AF_UNIX};
-    snprintf(local.sun_path, sizeof local.sun_path, "%s", address->path);
-    remove_if_stale(&local);
-    listener->fd = bind_socket((const struct sockaddr *)&local, sizeof local);
-    if (listener->fd < 0)
-        return cannot_listen(error, address->shown, strerror(errno));
-    struct stat file;
-    if (lstat(address->path, &file) == 0) {
-        listener->path = strdup(address->path);
-        listener->inode = file.st_ino;
+    bool is_exhausted = error == EMFILE || error == ENFILE;
+    if (error == ECONNABORTED ||
+        (is_exhausted && listener->exhausted && listener->exhausted(listener)))
+        return true;
+    if (error != EAGAIN) {
+        proxy_loop *loop = listener->loop;
+        proxy_socket_watch(listener->socket, 0);
+        proxy_loop_set_timer(loop, &listener->retry, loop->now + PAUSE_AFTER_ERROR);
     }
-    return RESPITE_OK;
+    return false;
 }
 
-respite_code proxy_listener_bind(proxy_listener *listener, const rsp_address *address,
-                                 respite_error *error)
+static void accept_many(proxy_listener *listener, int most)
 {
-    *listener = (proxy_listener){.fd = -1};
-    snprintf(listener->shown, sizeof listener->shown, "%s", address->shown);
-    return address->kind == RSP_ADDRESS_UNIX ? bind_unix(listener, address, error)
-                                             : bind_tcp(listener, address, error);
+    for (int i = 0; i < most && listener->is_accepting && accept_one(listener); i++)
+        continue;
 }
 
-respite_code proxy_listener_listen(const proxy_listener *listener, respite_error *error)
+static void on_ready(void *listener, int events)
 {
-    if (listen(listener->fd, BACKLOG) != 0)
-        return cannot_listen(error, listener->shown, strerror(errno));
-    return RESPITE_OK;
+    (void)events;
+    accept_many(listener, ACCEPTS_AT_ONCE);
 }
 
-void proxy_listener_forget(proxy_listener *listener)
+void proxy_listener_set_accepting(proxy_listener *listener, bool is_accepting)
 {
-    struct stat file;
-    if (listener->path && lstat(listener->path, &file) == 0 && file.st_ino == listener->inode)
-        unlink(listener->path);
-    free(listener->path);
-    listener->path = NULL;
+    listener->is_accepting = is_accepting;
+    proxy_socket_watch(listener->socket, is_accepting ? PROXY_READABLE : 0);
+}
+
+static void retry(proxy_timer *timer)
+{
+    proxy_listener *listener = PROXY_OWNER(timer, proxy_listener, retry);
+    proxy_listener_set_accepting(listener, listener->is_accepting);
+}
+
+proxy_listener *proxy_listener_open(proxy_loop *loop, const rsp_address *address,
+                                    respite_error *error)
+{
+    proxy_bound bound;
+    if (proxy_bind(&bound, address, error) != RESPITE_OK)
+        return NULL;
+    proxy_listener *listener = malloc(sizeof *listener);
+    proxy_socket *socket = listener ? proxy_socket_open(loop, bound.fd) : NULL;
+    if (socket) {
+        *listener =
+            (proxy_listener){.bound = bound, .loop = loop, .socket = socket, .retry.fire = retry};
+        proxy_socket_own(socket, on_ready, listener);
+        return listener;
+    }
+    rsp_fail_memory(error);
+    free(listener);
+    close(bound.fd);
+    proxy_bound_forget(&bound);
+    return NULL;
+}
+
+void proxy_listener_close(proxy_listener *listener)
+{
+    if (!listener)
+        return;
+    accept_many(listener, SOMAXCONN);
+    proxy_timers_remove(&listener->loop->timers, &listener->retry);
+    proxy_bound_forget(&listener->bound);
+    proxy_socket_close(listener->socket);
+    free(listener);
 }

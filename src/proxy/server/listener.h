@@ -1,25 +1,37 @@
-/* A socket bound to an address of the configuration. */
+/* A listening socket on the main thread's loop. It accepts, and its owner takes the connections. */
 #ifndef PROXY_SERVER_LISTENER_H
 #define PROXY_SERVER_LISTENER_H
 
-#include "config/address.h"
-
-#include <sys/types.h>
+#include "io/socket.h"
+#include "proxy/server/bind.h"
 
 typedef struct proxy_listener {
-    int fd;
-    char shown[160]; /* with the port that the system chose, if it did */
-    char *path;      /* of a Unix socket's file */
-    ino_t inode;     /* of that file, which a successor may have replaced */
+    /* ---- The owner's, to set before it accepts ---- */
+    void (*accepted)(struct proxy_listener *listener, int fd, const proxy_address *from);
+    /* No descriptor is left. Returns whether it took a connection all the same. May be NULL. */
+    bool (*exhausted)(struct proxy_listener *listener);
+    void *owner;
+    const char *dependency; /* NULL unless it serves one */
+    size_t index;           /* of that dependency, in the snapshot in force */
+
+    proxy_bound bound;
+    proxy_loop *loop;
+    proxy_socket *socket;
+    proxy_timer retry;
+    bool is_accepting;
 } proxy_listener;
 
-/* It does not listen yet. A failure leaves nothing to free. */
-respite_code proxy_listener_bind(proxy_listener *listener, const rsp_address *address,
-                                 respite_error *error);
+/* Takes the address, but does not listen yet. NULL on failure. */
+proxy_listener *proxy_listener_open(proxy_loop *loop, const rsp_address *address,
+                                    respite_error *error);
 
-respite_code proxy_listener_listen(const proxy_listener *listener, respite_error *error);
+/* Starts or pauses. Meanwhile callers wait in the kernel's queue. */
+void proxy_listener_set_accepting(proxy_listener *listener, bool is_accepting);
 
-/* Removes a Unix socket's file. Closing `fd` is for whoever took it. */
-void proxy_listener_forget(proxy_listener *listener);
+/* The next connection's descriptor, or -1 with errno set. */
+int proxy_listener_accept(const proxy_listener *listener, proxy_address *from);
+
+/* Takes in the callers that are already waiting, and closes. Accepts NULL. */
+void proxy_listener_close(proxy_listener *listener);
 
 #endif

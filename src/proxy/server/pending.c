@@ -1,5 +1,4 @@
-/* The slow half of a start or a reload: the file, its findings, certificates and the ledger. */
-#include "proxy/server/deployment.h"
+#include "proxy/server/pending.h"
 
 #include "check/check.h"
 #include "proxy/telemetry/log.h"
@@ -30,38 +29,37 @@ static respite_code vet_change(const respite_config *old, const respite_config *
     return RESPITE_OK;
 }
 
-static void log_for_keeper(void *context, const char *line)
+static void log_for_ledger(void *context, const char *line)
 {
     (void)context;
     proxy_log("%s", line);
 }
 
-respite_code proxy_pending_prepare(proxy_pending *draft, proxy_deployment *deployment,
+respite_code proxy_pending_prepare(proxy_pending *pending, const proxy_snapshot *current,
                                    const proxy_options *options, respite_error *error)
 {
-    *draft = (proxy_pending){0};
-    const proxy_generation *old = deployment->generation;
+    *pending = (proxy_pending){0};
     respite_config *config = options->load(options->context, error);
     if (!config || rsp_config_check_servable(config, error) != RESPITE_OK ||
-        (old && vet_change(old->config, config, error) != RESPITE_OK)) {
+        (current && vet_change(current->config, config, error) != RESPITE_OK)) {
         respite_config_free(config);
         return error->code;
     }
-    draft->generation = proxy_generation_new(config, &deployment->registry, error);
-    if (!draft->generation)
+    pending->snapshot = proxy_snapshot_new(config, current, error);
+    if (!pending->snapshot)
         return error->code;
     log_findings(config);
-    if (config->ledger && !atomic_load(&deployment->commons.keeper) &&
-        !(draft->keeper = rsp_ledger_service_open(config->ledger, log_for_keeper, NULL, error))) {
-        proxy_pending_discard(draft);
+    if (config->ledger && !(current && current->config->ledger) &&
+        !(pending->ledger = rsp_ledger_service_open(config->ledger, log_for_ledger, NULL, error))) {
+        proxy_pending_discard(pending);
         return error->code;
     }
     return RESPITE_OK;
 }
 
-void proxy_pending_discard(proxy_pending *draft)
+void proxy_pending_discard(proxy_pending *pending)
 {
-    rsp_ledger_service_close(draft->keeper);
-    proxy_generation_drop(draft->generation);
-    *draft = (proxy_pending){0};
+    rsp_ledger_service_close(pending->ledger);
+    proxy_snapshot_drop(pending->snapshot);
+    *pending = (proxy_pending){0};
 }

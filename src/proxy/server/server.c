@@ -7,65 +7,71 @@
 
 #include <ares.h>
 #include <signal.h>
+#include <stdlib.h>
 
 static const int handled_signals[] = {SIGHUP, SIGTERM, SIGINT};
 
 typedef struct server {
-    proxy_deployment deployment;
     const proxy_options *options;
-    uv_signal_t signals[RSP_COUNT(handled_signals)];
+    proxy_loop loop;
+    proxy_shared shared;
+    proxy_acceptor acceptor;
+    proxy_deployment deployment;
+    proxy_signal signals[RSP_COUNT(handled_signals)];
 
     bool reloading, reload_wanted;
-    uv_work_t reload;
-    proxy_pending draft;
+    proxy_job reload;
+    proxy_pending pending;
     respite_code reload_code;
     respite_error reload_error;
     int64_t reload_failures;
 
     bool draining;
     proxy_timer drain_over;
-    uv_async_t worker_finished;
 } server;
 
 static proxy_view view(void *context)
 {
-    const server *self = PROXY_OWNER(context, server, deployment);
-    proxy_shared *commons = &((proxy_deployment *)context)->commons;
-    const proxy_generation *generation = self->deployment.generation;
+    server *self = context;
     return (proxy_view){
-        .config = generation->config,
-        .dependencies = generation->dependencies,
+        .snapshot = self->deployment.snapshot,
+        .ledger = atomic_load(&self->shared.ledger),
         .draining = self->draining,
-        .connections = atomic_load(&commons->connections),
-        .buffered = rsp_max(atomic_load(&commons->meter.used), 0),
-        .refused = atomic_load(&commons->refused),
+        .connections = atomic_load(&self->shared.connections),
+        .buffered = rsp_max(atomic_load(&self->shared.meter.used), 0),
+        .refused = atomic_load(&self->shared.refused),
         .reload_failures = self->reload_failures,
-        .log_lines_dropped = proxy_access_log_dropped(commons->access_log),
-        .keeper = atomic_load(&commons->keeper),
+        .log_lines_dropped = proxy_access_log_dropped(self->shared.access_log),
     };
 }
 
 /* ---- Reloading ---- */
 
-static void reload(server *self);
-
-static void prepare_reload(uv_work_t *work)
+/* A signal during a reload asks for another, since the file may have changed again. */
+static void reload(server *self)
 {
-    server *self = PROXY_OWNER(work, server, reload);
-    self->reload_code =
-        proxy_pending_prepare(&self->draft, &self->deployment, self->options, &self->reload_error);
+    self->reload_wanted = self->reloading;
+    if (self->reloading || self->draining)
+        return;
+    self->reloading = true;
+    proxy_loop_start_job(&self->loop, &self->reload);
 }
 
-static void finish_reload(uv_work_t *work, int status)
+static void prepare_reload(proxy_job *job)
 {
-    (void)status;
-    server *self = PROXY_OWNER(work, server, reload);
-    proxy_loop_enter(work->loop);
+    server *self = PROXY_OWNER(job, server, reload);
+    self->reload_code = proxy_pending_prepare(&self->pending, self->deployment.snapshot,
+                                              self->options, &self->reload_error);
+}
+
+static void finish_reload(proxy_job *job)
+{
+    server *self = PROXY_OWNER(job, server, reload);
     self->reloading = false;
     if (self->draining) {
-        proxy_pending_discard(&self->draft);
+        proxy_pending_discard(&self->pending);
     } else if (self->reload_code == RESPITE_OK &&
-               proxy_deploy(&self->deployment, &self->draft, &self->reload_error) == RESPITE_OK) {
+               proxy_deploy(&self->deployment, &self->pending, &self->reload_error) == RESPITE_OK) {
         proxy_log("reloaded");
     } else {
         self->reload_failures++;
@@ -76,23 +82,12 @@ static void finish_reload(uv_work_t *work, int status)
         reload(self);
 }
 
-/* A signal during a reload asks for another, since the file may have changed again. */
-static void reload(server *self)
-{
-    self->reload_wanted = self->reloading;
-    if (self->reloading || self->draining)
-        return;
-    self->reloading = true;
-    uv_queue_work(&self->deployment.loop.uv, &self->reload, prepare_reload, finish_reload);
-}
-
 /* ---- Draining ---- */
 
 static void tell_workers(server *self, void (*tell)(proxy_worker *worker))
 {
-    const proxy_acceptor *porch = &self->deployment.porch;
-    for (size_t i = 0; i < porch->worker_count; i++)
-        tell(porch->workers[i]);
+    for (size_t i = 0; i < self->shared.worker_count; i++)
+        tell(self->shared.workers[i]);
 }
 
 static void end_drain(proxy_timer *timer)
@@ -103,33 +98,29 @@ static void end_drain(proxy_timer *timer)
 
 static void drain(server *self)
 {
-    proxy_deployment *deployment = &self->deployment;
-    proxy_loop *loop = &deployment->loop;
+    proxy_loop *loop = &self->loop;
     if (self->draining) {
         proxy_loop_set_timer(loop, &self->drain_over, loop->now);
         return;
     }
-    respite_time limit = deployment->generation->config->drain;
+    respite_time limit = self->deployment.snapshot->config->drain;
     self->draining = true;
     proxy_log("draining for up to %s; a second signal ends that", rsp_show_duration(limit).text);
-    proxy_deployment_close_doors(deployment);
+    proxy_deployment_close_listeners(&self->deployment);
     tell_workers(self, proxy_worker_drain);
     proxy_loop_set_timer(loop, &self->drain_over, rsp_add(loop->now, limit));
 }
 
-static void on_worker_finished(uv_async_t *async)
+static void on_workers_finished(proxy_loop_message *message)
 {
-    server *self = PROXY_OWNER(async, server, worker_finished);
-    if (atomic_load(&self->deployment.commons.working) == 0)
-        uv_stop(async->loop);
+    proxy_loop_break(&PROXY_OWNER(message, server, shared.finished)->loop);
 }
 
-static void on_signal(uv_signal_t *handle, int number)
+static void on_signal(proxy_signal *signal, int number)
 {
-    server *self = handle->data;
-    proxy_loop_enter(handle->loop);
+    server *self = signal->context;
     if (number == SIGHUP) {
-        proxy_access_log_reopen(self->deployment.commons.access_log);
+        proxy_access_log_reopen(self->shared.access_log);
         reload(self);
     } else {
         drain(self);
@@ -141,64 +132,59 @@ static void on_signal(uv_signal_t *handle, int number)
 /* Until then a signal to stop has its usual effect, and a SIGHUP has none. */
 static void handle_signals(server *self)
 {
-    for (size_t i = 0; i < RSP_COUNT(handled_signals); i++)
-        uv_signal_start(&self->signals[i], on_signal, handled_signals[i]);
+    for (size_t i = 0; i < RSP_COUNT(handled_signals); i++) {
+        self->signals[i] = (proxy_signal){on_signal, self};
+        proxy_signal_open(&self->signals[i], &self->loop, handled_signals[i]);
+    }
 }
 
 static respite_code start(server *self, respite_error *error)
 {
-    proxy_deployment *deployment = &self->deployment;
     const char *log_path = self->options->access_log;
-    if (log_path && !(deployment->commons.access_log = proxy_access_log_open(log_path, error)))
+    if (!(self->deployment.admin = proxy_admin_new(&self->loop, view, self)))
+        return rsp_fail_memory(error);
+    if (log_path && !(self->shared.access_log = proxy_access_log_open(log_path, error)))
         return error->code;
-    if (proxy_pending_prepare(&self->draft, deployment, self->options, error) != RESPITE_OK)
+    if (proxy_pending_prepare(&self->pending, NULL, self->options, error) != RESPITE_OK)
         return error->code;
     handle_signals(self);
-    return proxy_deploy(deployment, &self->draft, error);
+    return proxy_deploy(&self->deployment, &self->pending, error);
 }
 
-static void open_handles(server *self)
-{
-    proxy_deployment *deployment = &self->deployment;
-    for (size_t i = 0; i < RSP_COUNT(handled_signals); i++) {
-        uv_signal_init(&deployment->loop.uv, &self->signals[i]);
-        self->signals[i].data = self;
-    }
-    uv_async_init(&deployment->loop.uv, &self->worker_finished, on_worker_finished);
-    self->drain_over.fire = end_drain;
-    deployment->commons.finished = &self->worker_finished;
-    deployment->viewer = view;
-    deployment->porch = (proxy_acceptor){&deployment->loop, &deployment->commons};
-    proxy_acceptor_open(&deployment->porch);
-}
-
-/* What the ledger is still owed gets written, whatever signals come meanwhile. */
-static void close_handles(server *self)
-{
-    for (size_t i = 0; i < RSP_COUNT(handled_signals); i++) {
-        uv_close((uv_handle_t *)&self->signals[i], NULL);
-        signal(handled_signals[i], SIG_IGN);
-    }
-    uv_close((uv_handle_t *)&self->worker_finished, NULL);
-}
-
+/* Signals are ignored from here on, so that what the ledger is still owed gets written. */
 static void stop(server *self)
 {
-    proxy_deployment *deployment = &self->deployment;
     self->draining = true;
-    tell_workers(self, proxy_worker_drain);
-    tell_workers(self, proxy_worker_join);
-    free(deployment->porch.workers);
-    proxy_deployment_close_admin(deployment);
-    proxy_acceptor_close(&deployment->porch);
-    close_handles(self);
-    proxy_loop_stop(&deployment->loop);
-    uv_run(&deployment->loop.uv, UV_RUN_DEFAULT);
-    proxy_loop_close(&deployment->loop);
-    rsp_ledger_service_close(atomic_load(&deployment->commons.keeper));
-    proxy_access_log_close(deployment->commons.access_log);
-    proxy_generation_drop(deployment->generation);
-    proxy_registry_clear(&deployment->registry);
+    proxy_workers_stop(&self->shared);
+    if (self->deployment.admin)
+        proxy_admin_close(self->deployment.admin);
+    proxy_acceptor_close(&self->acceptor);
+    for (size_t i = 0; i < RSP_COUNT(handled_signals); i++)
+        proxy_signal_close(&self->signals[i]);
+    proxy_loop_finish(&self->loop);
+    proxy_loop_close(&self->loop);
+    free(self->deployment.admin);
+    rsp_ledger_service_close(atomic_load(&self->shared.ledger));
+    proxy_access_log_close(self->shared.access_log);
+    proxy_snapshot_drop(self->deployment.snapshot);
+}
+
+static respite_code run(server *self, respite_error *error)
+{
+    self->shared.main_loop = &self->loop;
+    self->shared.finished.deliver = on_workers_finished;
+    self->acceptor = (proxy_acceptor){&self->loop, &self->shared};
+    self->deployment = (proxy_deployment){&self->loop, &self->shared, &self->acceptor};
+    self->reload = (proxy_job){prepare_reload, finish_reload};
+    self->drain_over.fire = end_drain;
+    ares_library_init(ARES_LIB_INIT_ALL);
+    proxy_acceptor_open(&self->acceptor);
+    respite_code code = start(self, error);
+    if (code == RESPITE_OK)
+        proxy_loop_run(&self->loop);
+    stop(self);
+    ares_library_cleanup();
+    return code;
 }
 
 respite_code proxy_serve(const proxy_options *options, respite_error *error)
@@ -209,17 +195,9 @@ respite_code proxy_serve(const proxy_options *options, respite_error *error)
     if (!self)
         return rsp_fail_memory(error);
     self->options = options;
-    proxy_deployment *deployment = &self->deployment;
-    respite_code code = proxy_loop_open(&deployment->loop, &deployment->commons.meter, error);
-    if (code == RESPITE_OK) {
-        ares_library_init(ARES_LIB_INIT_ALL);
-        open_handles(self);
-        code = start(self, error);
-        if (code == RESPITE_OK)
-            uv_run(&deployment->loop.uv, UV_RUN_DEFAULT);
-        stop(self);
-        ares_library_cleanup();
-    }
+    respite_code code = proxy_loop_open(&self->loop, &self->shared.meter, error);
+    if (code == RESPITE_OK)
+        code = run(self, error);
     free(self);
     return code;
 }

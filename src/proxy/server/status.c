@@ -111,46 +111,53 @@ static json_t *dependencies_json(const proxy_view *view, respite_time now)
 {
     json_t *dependencies = json_object();
     int failed = 0;
-    for (size_t i = 0; i < view->config->dependency_count; i++) {
-        const rsp_config_dependency *configured = &view->config->dependencies[i];
-        if (view->dependencies[i])
-            failed |= json_object_set_new(dependencies, configured->name,
-                                          dependency_json(configured, view->dependencies[i], now));
+    for (size_t i = 0; i < view->snapshot->config->dependency_count; i++) {
+        const rsp_config_dependency *configured = &view->snapshot->config->dependencies[i];
+        if (view->snapshot->services[i].dependency)
+            failed |= json_object_set_new(
+                dependencies, configured->name,
+                dependency_json(configured, view->snapshot->services[i].dependency, now));
     }
     return whole(dependencies, failed);
 }
 
-char *proxy_status_json(const proxy_view *view, respite_time now)
+static void append_taken(rsp_buffer *out, char *text)
 {
-    json_t *status =
-        json_pack("{ss sb s{sI sI} s{sI sI} so so}", "version", respite_version(), "draining",
-                  view->draining, "connections", "open", (json_int_t)view->connections, "max",
-                  (json_int_t)view->config->max_connections, "buffered", "bytes",
-                  (json_int_t)view->buffered, "max", (json_int_t)view->config->max_buffered,
-                  "ledger", view->keeper ? rsp_ledger_service_status(view->keeper) : json_null(),
-                  "dependencies", dependencies_json(view, now));
-    char *text = json_dumps(status, JSON_INDENT(2));
+    rsp_buffer_puts(out, text ? text : "");
+    out->failed |= !text;
+    free(text);
+}
+
+void proxy_status_json(const proxy_view *view, rsp_buffer *out)
+{
+    json_t *status = json_pack(
+        "{ss sb s{sI sI} s{sI sI} so so}", "version", respite_version(), "draining", view->draining,
+        "connections", "open", (json_int_t)view->connections, "max",
+        (json_int_t)view->snapshot->config->max_connections, "buffered", "bytes",
+        (json_int_t)view->buffered, "max", (json_int_t)view->snapshot->config->max_buffered,
+        "ledger", view->ledger ? rsp_ledger_service_status(view->ledger) : json_null(),
+        "dependencies", dependencies_json(view, respite_now()));
+    append_taken(out, json_dumps(status, JSON_INDENT(2)));
     json_decref(status);
-    return text;
 }
 
 /* ---- Metrics ---- */
 
 static char *dependency_metrics(const proxy_view *view)
 {
-    respite_dependency **served = calloc(view->config->dependency_count, sizeof(void *));
+    respite_dependency **served = calloc(view->snapshot->config->dependency_count, sizeof(void *));
     if (!served)
         return NULL;
     size_t count = 0;
-    for (size_t i = 0; i < view->config->dependency_count; i++)
-        if (view->dependencies[i])
-            served[count++] = view->dependencies[i];
+    for (size_t i = 0; i < view->snapshot->config->dependency_count; i++)
+        if (view->snapshot->services[i].dependency)
+            served[count++] = view->snapshot->services[i].dependency;
     char *text = respite_metrics(served, count);
     free(served);
     return text;
 }
 
-char *proxy_status_metrics(const proxy_view *view)
+void proxy_status_metrics(const proxy_view *view, rsp_buffer *out)
 {
     const struct {
         const char *name, *type, *help;
@@ -166,16 +173,10 @@ char *proxy_status_metrics(const proxy_view *view)
         {"log_dropped_total", "counter", "Lines that the access log lost.",
          view->log_lines_dropped},
     };
-    char *dependencies = dependency_metrics(view);
-    if (!dependencies)
-        return NULL;
-    rsp_buffer out = {0};
-    rsp_buffer_puts(&out, dependencies);
-    free(dependencies);
+    append_taken(out, dependency_metrics(view));
     for (size_t i = 0; i < RSP_COUNT(rows); i++) {
-        rsp_buffer_printf(&out, "# HELP respite_proxy_%s %s\n", rows[i].name, rows[i].help);
-        rsp_buffer_printf(&out, "# TYPE respite_proxy_%s %s\n", rows[i].name, rows[i].type);
-        rsp_buffer_printf(&out, "respite_proxy_%s %" PRId64 "\n", rows[i].name, rows[i].value);
+        rsp_buffer_printf(out, "# HELP respite_proxy_%s %s\n", rows[i].name, rows[i].help);
+        rsp_buffer_printf(out, "# TYPE respite_proxy_%s %s\n", rows[i].name, rows[i].type);
+        rsp_buffer_printf(out, "respite_proxy_%s %" PRId64 "\n", rows[i].name, rows[i].value);
     }
-    return rsp_buffer_take(&out);
 }

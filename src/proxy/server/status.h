@@ -2,13 +2,13 @@
 #ifndef PROXY_SERVER_STATUS_H
 #define PROXY_SERVER_STATUS_H
 
-#include "config/config.h"
+#include "base/buffer.h"
+#include "proxy/upstream/snapshot.h"
 
 /* The proxy at one moment. All of it is borrowed. */
 typedef struct proxy_view {
-    const respite_config *config;
-    respite_dependency *const *dependencies; /* one for each of config's; NULL if not served */
-    struct rsp_ledger_service *keeper;       /* NULL with no ledger */
+    proxy_snapshot *snapshot;
+    struct rsp_ledger_service *ledger; /* or NULL */
     bool draining;
     int64_t connections;       /* open, from callers */
     int64_t buffered;          /* bytes counted against max_buffered */
@@ -17,8 +17,8 @@ typedef struct proxy_view {
     int64_t log_lines_dropped; /* from proxy_access_log_dropped() */
 } proxy_view;
 
-/* The caller free()s each result, which is NULL if memory ran out. */
-char *proxy_status_json(const proxy_view *view, respite_time now);
-char *proxy_status_metrics(const proxy_view *view);
+/* Each appends to `out`. */
+void proxy_status_json(const proxy_view *view, rsp_buffer *out);
+void proxy_status_metrics(const proxy_view *view, rsp_buffer *out);
 
 #endif

@@ -1,20 +1,58 @@
-/* A worker's life: its thread, changes of generation, the return of spare memory, and draining. */
+/* A worker's life: its connections, changes of configuration, spare memory, and draining. */
 #include "proxy/server/worker.h"
 
-#include "proxy/exchange/exchange.h"
+#include "proxy/server/negotiate.h"
+
+#include <stdlib.h>
 
 #define QUIET_SPELL (500 * RESPITE_MILLISECOND)
 
-static bool is_drained(const proxy_worker *worker)
-{
-    return worker->draining && LIST_EMPTY(&worker->callers) && LIST_EMPTY(&worker->exchanges);
-}
+/* From a caller. */
+typedef struct connection {
+    proxy_inbound inbound;
+    proxy_handler handler;
+    proxy_target *target; /* NULL once a reload has closed the address that it came to */
+    char address[INET6_ADDRSTRLEN];
+    LIST_ENTRY(connection) entry;
+} connection;
 
-void proxy_worker_note_end(proxy_worker *worker)
+/* One on its way from the acceptor. */
+typedef struct handoff {
+    proxy_loop_message message;
+    connection *connection;
+    int fd;
+    size_t index;
+} handoff;
+
+struct proxy_update {
+    proxy_loop_message message;
+    proxy_worker *worker;
+    proxy_cluster_set *clusters;
+};
+
+struct proxy_worker {
+    proxy_loop loop;
+    proxy_shared *shared;
+    size_t index;
+    proxy_cluster_set *clusters; /* of the snapshot in force */
+    rsp_ledger_client *ledger;   /* opened for the first claim */
+    LIST_HEAD(, connection) connections;
+    proxy_exchanges exchanges;
+    proxy_telemetry telemetry;
+    bool draining;
+    proxy_timer trim;
+    proxy_loop_message drain, abort;
+    proxy_task close_all;
+    pthread_t thread;
+};
+
+/* A request or a connection has ended, so memory may be spare, or a drain complete. */
+static void note_end(proxy_worker *worker)
 {
     proxy_loop *loop = &worker->loop;
-    if (is_drained(worker))
-        uv_stop(&loop->uv);
+    if (worker->draining && LIST_EMPTY(&worker->connections) &&
+        proxy_exchanges_are_done(&worker->exchanges))
+        proxy_loop_break(loop);
     proxy_loop_set_timer(loop, &worker->trim, loop->now + QUIET_SPELL);
 }
 
@@ -23,57 +61,142 @@ static void trim(proxy_timer *timer)
     proxy_memory_trim(&PROXY_OWNER(timer, proxy_worker, trim)->loop.memory);
 }
 
-rsp_ledger_client *proxy_worker_ledger(proxy_worker *worker)
+static void on_exchange_ended(proxy_exchanges *exchanges)
 {
-    rsp_ledger_service *keeper = atomic_load(&worker->commons->keeper);
-    if (!worker->desk && keeper)
-        worker->desk = rsp_ledger_client_open(keeper, &worker->loop.uv, NULL);
-    return worker->desk;
+    note_end(PROXY_OWNER(exchanges, proxy_worker, exchanges));
 }
 
-/* A connection belongs to the address that it came to, whichever dependency is there now. */
-static proxy_cluster *successor(proxy_cluster_set *directory, const proxy_cluster *old)
+static rsp_ledger_client *ledger_of(proxy_exchanges *exchanges)
 {
-    for (size_t i = 0; i < directory->site_count; i++) {
-        proxy_cluster *site = &directory->sites[i];
-        if (proxy_listens_alike(site->service->config, old->service->config))
-            return site;
+    proxy_worker *worker = PROXY_OWNER(exchanges, proxy_worker, exchanges);
+    rsp_ledger_service *service = atomic_load(&worker->shared->ledger);
+    if (!worker->ledger && service)
+        worker->ledger = rsp_ledger_client_open(service, &worker->loop.uv, NULL);
+    return worker->ledger;
+}
+
+/* ---- Connections ---- */
+
+static proxy_worker *worker_of(const connection *self)
+{
+    return PROXY_OWNER(self->inbound.loop, proxy_worker, loop);
+}
+
+static proxy_upstream *open_exchange(proxy_handler *handler, proxy_caller *caller,
+                                     const proxy_arrival *arrival)
+{
+    connection *self = PROXY_OWNER(handler, connection, handler);
+    if (!self->target)
+        return NULL;
+    return proxy_exchange_open(&worker_of(self)->exchanges, self->target, caller, arrival);
+}
+
+static void on_closed(proxy_inbound *inbound)
+{
+    connection *self = PROXY_OWNER(inbound, connection, inbound);
+    proxy_worker *worker = worker_of(self);
+    atomic_fetch_sub(&worker->shared->connections, 1);
+    LIST_REMOVE(self, entry);
+    free(self);
+    note_end(worker);
+}
+
+static void on_handoff(proxy_loop_message *message)
+{
+    handoff *arrived = PROXY_OWNER(message, handoff, message);
+    connection *self = arrived->connection;
+    proxy_worker *worker = worker_of(self);
+    self->target = proxy_cluster_set_target(worker->clusters, arrived->index);
+    LIST_INSERT_HEAD(&worker->connections, self, entry);
+    if (!proxy_negotiate(&self->inbound, arrived->fd, NULL))
+        on_closed(&self->inbound);
+    free(arrived);
+}
+
+bool proxy_worker_adopt(proxy_worker *worker, int fd, const proxy_address *from, size_t index)
+{
+    connection *self = malloc(sizeof *self);
+    handoff *sent = self ? malloc(sizeof *sent) : NULL;
+    if (!sent) {
+        free(self);
+        return false;
+    }
+    *self = (connection){{&worker->loop, &self->handler, self->address, .closed = on_closed},
+                         {open_exchange}};
+    *sent = (handoff){{on_handoff}, self, fd, index};
+    proxy_address_show(from, self->address);
+    atomic_fetch_add(&worker->shared->connections, 1);
+    proxy_loop_post(&worker->loop, &sent->message);
+    return true;
+}
+
+/* ---- Reloading ---- */
+
+/* A connection belongs to the address that it came to, whichever dependency is there now. */
+static proxy_target *target_at(proxy_cluster_set *clusters, const rsp_config_dependency *old)
+{
+    const respite_config *config = proxy_cluster_set_snapshot(clusters)->config;
+    for (size_t i = 0; i < config->dependency_count; i++) {
+        if (proxy_listens_alike(&config->dependencies[i], old))
+            return proxy_cluster_set_target(clusters, i);
     }
     return NULL;
 }
 
-static void on_directory(proxy_mail *mail)
+static void on_update(proxy_loop_message *message)
 {
-    proxy_cluster_set *directory = PROXY_OWNER(mail, proxy_cluster_set, arrival);
-    proxy_worker *worker = PROXY_OWNER(directory->loop, proxy_worker, loop);
-    proxy_cluster_set *old = worker->directory;
-    worker->directory = directory;
+    proxy_update *update = PROXY_OWNER(message, proxy_update, message);
+    proxy_worker *worker = update->worker;
+    proxy_cluster_set *old = worker->clusters;
+    worker->clusters = update->clusters;
+    free(update);
+    proxy_cluster_set_start(worker->clusters, old);
     if (!old)
         return;
-    proxy_cluster_set_inherit(directory, old);
-    proxy_caller *caller = NULL;
-    LIST_FOREACH (caller, &worker->callers, entry) {
-        if (caller->site && !(caller->site = successor(directory, caller->site)))
-            proxy_caller_dismiss(caller);
+    connection *each = NULL;
+    LIST_FOREACH (each, &worker->connections, entry) {
+        if (each->target && !(each->target = target_at(worker->clusters, each->target->config)))
+            each->inbound.ops->drain(&each->inbound);
     }
     proxy_cluster_set_retire(old);
     proxy_cluster_set_drop(old);
 }
 
-void proxy_worker_install(proxy_worker *worker, proxy_cluster_set *directory)
+proxy_update *proxy_update_new(proxy_worker *worker, proxy_snapshot *snapshot)
 {
-    directory->arrival.deliver = on_directory;
-    proxy_loop_post(&worker->loop, &directory->arrival);
+    proxy_update *update = malloc(sizeof *update);
+    if (!update)
+        return NULL;
+    *update = (proxy_update){{on_update}, worker};
+    update->clusters =
+        proxy_cluster_set_new(&worker->loop, snapshot, worker->index, worker->shared->worker_count);
+    if (update->clusters)
+        return update;
+    free(update);
+    return NULL;
 }
 
-static void on_drain(proxy_mail *mail)
+void proxy_update_install(proxy_update *update)
 {
-    proxy_worker *worker = PROXY_OWNER(mail, proxy_worker, drain);
+    proxy_loop_post(&update->worker->loop, &update->message);
+}
+
+void proxy_update_discard(proxy_update *update)
+{
+    proxy_cluster_set_drop(update->clusters);
+    free(update);
+}
+
+/* ---- Draining ---- */
+
+static void on_drain(proxy_loop_message *message)
+{
+    proxy_worker *worker = PROXY_OWNER(message, proxy_worker, drain);
     worker->draining = true;
-    proxy_caller *caller = NULL;
-    LIST_FOREACH (caller, &worker->callers, entry)
-        proxy_caller_dismiss(caller);
-    proxy_worker_note_end(worker);
+    connection *each = NULL;
+    LIST_FOREACH (each, &worker->connections, entry)
+        each->inbound.ops->drain(&each->inbound);
+    note_end(worker);
 }
 
 void proxy_worker_drain(proxy_worker *worker)
@@ -81,20 +204,26 @@ void proxy_worker_drain(proxy_worker *worker)
     proxy_loop_post(&worker->loop, &worker->drain);
 }
 
-/* Those that wait at the ledger go first, to get its decision or the answer that it holds up. */
-static void on_abort(proxy_mail *mail)
+static void close_all(proxy_task *task)
 {
-    proxy_worker *worker = PROXY_OWNER(mail, proxy_worker, abort);
-    worker->aborting = true;
-    rsp_ledger_client_hurry(worker->desk);
-    for (proxy_exchange *each = LIST_FIRST(&worker->exchanges), *next; each; each = next) {
+    proxy_worker *worker = PROXY_OWNER(task, proxy_worker, close_all);
+    for (connection *each = LIST_FIRST(&worker->connections), *next; each; each = next) {
         next = LIST_NEXT(each, entry);
-        proxy_exchange_abort(each);
+        each->inbound.ops->close(&each->inbound);
     }
-    for (proxy_caller *each = LIST_FIRST(&worker->callers), *next; each; each = next) {
-        next = LIST_NEXT(each, entry);
-        proxy_caller_close(each);
-    }
+}
+
+/*
+ * Those that wait at the ledger go first, to get its decision or the answer that it holds up.
+ * Codecs write from a task, so closing waits its turn behind those.
+ */
+static void on_abort(proxy_loop_message *message)
+{
+    proxy_worker *worker = PROXY_OWNER(message, proxy_worker, abort);
+    worker->exchanges.aborting = true;
+    rsp_ledger_client_hurry(worker->ledger);
+    proxy_exchanges_abort(&worker->exchanges);
+    proxy_loop_defer(&worker->loop, &worker->close_all);
 }
 
 void proxy_worker_abort(proxy_worker *worker)
@@ -102,55 +231,73 @@ void proxy_worker_abort(proxy_worker *worker)
     proxy_loop_post(&worker->loop, &worker->abort);
 }
 
+/* ---- Starting and stopping ---- */
+
 static void *work(void *context)
 {
     proxy_worker *worker = context;
-    uv_run(&worker->loop.uv, UV_RUN_DEFAULT);
-    rsp_ledger_client_close(worker->desk);
-    if (worker->directory)
-        proxy_cluster_set_drop(worker->directory);
-    proxy_loop_stop(&worker->loop);
-    uv_run(&worker->loop.uv, UV_RUN_DEFAULT);
-    atomic_fetch_sub(&worker->commons->working, 1);
-    uv_async_send(worker->commons->finished);
+    proxy_shared *shared = worker->shared;
+    proxy_loop_run(&worker->loop);
+    rsp_ledger_client_close(worker->ledger);
+    if (worker->clusters) {
+        proxy_cluster_set_retire(worker->clusters);
+        proxy_cluster_set_drop(worker->clusters);
+    }
+    proxy_loop_finish(&worker->loop);
+    if (atomic_fetch_sub(&shared->working, 1) == 1)
+        proxy_loop_post(shared->main_loop, &shared->finished);
     return NULL;
 }
 
-static void free_worker(proxy_worker *worker)
+static respite_code start(proxy_worker *worker, proxy_shared *shared, respite_error *error)
 {
-    proxy_loop_close(&worker->loop);
-    free(worker);
-}
-
-proxy_worker *proxy_worker_start(proxy_shared *commons, respite_error *error)
-{
-    proxy_worker *worker = calloc(1, sizeof *worker);
-    if (!worker) {
-        rsp_fail_memory(error);
-        return NULL;
-    }
-    if (proxy_loop_open(&worker->loop, &commons->meter, error) != RESPITE_OK) {
-        free(worker);
-        return NULL;
-    }
-    worker->commons = commons;
+    if (proxy_loop_open(&worker->loop, &shared->meter, error) != RESPITE_OK)
+        return error->code;
+    worker->shared = shared;
+    worker->index = shared->worker_count;
+    worker->exchanges = (proxy_exchanges){.loop = &worker->loop,
+                                          .refused = &shared->refused,
+                                          .ledger = ledger_of,
+                                          .ended = on_exchange_ended,
+                                          .telemetry = &worker->telemetry};
+    worker->telemetry.access_log = shared->access_log;
     worker->trim.fire = trim;
     worker->drain.deliver = on_drain;
     worker->abort.deliver = on_abort;
+    worker->close_all.run = close_all;
     int status = pthread_create(&worker->thread, NULL, work, worker);
-    if (status == 0) {
-        atomic_fetch_add(&commons->working, 1);
-        return worker;
-    }
-    rsp_fail(error, RESPITE_ERROR_SYSTEM, "cannot start a thread: %s", strerror(status));
-    proxy_loop_stop(&worker->loop);
-    uv_run(&worker->loop.uv, UV_RUN_DEFAULT);
-    free_worker(worker);
-    return NULL;
+    if (status == 0)
+        return RESPITE_OK;
+    proxy_loop_finish(&worker->loop);
+    proxy_loop_close(&worker->loop);
+    return rsp_fail(error, RESPITE_ERROR_SYSTEM, "cannot start a thread: %s", strerror(status));
 }
 
-void proxy_worker_join(proxy_worker *worker)
+respite_code proxy_workers_start(proxy_shared *shared, size_t count, respite_error *error)
 {
-    pthread_join(worker->thread, NULL);
-    free_worker(worker);
+    shared->workers = calloc(count, sizeof(proxy_worker *));
+    while (shared->worker_count < count) {
+        proxy_worker *worker = shared->workers ? calloc(1, sizeof *worker) : NULL;
+        if (!worker)
+            return rsp_fail_memory(error);
+        if (start(worker, shared, error) != RESPITE_OK) {
+            free(worker);
+            return error->code;
+        }
+        shared->workers[shared->worker_count++] = worker;
+        atomic_fetch_add(&shared->working, 1);
+    }
+    return RESPITE_OK;
+}
+
+void proxy_workers_stop(proxy_shared *shared)
+{
+    for (size_t i = 0; i < shared->worker_count; i++) {
+        proxy_worker *worker = shared->workers[i];
+        proxy_worker_drain(worker);
+        pthread_join(worker->thread, NULL);
+        proxy_loop_close(&worker->loop);
+        free(worker);
+    }
+    free(shared->workers);
 }

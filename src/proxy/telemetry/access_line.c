@@ -51,7 +51,7 @@ static json_t *time_json(struct timespec time)
     return json_sprintf("%s.%03dZ", seconds, (int)(time.tv_nsec / RESPITE_MILLISECOND));
 }
 
-static json_t *attempt_json(const proxy_access_attempt *attempt)
+static json_t *attempt_json(const proxy_history_entry *attempt)
 {
     const char *failure = attempt->failure ? respite_failure_name(attempt->failure) : NULL;
     return json_pack("{ss? sb so sf sf}", "failure", failure, "timed_out", attempt->timed_out,
@@ -71,28 +71,28 @@ static json_t *history_json(const proxy_access *access)
     return history;
 }
 
-static json_t *access_json(const proxy_access *access, struct timespec ended)
+static json_t *access_json(const proxy_access *access)
 {
     const struct {
         const char *name;
         json_t *value;
     } fields[] = {
-        {"time", time_json(ended)},
+        {"time", time_json(access->ended)},
         {"dependency", name_json(access->dependency)},
         {"route", name_json(access->route)},
         {"method", bytes_json(access->method)},
-        {"path", bytes_json(access->target)},
-        {"status", status_json(access->status)},
-        {"outcome", json_string(respite_outcome_name(access->outcome))},
-        {"reason", json_string(respite_reason_name(access->reason))},
-        {"attempts", json_integer(access->attempts)},
+        {"path", bytes_json(access->path)},
+        {"status", status_json(access->call.status)},
+        {"outcome", json_string(respite_outcome_name(access->call.outcome))},
+        {"reason", json_string(respite_reason_name(access->call.reason))},
+        {"attempts", json_integer(access->call.attempts)},
         {"ms", json_real(in_ms(access->duration))},
-        {"replayed", json_boolean(access->replayed)},
+        {"replayed", json_boolean(access->call.replayed)},
         {"key", bytes_json(access->key)},
         {"client", bytes_json(access->client)},
         {"endpoint", bytes_json(access->endpoint)},
-        {"bytes_in", json_integer(access->bytes_in)},
-        {"bytes_out", json_integer(access->bytes_out)},
+        {"bytes_in", json_integer(access->call.bytes_in)},
+        {"bytes_out", json_integer(access->call.bytes_out)},
         {"traceparent", bytes_json(access->traceparent)},
         {"history", history_json(access)},
     };
@@ -112,10 +112,10 @@ static int append(const char *bytes, size_t size, void *out)
     return 0;
 }
 
-bool proxy_access_line(const proxy_access *access, struct timespec ended, rsp_buffer *out)
+bool proxy_access_line(const proxy_access *access, rsp_buffer *out)
 {
     size_t start = out->size;
-    json_t *line = access_json(access, ended);
+    json_t *line = access_json(access);
     int status = json_dump_callback(line, append, out, JSON_COMPACT | JSON_REAL_PRECISION(15));
     json_decref(line);
     rsp_buffer_puts(out, "\n");

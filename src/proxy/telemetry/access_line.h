@@ -3,11 +3,21 @@
 #define PROXY_TELEMETRY_ACCESS_LINE_H
 
 #include "base/buffer.h"
-#include "proxy/telemetry/access_log.h"
+#include "proxy/telemetry/telemetry.h"
 
 #include <time.h>
 
+/* A call that has ended. Any text may be empty. */
+typedef struct proxy_access {
+    struct timespec ended;
+    respite_time duration;
+    rsp_text dependency, route, client, endpoint, method, path, key, traceparent;
+    proxy_call_event call; /* but for its texts, which are above */
+    const proxy_history_entry *history;
+    size_t history_count;
+} proxy_access;
+
 /* Appends the line and its newline. Returns false, with `out` as it was, if memory ran out. */
-bool proxy_access_line(const proxy_access *access, struct timespec ended, rsp_buffer *out);
+bool proxy_access_line(const proxy_access *access, rsp_buffer *out);
 
 #endif

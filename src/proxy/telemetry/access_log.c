@@ -22,19 +22,17 @@
 #define QUEUE_BYTES (4 << 20)
 #define TEXTS 8
 #define MAX_TEXT 2048
-#define MAX_HISTORY 16
 #define GATHER_TIME (10 * RESPITE_MILLISECOND)
 #define CLOSE_TIME (2 * RESPITE_SECOND)
 
 /* Followed by the history and the texts that `access` points to. */
-typedef struct record {
+typedef struct entry {
     size_t size;
-    struct timespec ended;
     proxy_access access;
-} record;
+} entry;
 
-#define LARGEST_RECORD                                                                             \
-    (sizeof(record) + MAX_HISTORY * sizeof(proxy_access_attempt) + TEXTS * MAX_TEXT)
+#define LARGEST_ENTRY                                                                              \
+    (sizeof(entry) + PROXY_MAX_HISTORY * sizeof(proxy_history_entry) + TEXTS * MAX_TEXT)
 
 struct proxy_access_log {
     pthread_t thread;
@@ -66,36 +64,51 @@ static void *keep(char **room, const void *bytes, size_t size)
     return copy;
 }
 
-/* Fills in a record that has LARGEST_RECORD bytes of room. */
-static void copy_call(record *queued, const proxy_access *access)
+static rsp_text text_or_empty(const char *string)
 {
+    return rsp_text_of(string ? string : "");
+}
+
+/* Fills in an entry that has LARGEST_ENTRY bytes of room. */
+static void copy_call(entry *queued, const proxy_record *record, const proxy_call_event *ended)
+{
+    const proxy_request_event *request = &record->request;
     proxy_access *call = &queued->access;
     char *room = (char *)(queued + 1);
-    *call = *access;
-    if (!call->history || call->history_count > MAX_HISTORY)
-        call->history_count = call->history ? MAX_HISTORY : 0;
-    call->history = keep(&room, call->history, call->history_count * sizeof *call->history);
-
-    call->target = rsp_target_path(call->target);
-    rsp_text *texts[TEXTS] = {&call->dependency, &call->route,  &call->client, &call->endpoint,
-                              &call->method,     &call->target, &call->key,    &call->traceparent};
+    *call = (proxy_access){
+        .duration = ended->answered - request->arrived,
+        .dependency = text_or_empty(request->dependency),
+        .route = text_or_empty(request->route),
+        .client = text_or_empty(request->client),
+        .endpoint = text_or_empty(ended->endpoint),
+        .method = request->method,
+        .path = request->target.size > 0 ? rsp_target_path(request->target) : request->target,
+        .key = ended->key,
+        .traceparent = request->traceparent,
+        .call = *ended,
+        .history = keep(&room, record->history, record->history_count * sizeof *record->history),
+        .history_count = record->history_count,
+    };
+    clock_gettime(CLOCK_REALTIME, &call->ended);
+    rsp_text *texts[TEXTS] = {&call->dependency, &call->route, &call->client, &call->endpoint,
+                              &call->method,     &call->path,  &call->key,    &call->traceparent};
     for (size_t i = 0; i < TEXTS; i++) {
         texts[i]->size = texts[i]->size < MAX_TEXT ? texts[i]->size : MAX_TEXT;
         texts[i]->data = keep(&room, texts[i]->data, texts[i]->size);
     }
     size_t size = (size_t)(room - (char *)queued);
-    queued->size = (size + alignof(record) - 1) / alignof(record) * alignof(record);
+    queued->size = (size + alignof(entry) - 1) / alignof(entry) * alignof(entry);
 }
 
-void proxy_access_log_write(proxy_access_log *log, const proxy_access *access)
+void proxy_access_log_write(proxy_access_log *log, const proxy_record *record,
+                            const proxy_call_event *call)
 {
     if (!log)
         return;
     pthread_mutex_lock(&log->lock);
-    if (log->filled + LARGEST_RECORD <= QUEUE_BYTES) {
-        record *queued = (void *)(log->filling + log->filled);
-        clock_gettime(CLOCK_REALTIME, &queued->ended);
-        copy_call(queued, access);
+    if (log->filled + LARGEST_ENTRY <= QUEUE_BYTES) {
+        entry *queued = (void *)(log->filling + log->filled);
+        copy_call(queued, record, call);
         if (log->filled == 0)
             pthread_cond_signal(&log->changed);
         log->filled += queued->size;
@@ -177,9 +190,9 @@ static void flush(proxy_access_log *log, size_t size)
 static void drain(proxy_access_log *log, size_t size)
 {
     for (size_t at = 0; at < size;) {
-        const record *queued = (const void *)(log->draining + at);
+        const entry *queued = (const void *)(log->draining + at);
         size_t before = log->lines.size;
-        if (!proxy_access_line(&queued->access, queued->ended, &log->lines))
+        if (!proxy_access_line(&queued->access, &log->lines))
             log->dropped++;
         if (log->lines.size > PIPE_BUF)
             flush(log, before);
