@@ -1,2 +1,2 @@
-respite_find(libuv openssl libcares)
-respite_part(respite-io respite-curl-static PkgConfig::libuv PkgConfig::openssl PkgConfig::libcares)
+respite_find(libuv openssl)
+respite_part(respite-io respite-curl-static PkgConfig::libuv PkgConfig::openssl)

@@ -22,9 +22,10 @@ proxy_loop *proxy_loop_enter(uv_loop_t *uv)
 {
     proxy_loop *loop = PROXY_OWNER(uv, proxy_loop, uv);
     respite_time boot = loop->in_turn ? 0 : read_boot_clock();
-    loop->in_turn = true;
     loop->now = respite_now();
-    loop->suspended = rsp_max(loop->suspended, boot - loop->now);
+    if (!loop->in_turn)
+        loop->suspended = rsp_max(loop->suspended, boot - loop->now);
+    loop->in_turn = true;
     return loop;
 }
 
@@ -155,7 +156,7 @@ respite_code proxy_loop_open(proxy_loop *loop, proxy_meter *meter, respite_error
     loop->memory = (proxy_memory){.meter = meter};
     loop->timers = (proxy_timers){0};
     loop->alarm_at = RESPITE_NEVER;
-    loop->suspended = 0;
+    loop->suspended = INT64_MIN; /* a time namespace can put either clock ahead */
     loop->in_turn = false;
     proxy_loop_enter(&loop->uv);
     return RESPITE_OK;
@@ -174,6 +175,7 @@ void proxy_loop_break(proxy_loop *loop)
 
 void proxy_loop_finish(proxy_loop *loop)
 {
+    run_tasks(loop);
     uv_close((uv_handle_t *)&loop->alarm, NULL);
     uv_close((uv_handle_t *)&loop->after_reads, NULL);
     pthread_mutex_lock(&loop->inbox_lock);

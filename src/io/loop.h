@@ -60,8 +60,8 @@ void proxy_loop_run(proxy_loop *loop);
 void proxy_loop_break(proxy_loop *loop);
 
 /*
- * After its sockets and signals are closed: ends timers and messages, and waits for its jobs.
- * Other threads may still post to it, to no effect, until it is closed.
+ * After its sockets and signals are closed: runs its last tasks, ends timers and messages, and
+ * waits for its jobs. Other threads may still post to it, to no effect, until it is closed.
  */
 void proxy_loop_finish(proxy_loop *loop);
 

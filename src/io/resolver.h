@@ -1,36 +1,24 @@
-/* Name lookups on a loop, through c-ares. */
+/* A name lookup of src/dns, driven by a loop. */
 #ifndef RSP_IO_RESOLVER_H
 #define RSP_IO_RESOLVER_H
 
-#include "io/address.h"
+#include "dns/lookup.h"
 #include "io/loop.h"
 
-#define PROXY_MAX_ADDRESSES 64 /* of one name; further ones are not used */
-
-typedef struct proxy_found {
-    const proxy_address *addresses;
-    size_t count;     /* 0 if the lookup failed */
-    bool denied;      /* it failed because the name has no address, not for want of an answer */
-    respite_time ttl; /* how long the addresses may be used */
-} proxy_found;
-
-typedef struct proxy_lookup {
-    void (*done)(struct proxy_lookup *lookup, const proxy_found *found);
-} proxy_lookup;
-
-/* Start from {.loop = ...}. */
+/* It runs one lookup at a time. Start from {.loop = ..., .done = ...}. */
 typedef struct proxy_resolver {
     proxy_loop *loop;
-    struct ares_channeldata *channel; /* made at the first lookup */
+    /* `result` is NULL if memory ran out. It must not free the resolver, or start a lookup. */
+    void (*done)(struct proxy_resolver *resolver, const rsp_lookup_result *result);
+    rsp_lookup *lookup; /* NULL unless one is under way */
     proxy_timer timer;
     LIST_HEAD(, proxy_resolver_socket) sockets;
 } proxy_resolver;
 
-/* Calls `lookup->done` exactly once, perhaps before it returns. */
-void proxy_resolve(proxy_resolver *resolver, const char *host, const char *port,
-                   proxy_lookup *lookup);
+/* Calls `done` once, perhaps before it returns. `patience` is as for rsp_lookup_start(). */
+void proxy_resolve(proxy_resolver *resolver, const char *host, respite_time patience);
 
-/* Fails the lookups that are under way. The next one reads the system's configuration again. */
-void proxy_resolver_reset(proxy_resolver *resolver);
+/* Drops the lookup that is under way, if any, without calling `done`. */
+void proxy_resolver_cancel(proxy_resolver *resolver);
 
 #endif

@@ -69,14 +69,22 @@ proxy_socket *proxy_socket_open(proxy_loop *loop, int fd)
     return NULL;
 }
 
+static void set_reset_on_close(int fd, bool resets)
+{
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = resets},
+               sizeof(struct linger));
+}
+
 proxy_socket *proxy_socket_connect(proxy_loop *loop, const proxy_address *address)
 {
     int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return NULL;
     bool is_tcp = address->any.sa_family != AF_UNIX;
-    if (is_tcp)
+    if (is_tcp) {
         proxy_socket_tune(fd, &address->any);
+        set_reset_on_close(fd, true);
+    }
     bool begun = connect(fd, &address->any, address->size) == 0 || errno == EINPROGRESS;
     proxy_socket *opened = begun ? proxy_socket_open(loop, fd) : NULL;
     if (opened) {
@@ -96,6 +104,11 @@ int proxy_socket_connect_error(const proxy_socket *socket)
     return getsockopt(socket->fd, SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
 }
 
+const char *proxy_error_text(int error)
+{
+    return uv_strerror(-error);
+}
+
 static void notify_of_close(proxy_socket *socket)
 {
     if (!socket->tls || socket->tls_is_cut || !SSL_is_init_finished(socket->tls))
@@ -110,22 +123,27 @@ static void free_socket(uv_handle_t *handle)
     free(PROXY_OWNER(handle, proxy_socket, poll));
 }
 
-void proxy_socket_close(proxy_socket *socket)
+static void release(proxy_socket *socket)
 {
-    if (!socket)
-        return;
-    notify_of_close(socket);
     uv_close((uv_handle_t *)&socket->poll, free_socket);
     SSL_free(socket->tls);
     close(socket->fd);
 }
 
+void proxy_socket_close(proxy_socket *socket)
+{
+    if (!socket)
+        return;
+    notify_of_close(socket);
+    if (socket->is_tcp_client)
+        set_reset_on_close(socket->fd, false);
+    release(socket);
+}
+
 void proxy_socket_reset(proxy_socket *socket)
 {
-    struct linger at_once = {.l_onoff = 1};
-    setsockopt(socket->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-    socket->tls_is_cut = true;
-    proxy_socket_close(socket);
+    set_reset_on_close(socket->fd, true);
+    release(socket);
 }
 
 void proxy_socket_end_writes(proxy_socket *socket)
@@ -291,12 +309,22 @@ uint64_t proxy_socket_sent(const proxy_socket *socket)
 }
 
 /* What is written to a Unix socket is with its peer at once. */
-size_t proxy_socket_unacknowledged(const proxy_socket *socket)
+static size_t count_queued(const proxy_socket *socket, unsigned long request)
 {
     int queued = 0;
-    if (socket->is_tcp_client && ioctl(socket->fd, SIOCOUTQ, &queued) != 0)
+    if (socket->is_tcp_client && ioctl(socket->fd, request, &queued) != 0)
         return SIZE_MAX;
     return (size_t)queued + (size_t)socket->in_record;
+}
+
+size_t proxy_socket_unacknowledged(const proxy_socket *socket)
+{
+    return count_queued(socket, SIOCOUTQ);
+}
+
+size_t proxy_socket_unsent(const proxy_socket *socket)
+{
+    return count_queued(socket, SIOCOUTQNSD);
 }
 
 /* ---- TLS ---- */

@@ -34,11 +34,17 @@ void proxy_socket_tune(int fd, const struct sockaddr *address);
 /* Takes over a connected or listening descriptor. NULL if memory ran out, which leaves it open. */
 proxy_socket *proxy_socket_open(proxy_loop *loop, int fd);
 
-/* Starts to connect: the socket turns writable when that ends. NULL, with errno set, on failure. */
+/*
+ * Starts to connect: the socket turns writable when that ends. NULL, with errno set, on failure.
+ * If the process dies the connection is reset, so that the kernel sends nothing in its name.
+ */
 proxy_socket *proxy_socket_connect(proxy_loop *loop, const proxy_address *address);
 
 /* Once it is writable: 0 if it is connected, or else an errno. */
 int proxy_socket_connect_error(const proxy_socket *socket);
+
+/* Static words for an errno. */
+const char *proxy_error_text(int error);
 
 /* Says who hears of its events from now on. */
 void proxy_socket_own(proxy_socket *socket, proxy_socket_ready ready, void *owner);
@@ -78,6 +84,9 @@ uint64_t proxy_socket_sent(const proxy_socket *socket);
 
 /* At least as many as the last of those that the peer has not acknowledged. A system call. */
 size_t proxy_socket_unacknowledged(const proxy_socket *socket);
+
+/* The same for those that the kernel has not yet put on the wire even once. */
+size_t proxy_socket_unsent(const proxy_socket *socket);
 
 /* ---- TLS ---- */
 

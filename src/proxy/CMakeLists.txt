@@ -1,4 +1,4 @@
-respite_find(jansson)
+respite_find(jansson libnghttp2)
 
 # Debian 12 ships llhttp as C sources, and later systems as a library.
 pkg_check_modules(libllhttp QUIET IMPORTED_TARGET GLOBAL libllhttp)
@@ -17,4 +17,4 @@ else()
 endif()
 
 respite_part(respite-proxy ${llhttp} respite-io respite-check respite-ledger-service
-             PkgConfig::jansson)
+             PkgConfig::jansson PkgConfig::libnghttp2)

@@ -36,6 +36,9 @@ struct proxy_inbound {
     proxy_handler *handler; /* opens each request's stream. If it cannot, the codec refuses it */
     const char *client;     /* for proxy_arrival, as is `is_tls` */
     bool is_tls;
+    bool is_lenient;       /* a request needs no Host, and is answered after a half-close too */
+    bool draining;         /* a drain began before the codec was opened */
+    respite_time accepted; /* the first request's head is due PROXY_HEAD_TIMEOUT after this */
     /* The socket is closed and the codec is gone. The server may free the connection. */
     void (*closed)(proxy_inbound *connection);
 

@@ -33,6 +33,8 @@ struct proxy_outbound {
     size_t max_streams;       /* 0 once it takes no more; the pool closes it after its last */
     bool settling;            /* the server has yet to state its limit, so attempts wait for that */
     respite_time server_idle; /* how long the server keeps it when idle, or RESPITE_NEVER */
+    proxy_trouble trouble;    /* with `note`, for attempts that wait when it closes; or NONE */
+    const char *note;
 
     /* ---- The pool's, set once the codec has returned it. Neither calls back into the codec. ----
      */

@@ -68,17 +68,17 @@ static const char *read_hop_field(rsp_header field, proxy_hop *hop, connection_o
     return NULL;
 }
 
-static void drop_named(proxy_section *section, rsp_text name)
+static size_t drop_named(rsp_header *fields, size_t count, rsp_text name)
 {
     size_t kept = 0;
-    for (size_t i = 0; i < section->count; i++) {
-        if (!rsp_text_same_nocase(section->fields[i].name, name))
-            section->fields[kept++] = section->fields[i];
+    for (size_t i = 0; i < count; i++) {
+        if (!rsp_text_same_nocase(fields[i].name, name))
+            fields[kept++] = fields[i];
     }
-    section->count = kept;
+    return kept;
 }
 
-static const char *read_line(proxy_section *section, rsp_text line, proxy_hop *hop,
+static const char *read_line(proxy_bytes *index, rsp_text line, proxy_hop *hop,
                              connection_options *options)
 {
     rsp_header field;
@@ -87,12 +87,17 @@ static const char *read_line(proxy_section *section, rsp_text line, proxy_hop *h
         return complaint;
     if (rsp_header_is_hop_by_hop(field.name))
         return read_hop_field(field, hop, options);
-    if (!rsp_text_is_nocase(field.name, "Content-Length"))
-        proxy_bytes_append(&section->index, (rsp_text){(const char *)&field, sizeof field});
+    if (rsp_text_is_nocase(field.name, "Host")) {
+        hop->host = field.value;
+        hop->hosts++;
+    } else if (!rsp_text_is_nocase(field.name, "Content-Length")) {
+        proxy_bytes_append(index, (rsp_text){(const char *)&field, sizeof field});
+    }
     return NULL;
 }
 
-const char *proxy_fields_read(proxy_section *section, rsp_text lines, proxy_hop *hop)
+const char *proxy_fields_read(rsp_fields *fields, proxy_bytes *index, rsp_text lines,
+                              proxy_hop *hop)
 {
     connection_options options;
     options.count = 0;
@@ -101,15 +106,15 @@ const char *proxy_fields_read(proxy_section *section, rsp_text lines, proxy_hop 
             return "a line does not end in CRLF";
         if (line.size == 0)
             break;
-        const char *complaint = read_line(section, line, hop, &options);
+        const char *complaint = read_line(index, line, hop, &options);
         if (complaint)
             return complaint;
     }
     if (lines.size > 0)
         return "the headers have no clear end";
-    section->fields = (rsp_header *)section->index.block;
-    section->count = proxy_bytes_size(&section->index) / sizeof(rsp_header);
+    rsp_header *items = (rsp_header *)index->block;
+    *fields = (rsp_fields){items, proxy_bytes_size(index) / sizeof *items};
     for (size_t i = 0; i < options.count; i++)
-        drop_named(section, options.names[i]);
+        fields->count = drop_named(items, fields->count, options.names[i]);
     return NULL;
 }

@@ -44,8 +44,8 @@ static const llhttp_settings_t callbacks = {
 
 void proxy_parser_init(proxy_parser *parser, proxy_expected expected, proxy_memory *memory)
 {
-    proxy_section empty = {.raw.memory = memory, .index.memory = memory};
-    parser->message = (proxy_message){.head = empty, .trailers = empty, .length = -1};
+    parser->head = parser->trailers = (proxy_section){.raw.memory = memory, .index.memory = memory};
+    parser->message = (proxy_message){.head.length = -1};
     parser->complaint = NULL;
     parser->expected = expected;
     parser->place = PROXY_IN_HEAD;
@@ -54,12 +54,21 @@ void proxy_parser_init(proxy_parser *parser, proxy_expected expected, proxy_memo
     parser->llhttp.data = parser;
 }
 
+static void clear_section(proxy_section *section)
+{
+    proxy_bytes_clear(&section->raw);
+    proxy_bytes_clear(&section->index);
+}
+
+void proxy_parser_drop_head(proxy_parser *parser)
+{
+    clear_section(&parser->head);
+}
+
 void proxy_parser_clear(proxy_parser *parser)
 {
-    proxy_bytes_clear(&parser->message.head.raw);
-    proxy_bytes_clear(&parser->message.head.index);
-    proxy_bytes_clear(&parser->message.trailers.raw);
-    proxy_bytes_clear(&parser->message.trailers.index);
+    clear_section(&parser->head);
+    clear_section(&parser->trailers);
 }
 
 static void advance(proxy_input *input, size_t count)
@@ -96,14 +105,18 @@ static bool execute(proxy_parser *parser, proxy_input *input, size_t limit)
     return true;
 }
 
-/* Copies a section as llhttp goes over it. PROXY_PARSED_END means that the section is whole. */
+/* Has llhttp go over a section. PROXY_PARSED_END means that the section is whole. */
 static proxy_parsed gather(proxy_parser *parser, proxy_section *section, proxy_input *input)
 {
     const char *start = input->data;
     unsigned place = parser->place;
-    if (!execute(parser, input, PROXY_MAX_HEAD - proxy_bytes_size(&section->raw)))
+    if (!execute(parser, input, RSP_MAX_HEAD - section->text.size))
         return PROXY_PARSED_MALFORMED;
-    proxy_bytes_append(&section->raw, (rsp_text){start, (size_t)(input->data - start)});
+    section->text = (rsp_text){start, (size_t)(input->data - start)};
+    if (parser->place == place || proxy_bytes_size(&section->raw) > 0) {
+        proxy_bytes_append(&section->raw, section->text);
+        section->text = proxy_bytes_text(&section->raw);
+    }
     if (section->raw.failed)
         return PROXY_PARSED_NO_MEMORY;
     if (parser->place != place)
@@ -118,8 +131,8 @@ static bool is_http_1(rsp_text version)
 
 static const char *read_request_line(proxy_message *message, rsp_text line)
 {
-    message->method = rsp_text_split(&line, ' ');
-    message->target = rsp_text_split(&line, ' ');
+    message->head.method = rsp_text_split(&line, ' ');
+    message->head.target = rsp_text_split(&line, ' ');
     return is_http_1(line) ? NULL : "the request is not HTTP/1.1 or HTTP/1.0";
 }
 
@@ -128,15 +141,15 @@ static const char *read_status_line(proxy_message *message, rsp_text line, int s
     if (!is_http_1(rsp_text_split(&line, ' ')))
         return "the answer is not HTTP/1.1 or HTTP/1.0";
     rsp_text code = rsp_text_split(&line, ' ');
-    message->status = status;
-    message->phrase = line;
+    message->head.status = status;
+    message->head.phrase = line;
     bool sound = code.size == 3 && status >= 100 && rsp_text_is_field_value(line);
     return sound ? NULL : "the status line is malformed";
 }
 
 static bool never_has_body(const proxy_parser *parser)
 {
-    int status = parser->message.status;
+    int status = parser->message.head.status;
     return parser->expected == PROXY_EXPECT_ANSWER_TO_HEAD ||
            (parser->expected == PROXY_EXPECT_ANSWER &&
             (status < 200 || status == 204 || status == 304));
@@ -150,9 +163,9 @@ static const char *read_framing(proxy_parser *parser, const proxy_hop *hop)
     if (parser->llhttp.flags & F_CONTENT_LENGTH) {
         if (parser->llhttp.content_length > INT64_MAX)
             return "Content-Length is too large";
-        message->length = (int64_t)parser->llhttp.content_length;
+        message->head.length = (int64_t)parser->llhttp.content_length;
     }
-    if (hop->transfer_encodings > 0 && (message->length >= 0 || message->is_http_1_0))
+    if (hop->transfer_encodings > 0 && (message->head.length >= 0 || message->is_http_1_0))
         return "Transfer-Encoding comes with Content-Length, or in HTTP/1.0";
     if (hop->transfer_encodings != (chunked ? 1 : 0) ||
         (chunked && !rsp_text_is_nocase(hop->transfer_encoding, "chunked")))
@@ -162,23 +175,23 @@ static const char *read_framing(proxy_parser *parser, const proxy_hop *hop)
         parser->llhttp.flags |= F_SKIPBODY;
     else if (chunked)
         message->framing = PROXY_FRAMING_CHUNKED;
-    else if (message->length > 0)
+    else if (message->head.length > 0)
         message->framing = PROXY_FRAMING_LENGTH;
-    else if (message->length < 0 && parser->expected != PROXY_EXPECT_REQUEST)
+    else if (message->head.length < 0 && parser->expected != PROXY_EXPECT_REQUEST)
         message->framing = PROXY_FRAMING_CLOSE;
 
     /* A 204 that announces a body may send one, which would be taken for the next answer. */
-    bool may_overrun = message->status == 204 && (chunked || message->length > 0);
+    bool may_overrun = message->head.status == 204 && (chunked || message->head.length > 0);
     /* After a 101 the connection no longer speaks HTTP, whether or not a tunnel is opened. */
     message->keep_alive =
-        llhttp_should_keep_alive(&parser->llhttp) && !may_overrun && message->status != 101;
+        llhttp_should_keep_alive(&parser->llhttp) && !may_overrun && message->head.status != 101;
     return NULL;
 }
 
 static const char *read_head(proxy_parser *parser)
 {
     proxy_message *message = &parser->message;
-    rsp_text lines = proxy_bytes_text(&message->head.raw);
+    rsp_text lines = parser->head.text;
     rsp_text first;
     if (!proxy_take_line(&lines, &first))
         return "a line does not end in CRLF";
@@ -189,20 +202,22 @@ static const char *read_head(proxy_parser *parser)
                                 ? read_request_line(message, first)
                                 : read_status_line(message, first, parser->llhttp.status_code);
     if (!complaint)
-        complaint = proxy_fields_read(&message->head, lines, &hop);
+        complaint = proxy_fields_read(&message->head.fields, &parser->head.index, lines, &hop);
     if (complaint)
         return complaint;
+    message->head.authority = hop.host;
+    message->hosts = hop.hosts;
     message->keep_alive_hint = hop.keep_alive;
     if (parser->llhttp.upgrade)
-        message->upgrade = hop.upgrade;
+        message->head.upgrade = hop.upgrade;
     parser->llhttp.upgrade = 0; /* Whether to switch is not for llhttp to decide. */
     return read_framing(parser, &hop);
 }
 
 static proxy_parsed parse_head(proxy_parser *parser, proxy_input *input)
 {
-    proxy_section *head = &parser->message.head;
-    if (proxy_bytes_size(&head->raw) == 0)
+    proxy_section *head = &parser->head;
+    if (head->text.size == 0)
         proxy_skip_empty_lines(input);
     proxy_parsed parsed = gather(parser, head, input);
     if (parsed != PROXY_PARSED_END)
@@ -210,19 +225,21 @@ static proxy_parsed parse_head(proxy_parser *parser, proxy_input *input)
     const char *complaint = read_head(parser);
     if (complaint)
         return malformed(parser, complaint);
-    if (parser->message.framing == PROXY_FRAMING_NONE)
+    parser->message.head.has_body = parser->message.framing != PROXY_FRAMING_NONE;
+    if (!parser->message.head.has_body)
         parser->place = PROXY_AT_END;
     return head->index.failed ? PROXY_PARSED_NO_MEMORY : PROXY_PARSED_HEAD;
 }
 
 static proxy_parsed parse_trailers(proxy_parser *parser, proxy_input *input)
 {
-    proxy_section *trailers = &parser->message.trailers;
+    proxy_section *trailers = &parser->trailers;
     proxy_parsed parsed = gather(parser, trailers, input);
     if (parsed != PROXY_PARSED_END)
         return parsed;
     proxy_hop hop = {0};
-    const char *complaint = proxy_fields_read(trailers, proxy_bytes_text(&trailers->raw), &hop);
+    const char *complaint =
+        proxy_fields_read(&parser->message.trailers, &trailers->index, trailers->text, &hop);
     if (complaint)
         return malformed(parser, complaint);
     return trailers->index.failed ? PROXY_PARSED_NO_MEMORY : PROXY_PARSED_END;

@@ -5,13 +5,10 @@
 #ifndef PROXY_H1_PARSER_H
 #define PROXY_H1_PARSER_H
 
-#include "http/names.h"
+#include "http/message.h"
 #include "io/memory.h"
 
 #include <llhttp.h>
-
-/* Of a head, and of trailers. */
-#define PROXY_MAX_HEAD (64 * 1024)
 
 /* Bytes that the parser may overwrite. */
 typedef struct proxy_input {
@@ -21,10 +18,9 @@ typedef struct proxy_input {
 
 /* A head or trailers. */
 typedef struct proxy_section {
-    proxy_bytes raw;
+    proxy_bytes raw; /* a copy, only if it came in several pieces */
     proxy_bytes index;
-    rsp_header *fields; /* those to pass on: none is hop-by-hop, and none is framing */
-    size_t count;
+    rsp_text text;
 } proxy_section;
 
 typedef enum proxy_framing {
@@ -34,17 +30,14 @@ typedef enum proxy_framing {
     PROXY_FRAMING_CLOSE
 } proxy_framing;
 
-/* Its texts last until the parser is cleared. */
+/* Its texts may point into the input that completed the head or the trailers. */
 typedef struct proxy_message {
-    proxy_section head, trailers;
-    rsp_text method, target; /* of a request */
-    int status;              /* of an answer */
-    rsp_text phrase;
+    rsp_head head; /* its target, authority and upgrade are as they came */
+    rsp_fields trailers;
+    size_t hosts; /* how many Host fields it had */
     bool is_http_1_0;
     bool keep_alive;
     proxy_framing framing;
-    int64_t length;           /* Content-Length, which a message with no body may state; or -1 */
-    rsp_text upgrade;         /* the protocols that it asks or agrees to switch to */
     rsp_text keep_alive_hint; /* the Keep-Alive header */
 } proxy_message;
 
@@ -65,6 +58,7 @@ typedef enum proxy_parsed {
 
 typedef struct proxy_parser {
     proxy_message message;
+    proxy_section head, trailers;
     const char *complaint; /* why it is malformed; static, and quotes none of the input */
     proxy_expected expected;
     enum { PROXY_IN_HEAD, PROXY_IN_BODY, PROXY_IN_TRAILERS, PROXY_AT_END, PROXY_IN_TUNNEL } place;
@@ -74,6 +68,9 @@ typedef struct proxy_parser {
 
 void proxy_parser_init(proxy_parser *parser, proxy_expected expected, proxy_memory *memory);
 void proxy_parser_clear(proxy_parser *parser);
+
+/* Gives back the memory of a head that has been passed on. */
+void proxy_parser_drop_head(proxy_parser *parser);
 
 /*
  * Takes bytes off the front of `input`. `body` is set to the content among them, without its
@@ -89,7 +86,8 @@ static inline void proxy_parser_tunnel(proxy_parser *parser)
 {
     parser->place = PROXY_IN_TUNNEL;
     parser->message.framing = PROXY_FRAMING_CLOSE;
-    parser->message.length = -1;
+    parser->message.head.length = -1;
+    parser->message.head.has_body = true;
     parser->message.keep_alive = false;
 }
 

@@ -43,7 +43,7 @@ static void on_ready(void *owner, int events)
     negotiation *self = owner;
     ssize_t count = proxy_socket_read(self->socket);
     if (count > 0)
-        hand_over(self, proxy_h1_accept, self->connection->loop->scratch, (size_t)count);
+        hand_over(self, proxy_h1_inbound_open, self->connection->loop->scratch, (size_t)count);
     else if (count != PROXY_IO_AGAIN)
         give_up(self->connection);
 }
@@ -55,7 +55,7 @@ static void on_timeout(proxy_timer *timer)
     if (self->connection->draining)
         give_up(self->connection);
     else
-        hand_over(self, proxy_h1_accept, self->connection->loop->scratch, 0);
+        hand_over(self, proxy_h1_inbound_open, self->connection->loop->scratch, 0);
 }
 
 static void drain(proxy_inbound *connection)

@@ -1,83 +1,37 @@
-/*
- * Where one thread can reach a snapshot's dependencies. Each dependency has a site, each of its
- * URLs an origin, and each address of an origin a peer.
- */
-#ifndef PROXY_UPSTREAM_DIRECTORY_H
-#define PROXY_UPSTREAM_DIRECTORY_H
+/* One dependency, as one thread reaches it: an origin for each URL, and their endpoints as one
+ * list. */
+#ifndef PROXY_UPSTREAM_CLUSTER_H
+#define PROXY_UPSTREAM_CLUSTER_H
 
-#include "proxy/upstream/pool.h"
+#include "proxy/exchange/exchange.h"
+#include "proxy/upstream/origin.h"
 
-typedef struct proxy_cluster_set proxy_cluster_set;
-typedef struct proxy_cluster proxy_cluster;
-
-/* One who waits for a name. When the lookup ends, `waiting` is cleared and the alarm rings. */
-typedef struct proxy_name_waiter {
-    proxy_timer *alarm;
-    bool waiting;
-    LIST_ENTRY(proxy_name_waiter) entry;
-} proxy_name_waiter;
-
-typedef struct proxy_origin {
-    proxy_cluster *site;
-    const proxy_url *url;
-    proxy_peer **peers;
-    size_t peer_count;
-    rsp_endpoint *unresolved; /* stands for it while it has no peers */
-    respite_time fresh_until;
-    bool looking;
-    bool unanswered; /* name servers have gone quiet, so the old addresses serve meanwhile */
-    proxy_lookup lookup;
-    LIST_HEAD(, proxy_name_waiter) waiters;
-} proxy_origin;
-
-/* A place for an attempt: a peer, or an origin that has none yet. */
+/* A place for an attempt: an address, or an origin that has none yet. */
 typedef struct proxy_place {
     proxy_origin *origin;
-    size_t peer;
+    size_t slot;
 } proxy_place;
 
-struct proxy_cluster {
-    proxy_cluster_set *directory;
-    proxy_service *service;
-    int64_t idle_share;
+/* Start from {0}. `target` is for its owner to fill in; the rest is cluster.c's. */
+typedef struct proxy_cluster {
+    proxy_target target;
     proxy_origin *origins;
     size_t origin_count;
     proxy_place *places;
-    rsp_endpoint **endpoints; /* one for each place */
-    size_t place_count;
-};
+    rsp_endpoint **endpoints;         /* one for each place */
+    size_t place_count, backup_count; /* the backups' places are the last */
+} proxy_cluster;
 
-struct proxy_cluster_set {
-    proxy_loop *loop;
-    proxy_snapshot *snapshot;
-    proxy_resolver resolver;
-    size_t holders;
-    proxy_mail arrival; /* brings it to its thread */
-    bool retired;
-    size_t site_count;
-    proxy_cluster sites[]; /* in the order of the snapshot's services */
-};
+/* `peer` lacks its URL and address. False if memory ran out. Close it either way. */
+bool proxy_cluster_open(proxy_cluster *cluster, proxy_peer peer);
+void proxy_cluster_close(proxy_cluster *cluster);
 
-/* For thread `index` of `threads`, which alone may use it from then on. NULL if memory ran out. */
-proxy_cluster_set *proxy_cluster_set_new(proxy_loop *loop, proxy_snapshot *snapshot, size_t index,
-                                         size_t threads);
+/* Takes over the addresses that the same dependency had before a reload. */
+void proxy_cluster_inherit(proxy_cluster *cluster, const proxy_cluster *old);
 
-/* Takes over the addresses that the directory before a reload had found. */
-void proxy_cluster_set_inherit(proxy_cluster_set *directory, const proxy_cluster_set *old);
+void proxy_cluster_visit(proxy_cluster *cluster, void (*visit)(proxy_origin *origin));
 
-/* Closes its idle links, and keeps none from now on. */
-void proxy_cluster_set_retire(proxy_cluster_set *directory);
-
-/* A new directory has one holder. */
-void proxy_cluster_set_drop(proxy_cluster_set *directory);
-
-/* Whether it has addresses whose TTL has not ended. */
-bool proxy_origin_is_fresh(const proxy_origin *origin);
-
-/* Looks the name up. Returns false if `waiter` has to wait for the result. */
-bool proxy_origin_refresh(proxy_origin *origin, proxy_name_waiter *waiter);
-
-/* Does nothing unless it is waiting. */
-void proxy_name_waiter_leave(proxy_name_waiter *waiter);
+/* Has the engine choose for an attempt. The origin is NULL if memory ran out for all of them. */
+proxy_place proxy_cluster_choose(proxy_cluster *cluster, respite_call *call, unsigned lane);
 
 #endif

@@ -6,10 +6,9 @@
 
 #include <stdlib.h>
 
-typedef struct proxy_registered {
-    respite_dependency *dependency;
-    struct proxy_registered *next;
-} registered;
+typedef struct proxy_kept {
+    atomic_size_t holders;
+} proxy_kept;
 
 static void log_breaker(const respite_event *event, void *context)
 {
@@ -19,36 +18,28 @@ static void log_breaker(const respite_event *event, void *context)
                   respite_breaker_state_name(event->breaker));
 }
 
-static respite_dependency *find_or_open(proxy_registry *registry,
-                                        const rsp_config_dependency *config, respite_error *error)
+static const proxy_service *find_served(const proxy_snapshot *snapshot, const char *name)
 {
-    for (registered *each = registry->first; each; each = each->next) {
-        if (strcmp(respite_dependency_name(each->dependency), config->name) == 0)
-            return each->dependency;
-    }
-    respite_dependency *dependency = respite_open_policy(config->name, config->scope.policy, error);
-    if (!dependency)
-        return NULL;
-    registered *added = malloc(sizeof *added);
-    if (!added) {
-        respite_close(dependency);
-        rsp_fail_memory(error);
-        return NULL;
-    }
-    respite_on_event(dependency, log_breaker, NULL);
-    *added = (registered){dependency, registry->first};
-    registry->first = added;
-    return dependency;
+    const rsp_config_dependency *found = snapshot ? rsp_config_find(snapshot->config, name) : NULL;
+    const proxy_service *service =
+        found ? &snapshot->services[found - snapshot->config->dependencies] : NULL;
+    return service && service->dependency ? service : NULL;
 }
 
-void proxy_registry_clear(proxy_registry *registry)
+static bool share_or_open(proxy_service *service, const proxy_service *old, respite_error *error)
 {
-    while (registry->first) {
-        registered *first = registry->first;
-        registry->first = first->next;
-        respite_close(first->dependency);
-        free(first);
+    service->kept = old ? old->kept : calloc(1, sizeof *service->kept);
+    if (!service->kept) {
+        rsp_fail_memory(error);
+        return false;
     }
+    atomic_fetch_add(&service->kept->holders, 1);
+    const rsp_config_dependency *config = service->config;
+    if (old)
+        service->dependency = old->dependency;
+    else if ((service->dependency = respite_open_policy(config->name, config->scope.policy, error)))
+        respite_on_event(service->dependency, log_breaker, NULL);
+    return service->dependency != NULL;
 }
 
 /* The system's certificates take a megabyte and many milliseconds, so services share a context. */
@@ -63,34 +54,40 @@ static proxy_tls *tls_for(const proxy_snapshot *snapshot, const proxy_service *s
     return proxy_tls_for_dependency(policy, error);
 }
 
-static bool prepare(proxy_snapshot *snapshot, proxy_service *service, proxy_registry *registry,
-                    respite_error *error)
+static bool parse_urls(proxy_service *service, const rsp_list *urls, respite_error *error)
+{
+    for (size_t i = 0; i < urls->count; i++) {
+        if (proxy_url_parse(&service->urls[service->url_count++], urls, i, error) != RESPITE_OK)
+            return false;
+    }
+    return true;
+}
+
+static bool prepare(proxy_snapshot *snapshot, proxy_service *service,
+                    const proxy_snapshot *previous, respite_error *error)
 {
     const respite_policy *policy = service->config->scope.policy;
-    bool needs_tls = policy->tls.ca || policy->tls.cert;
-    service->urls = calloc(policy->url.count, sizeof *service->urls);
+    service->urls = calloc(policy->url.count + policy->backup.count, sizeof *service->urls);
     if (!service->urls) {
         rsp_fail_memory(error);
         return false;
     }
-    for (size_t i = 0; i < policy->url.count; i++) {
-        service->url_count++;
-        if (proxy_url_parse(&service->urls[i], &policy->url, i, error) != RESPITE_OK)
-            return false;
-        needs_tls |= service->urls[i].is_https;
-    }
+    if (!parse_urls(service, &policy->url, error) || !parse_urls(service, &policy->backup, error))
+        return false;
+    bool needs_tls = policy->tls.ca || policy->tls.cert;
+    for (size_t i = 0; i < service->url_count; i++)
+        needs_tls |= service->urls[i].destination.is_https;
     if (needs_tls && !(service->tls = tls_for(snapshot, service, error)))
         return false;
-    service->dependency = find_or_open(registry, service->config, error);
-    return service->dependency != NULL;
+    return share_or_open(service, find_served(previous, service->config->name), error);
 }
 
-static bool prepare_all(proxy_snapshot *snapshot, proxy_registry *registry, respite_error *error)
+static bool prepare_all(proxy_snapshot *snapshot, const proxy_snapshot *previous,
+                        respite_error *error)
 {
     const respite_config *config = snapshot->config;
     snapshot->services = calloc(config->dependency_count, sizeof *snapshot->services);
-    snapshot->dependencies = calloc(config->dependency_count, sizeof(respite_dependency *));
-    if (!snapshot->services || !snapshot->dependencies) {
+    if (!snapshot->services) {
         rsp_fail_memory(error);
         return false;
     }
@@ -98,16 +95,15 @@ static bool prepare_all(proxy_snapshot *snapshot, proxy_registry *registry, resp
         proxy_service *service = &snapshot->services[i];
         service->config = &config->dependencies[i];
         if (service->config->listen.kind != RSP_ADDRESS_NONE &&
-            !prepare(snapshot, service, registry, error)) {
+            !prepare(snapshot, service, previous, error)) {
             rsp_error_context(error, "%s", service->config->name);
             return false;
         }
-        snapshot->dependencies[i] = service->dependency;
     }
     return true;
 }
 
-proxy_snapshot *proxy_snapshot_new(respite_config *config, proxy_registry *registry,
+proxy_snapshot *proxy_snapshot_new(respite_config *config, const proxy_snapshot *previous,
                                    respite_error *error)
 {
     proxy_snapshot *snapshot = calloc(1, sizeof *snapshot);
@@ -118,19 +114,22 @@ proxy_snapshot *proxy_snapshot_new(respite_config *config, proxy_registry *regis
     }
     snapshot->config = config;
     atomic_init(&snapshot->holders, 1);
-    if (prepare_all(snapshot, registry, error))
+    if (prepare_all(snapshot, previous, error))
         return snapshot;
     proxy_snapshot_drop(snapshot);
     return NULL;
 }
 
-void proxy_snapshot_take_effect(const proxy_snapshot *snapshot)
+bool proxy_snapshot_take_effect(const proxy_snapshot *snapshot)
 {
+    bool is_whole = true;
     for (size_t i = 0; i < snapshot->config->dependency_count; i++) {
         const proxy_service *service = &snapshot->services[i];
         if (service->dependency)
-            rsp_dependency_reconfigure(service->dependency, service->config->scope.policy);
+            is_whole &=
+                rsp_dependency_reconfigure(service->dependency, service->config->scope.policy);
     }
+    return is_whole;
 }
 
 proxy_snapshot *proxy_snapshot_hold(proxy_snapshot *snapshot)
@@ -145,6 +144,10 @@ static void free_service(proxy_service *service)
         proxy_url_free(&service->urls[i]);
     free(service->urls);
     proxy_tls_drop(service->tls);
+    if (service->kept && atomic_fetch_sub(&service->kept->holders, 1) == 1) {
+        respite_close(service->dependency);
+        free(service->kept);
+    }
 }
 
 void proxy_snapshot_drop(proxy_snapshot *snapshot)
@@ -154,7 +157,6 @@ void proxy_snapshot_drop(proxy_snapshot *snapshot)
     for (size_t i = 0; snapshot->services && i < snapshot->config->dependency_count; i++)
         free_service(&snapshot->services[i]);
     free(snapshot->services);
-    free(snapshot->dependencies);
     respite_config_free(snapshot->config);
     free(snapshot);
 }

@@ -14,37 +14,33 @@
 /* One dependency of the configuration. */
 typedef struct proxy_service {
     const rsp_config_dependency *config;
-    respite_dependency *dependency; /* outlives the snapshot; NULL if it has no `listen` */
-    proxy_url *urls;
+    respite_dependency *dependency; /* NULL if it has no `listen` */
+    struct proxy_kept *kept;        /* owns that, for every snapshot that serves this name */
+    proxy_url *urls;                /* those of `url`, and then those of `backup` */
     size_t url_count;
-    proxy_tls *tls; /* if any of them is https */
-    atomic_bool warned_of_no_identity;
+    proxy_tls *tls;     /* if any of them is https */
+    atomic_uint warned; /* for proxy_target */
 } proxy_service;
 
 typedef struct proxy_snapshot {
     respite_config *config;
-    proxy_service *services;           /* one for each of the configuration's dependencies */
-    respite_dependency **dependencies; /* the same, as the admin port takes them */
+    proxy_service *services; /* one for each of the configuration's dependencies */
     atomic_size_t holders;
 } proxy_snapshot;
 
-/* The engine's state for each name that has been served. It is what a reload keeps. */
-typedef struct proxy_registry {
-    struct proxy_registered *first;
-} proxy_registry;
-
-/* Reads certificates, so it may block. It owns `config` from now on. NULL on failure. */
-proxy_snapshot *proxy_snapshot_new(respite_config *config, proxy_registry *registry,
+/*
+ * Reads certificates, so it may block. It owns `config` from now on. A dependency that `previous`
+ * serves too keeps the engine's state; `previous` may be NULL. NULL on failure.
+ */
+proxy_snapshot *proxy_snapshot_new(respite_config *config, const proxy_snapshot *previous,
                                    respite_error *error);
 
-/* Gives its budgets, breakers and limits to the engine. */
-void proxy_snapshot_take_effect(const proxy_snapshot *snapshot);
+/* Gives its budgets, breakers and limits to the engine. False if memory ran out for any. */
+bool proxy_snapshot_take_effect(const proxy_snapshot *snapshot);
 
 /* A new snapshot has one holder. Dropping accepts NULL. */
 proxy_snapshot *proxy_snapshot_hold(proxy_snapshot *snapshot);
 void proxy_snapshot_drop(proxy_snapshot *snapshot);
-
-void proxy_registry_clear(proxy_registry *registry);
 
 /* Whether one socket serves both, before and after a reload. */
 bool proxy_listens_alike(const rsp_config_dependency *a, const rsp_config_dependency *b);

@@ -17,9 +17,10 @@ static respite_code parse_unix(proxy_url *url, const char *path, respite_error *
     local->sun_family = AF_UNIX;
     memcpy(local->sun_path, path, strlen(path) + 1);
     url->address.size = sizeof *local;
-    url->authority = strdup("localhost");
-    url->base = strdup("");
-    return url->authority && url->base ? RESPITE_OK : rsp_fail_memory(error);
+    url->destination.authority = strdup("localhost");
+    url->destination.base = strdup("");
+    return url->destination.authority && url->destination.base ? RESPITE_OK
+                                                               : rsp_fail_memory(error);
 }
 
 /* Leaves the address empty if the host is a name. */
@@ -27,26 +28,29 @@ static void read_numeric_host(proxy_url *url)
 {
     struct addrinfo hints = {.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
     struct addrinfo *found = NULL;
-    if (getaddrinfo(url->host, url->port, &hints, &found) != 0)
+    if (getaddrinfo(url->host, NULL, &hints, &found) != 0)
         return;
     url->address.size = found->ai_addrlen;
     memcpy(&url->address.v6, found->ai_addr, found->ai_addrlen);
+    url->address.v4.sin_port = htons((uint16_t)url->port); /* IPv6 has it in the same place */
     freeaddrinfo(found);
 }
 
 static bool keep_parts(proxy_url *url, const char *host, const char *port, const char *path)
 {
+    proxy_destination *destination = &url->destination;
     size_t base_size = strlen(path);
     while (base_size > 0 && path[base_size - 1] == '/')
         base_size--;
-    url->base = strndup(path, base_size);
+    destination->base = strndup(path, base_size);
     url->host = host[0] == '[' ? strndup(host + 1, strlen(host) - 2) : strdup(host);
-    url->port = strdup(port);
-    if (strcmp(port, url->is_https ? "443" : "80") == 0)
-        url->authority = strdup(host);
-    else if (asprintf(&url->authority, "%s:%s", host, port) < 0)
-        url->authority = NULL;
-    return url->base && url->host && url->port && url->authority;
+    url->port = (int)strtol(port, NULL, 10);
+    char *authority = NULL;
+    if (url->port == (destination->is_https ? 443 : 80))
+        destination->authority = strdup(host);
+    else if (asprintf(&authority, "%s:%s", host, port) >= 0)
+        destination->authority = authority;
+    return destination->base && url->host && destination->authority;
 }
 
 static CURLUcode parse_http(proxy_url *url, CURLU *parts)
@@ -71,8 +75,8 @@ respite_code proxy_url_parse(proxy_url *url, const rsp_list *urls, size_t index,
                              respite_error *error)
 {
     const char *text = urls->items[index], *socket = rsp_endpoint_socket(text);
-    *url = (proxy_url){.text = text, .is_https = strncasecmp(text, "https:", 6) == 0};
-    if (!(url->shown = rsp_endpoint_label(urls, text)))
+    *url = (proxy_url){.text = text, .destination.is_https = strncasecmp(text, "https:", 6) == 0};
+    if (!(url->destination.shown = rsp_endpoint_label(urls, text)))
         return rsp_fail_memory(error);
     if (socket)
         return parse_unix(url, socket, error);
@@ -81,7 +85,7 @@ respite_code proxy_url_parse(proxy_url *url, const rsp_list *urls, size_t index,
     CURLUcode code = parts ? parse_http(url, parts) : CURLUE_OUT_OF_MEMORY;
     curl_url_cleanup(parts);
     if (code != CURLUE_OK)
-        return rsp_fail(error, RESPITE_ERROR_INVALID, "url: %s: %s", url->shown,
+        return rsp_fail(error, RESPITE_ERROR_INVALID, "url: %s: %s", url->destination.shown,
                         curl_url_strerror(code));
     read_numeric_host(url);
     return RESPITE_OK;
@@ -89,9 +93,8 @@ respite_code proxy_url_parse(proxy_url *url, const rsp_list *urls, size_t index,
 
 void proxy_url_free(proxy_url *url)
 {
-    free(url->shown);
+    free((char *)url->destination.shown);
     free(url->host);
-    free(url->port);
-    free(url->authority);
-    free(url->base);
+    free((char *)url->destination.authority);
+    free((char *)url->destination.base);
 }

@@ -1,17 +1,16 @@
-/* One entry of a dependency's `url`, taken apart. */
+/* One entry of a dependency's `url` or `backup`, taken apart. */
 #ifndef PROXY_UPSTREAM_URL_H
 #define PROXY_UPSTREAM_URL_H
 
-#include "io/resolver.h"
+#include "io/address.h"
 #include "policy/policy.h"
+#include "proxy/exchange/stream.h"
 
 typedef struct proxy_url {
-    const char *text; /* borrowed */
-    char *shown;      /* in metrics and logs */
-    bool is_https;
-    char *host, *port;     /* the host has no brackets */
-    char *authority;       /* for the Host header */
-    char *base;            /* a path that goes before every target, with no final slash; or "" */
+    proxy_destination destination; /* its strings are owned */
+    const char *text;              /* borrowed */
+    char *host;                    /* with no brackets */
+    int port;
     proxy_address address; /* its size is 0 for a name, which has to be looked up */
 } proxy_url;
 
