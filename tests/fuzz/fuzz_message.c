@@ -4,58 +4,55 @@
  */
 #include "base/buffer.h"
 #include "fuzz/fuzz.h"
-#include "proxy/h1/wire.h"
+#include "proxy/h1/writer.h"
 
 typedef struct reading {
     proxy_parsed ending;
     size_t used;          /* of the input */
     rsp_buffer rewritten; /* with the whole body in one piece */
+    proxy_writer writer;
+    rsp_buffer body;
 } reading;
 
-static void require_fit_to_send(const proxy_section *section)
+static void require_fit_to_send(rsp_fields fields)
 {
-    for (size_t i = 0; i < section->count; i++) {
-        rsp_header field = section->fields[i];
+    for (size_t i = 0; i < fields.count; i++) {
+        rsp_header field = fields.items[i];
         REQUIRE(rsp_text_is_token(field.name) && rsp_text_is_field_value(field.value));
         REQUIRE(!rsp_header_is_hop_by_hop(field.name));
         REQUIRE(!rsp_text_is_nocase(field.name, "Content-Length"));
+        REQUIRE(!rsp_text_is_nocase(field.name, "Host"));
     }
 }
 
-static void write_head(proxy_bytes *out, const proxy_message *message)
+static void write_head(proxy_writer *writer, const proxy_parser *parser)
 {
-    if (message->status) {
-        proxy_put_status(out, message->status, message->phrase);
+    rsp_head head = parser->message.head;
+    rsp_part first = {&head, .last = !head.has_body};
+    require_fit_to_send(head.fields);
+    head.upgrade = rsp_text_of(head.status == 101 ? "other" : "");
+    if (parser->expected == PROXY_EXPECT_REQUEST) {
+        REQUIRE(rsp_text_is_token(head.method) && rsp_text_is_field_value(head.target));
+        proxy_write_request(writer, &first);
     } else {
-        REQUIRE(rsp_text_is_token(message->method) && rsp_text_is_field_value(message->target));
-        proxy_bytes_append(out, message->method);
-        proxy_bytes_puts(out, " ");
-        proxy_bytes_append(out, message->target);
-        proxy_bytes_puts(out, " HTTP/1.1\r\n");
+        bool has_none = parser->expected == PROXY_EXPECT_ANSWER_TO_HEAD || head.status < 200;
+        proxy_write_answer(writer, &first, &(proxy_message){0}, has_none, true);
     }
-    for (size_t i = 0; i < message->head.count; i++)
-        proxy_put_field(out, message->head.fields[i].name, message->head.fields[i].value);
-    proxy_end_head(out, message->framing, message->length);
 }
 
-static void rewrite(rsp_buffer *to, const proxy_message *message, rsp_text body,
-                    proxy_memory *memory)
+static void write_rest(reading *result, const proxy_message *message)
 {
-    require_fit_to_send(&message->head);
-    require_fit_to_send(&message->trailers);
+    rsp_text body = rsp_buffer_text(&result->body);
+    require_fit_to_send(message->trailers);
     REQUIRE(message->framing != PROXY_FRAMING_NONE || body.size == 0);
-    REQUIRE(message->framing != PROXY_FRAMING_LENGTH || (int64_t)body.size == message->length);
-
-    proxy_bytes out = {.memory = memory};
-    write_head(&out, message);
-    proxy_put_body(&out, message->framing, body);
-    proxy_end_body(&out, message->framing, &message->trailers);
-    rsp_buffer_append(to, proxy_bytes_text(&out).data, proxy_bytes_size(&out));
-    proxy_bytes_clear(&out);
+    REQUIRE(message->framing != PROXY_FRAMING_LENGTH || (int64_t)body.size == message->head.length);
+    proxy_write_body(&result->writer, &(rsp_part){NULL, body, true, message->trailers}, NULL);
+    rsp_text written = proxy_bytes_text(&result->writer.bytes);
+    rsp_buffer_append(&result->rewritten, written.data, written.size);
 }
 
 /* The piece is freed at once, as a read buffer would be used again. */
-static void feed(proxy_parser *parser, rsp_text piece, rsp_buffer *body, reading *result)
+static void feed(proxy_parser *parser, rsp_text piece, reading *result)
 {
     char *copy = malloc(piece.size);
     REQUIRE(copy);
@@ -63,9 +60,13 @@ static void feed(proxy_parser *parser, rsp_text piece, rsp_buffer *body, reading
     do {
         rsp_text content;
         result->ending = proxy_parse(parser, &input, &content);
-        rsp_buffer_append(body, content.data, content.size);
+        rsp_buffer_append(&result->body, content.data, content.size);
+        if (result->ending == PROXY_PARSED_HEAD)
+            write_head(&result->writer, parser);
     } while (result->ending == PROXY_PARSED_HEAD);
     REQUIRE(result->ending != PROXY_PARSED_MORE || input.size == 0);
+    if (result->ending == PROXY_PARSED_END)
+        write_rest(result, &parser->message);
     result->used += piece.size - input.size;
     free(copy);
 }
@@ -76,22 +77,22 @@ static reading read_message(rsp_text stream, proxy_expected expected, size_t ste
     proxy_memory memory = {.meter = &meter};
     proxy_parser parser;
     proxy_parser_init(&parser, expected, &memory);
-    reading result = {.ending = PROXY_PARSED_MORE};
-    rsp_buffer body = {0};
+    reading result = {.ending = PROXY_PARSED_MORE, .writer.bytes.memory = &memory};
     while (result.ending == PROXY_PARSED_MORE && result.used < stream.size) {
         rsp_text piece = rsp_text_skip(stream, result.used);
-        feed(&parser, (rsp_text){piece.data, piece.size < step ? piece.size : step}, &body,
-             &result);
+        feed(&parser, (rsp_text){piece.data, piece.size < step ? piece.size : step}, &result);
     }
-    if (result.ending == PROXY_PARSED_MORE && proxy_parser_ends_at_close(&parser))
+    if (result.ending == PROXY_PARSED_MORE && proxy_parser_ends_at_close(&parser)) {
         result.ending = PROXY_PARSED_END;
-    if (result.ending == PROXY_PARSED_END)
-        rewrite(&result.rewritten, &parser.message, rsp_buffer_text(&body), &memory);
-    rsp_buffer_free(&body);
+        write_rest(&result, &parser.message);
+    }
+    rsp_buffer_free(&result.body);
+    proxy_bytes_clear(&result.writer.bytes);
     proxy_parser_clear(&parser);
     proxy_memory_trim(&memory);
+    proxy_memory_clear(&memory);
     REQUIRE(meter.used == 0);
-    return result;
+    return (reading){result.ending, result.used, result.rewritten};
 }
 
 static void require_reads_as(rsp_text stream, proxy_expected expected, size_t step,
@@ -112,7 +113,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         require_reads_as(stream, each, 1, &whole, whole.used);
         require_reads_as(stream, each, 2 + size % 29, &whole, whole.used);
         /* Rewriting adds a space to a field that had none, which could pass the limit. */
-        if (whole.ending == PROXY_PARSED_END && whole.rewritten.size <= PROXY_MAX_HEAD)
+        if (whole.ending == PROXY_PARSED_END && whole.rewritten.size <= RSP_MAX_HEAD)
             require_reads_as(rsp_buffer_text(&whole.rewritten), each, SIZE_MAX, &whole,
                              whole.rewritten.size);
         rsp_buffer_free(&whole.rewritten);

@@ -6,11 +6,11 @@
 #include "fuzz/stage.h"
 #include "proxy/h1/parser.h"
 
-typedef struct listening {
+typedef struct reader {
     proxy_expected expected;
     bool first_only; /* without knowing which request was a HEAD, its answer has no clear end */
     size_t posts;
-} listening;
+} reader;
 
 static size_t occurrences(rsp_text text, const char *word)
 {
@@ -23,27 +23,27 @@ static size_t occurrences(rsp_text text, const char *word)
 static size_t fields_named(const proxy_message *message, const char *name)
 {
     size_t count = 0;
-    for (size_t i = 0; i < message->head.count; i++)
-        count += rsp_text_is_nocase(message->head.fields[i].name, name);
+    for (size_t i = 0; i < message->head.fields.count; i++)
+        count += rsp_text_is_nocase(message->head.fields.items[i].name, name);
     return count;
 }
 
 /* Returns whether HTTP may follow this message. */
-static bool check_head(const proxy_message *message, listening *ear)
+static bool check_head(const proxy_message *message, reader *side)
 {
-    if (ear->expected == PROXY_EXPECT_REQUEST) {
-        REQUIRE(fields_named(message, "Host") == 1);
+    if (side->expected == PROXY_EXPECT_REQUEST) {
+        REQUIRE(message->hosts == 1);
         REQUIRE(fields_named(message, RSP_HEADER_TIMEOUT) == 1);
         REQUIRE(fields_named(message, RSP_HEADER_ATTEMPT) <= 1);
-        ear->posts += rsp_text_is(message->method, "POST");
-    } else if (message->status >= 200) {
+        side->posts += rsp_text_is(message->head.method, "POST");
+    } else if (message->head.status >= 200) {
         size_t outcomes = fields_named(message, RSP_HEADER_OUTCOME);
-        REQUIRE(outcomes == 1 || (outcomes == 0 && message->status < 400));
+        REQUIRE(outcomes == 1 || (outcomes == 0 && message->head.status < 400));
     }
-    return !ear->first_only && message->upgrade.size == 0 && message->status != 101;
+    return !side->first_only && message->head.upgrade.size == 0 && message->head.status != 101;
 }
 
-static void check_stream(rsp_buffer *stream, listening *ear)
+static void check_stream(rsp_buffer *stream, reader *side)
 {
     proxy_meter meter = {.limit = INT64_MAX};
     proxy_memory memory = {.meter = &meter};
@@ -51,16 +51,16 @@ static void check_stream(rsp_buffer *stream, listening *ear)
     for (bool more = true; more && input.size > 0;) {
         proxy_parser parser;
         rsp_text body;
-        proxy_parser_init(&parser, ear->expected, &memory);
+        proxy_parser_init(&parser, side->expected, &memory);
         proxy_parsed parsed = proxy_parse(&parser, &input, &body);
-        more = parsed == PROXY_PARSED_HEAD && check_head(&parser.message, ear);
+        more = parsed == PROXY_PARSED_HEAD && check_head(&parser.message, side);
         if (more)
             parsed = proxy_parse(&parser, &input, &body);
         REQUIRE(parsed != PROXY_PARSED_MALFORMED);
         more = more && parsed == PROXY_PARSED_END;
         proxy_parser_clear(&parser);
     }
-    proxy_memory_trim(&memory);
+    proxy_memory_clear(&memory);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -72,10 +72,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     stage_record record = {0};
     stage_play(request, answer, &record);
 
-    listening caller = {PROXY_EXPECT_ANSWER, .first_only = occurrences(request, "HEAD") > 0};
-    listening dependency = {PROXY_EXPECT_REQUEST};
+    reader caller = {PROXY_EXPECT_ANSWER, .first_only = occurrences(request, "HEAD") > 0};
+    reader dependency = {PROXY_EXPECT_REQUEST};
     check_stream(&record.to_caller, &caller);
-    for (size_t i = 0; i < record.links; i++)
+    for (size_t i = 0; i < record.connections; i++)
         check_stream(&record.to_dependency[i], &dependency);
 
     /* A key makes a second POST safe, however its path is spelled, and so may a 4xx. */

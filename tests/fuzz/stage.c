@@ -14,7 +14,7 @@
 #define QUIET_MS 4
 #define PATIENCE_MS 15000
 
-enum { CALLER, LISTENER, FIRST_LINK };
+enum { CALLER, LISTENER, FIRST_CONNECTION };
 
 static char folder[] = "/tmp/respite-fuzz-XXXXXX";
 static struct sockaddr_un front = {AF_UNIX}, back = {AF_UNIX};
@@ -44,7 +44,7 @@ static void *serve(void *unused)
     return unused;
 }
 
-static void strike_set(void)
+static void stop_proxy(void)
 {
     REQUIRE(raise(SIGTERM) == 0 && pthread_join(server, NULL) == 0);
     unlink(front.sun_path);
@@ -52,7 +52,7 @@ static void strike_set(void)
     rmdir(folder);
 }
 
-static void build_set(void)
+static void start_proxy(void)
 {
     REQUIRE(mkdtemp(folder));
     (void)snprintf(front.sun_path, sizeof front.sun_path, "%s/front", folder);
@@ -60,7 +60,7 @@ static void build_set(void)
     listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
     REQUIRE(bind(listener, (struct sockaddr *)&back, sizeof back) == 0);
     REQUIRE(listen(listener, 64) == 0);
-    REQUIRE(pthread_create(&server, NULL, serve, NULL) == 0 && atexit(strike_set) == 0);
+    REQUIRE(pthread_create(&server, NULL, serve, NULL) == 0 && atexit(stop_proxy) == 0);
 }
 
 static int call(void)
@@ -93,19 +93,20 @@ static void hear(struct pollfd *from, rsp_buffer *heard)
 
 static void play_dependency(struct pollfd *fds, rsp_text answer, stage_record *record)
 {
-    for (size_t i = 0; i < record->links; i++) {
-        struct pollfd *link = &fds[FIRST_LINK + i];
-        if (!link->revents)
+    for (size_t i = 0; i < record->connections; i++) {
+        struct pollfd *connection = &fds[FIRST_CONNECTION + i];
+        if (!connection->revents)
             continue;
         if (record->to_dependency[i].size == 0) {
-            say(link->fd, answer);
-            shutdown(link->fd, SHUT_WR);
+            say(connection->fd, answer);
+            shutdown(connection->fd, SHUT_WR);
         }
-        hear(link, &record->to_dependency[i]);
+        hear(connection, &record->to_dependency[i]);
     }
     for (int fd; (fd = accept(listener, NULL, NULL)) >= 0;) {
-        if (record->links < STAGE_MAX_LINKS)
-            fds[FIRST_LINK + record->links++] = (struct pollfd){.fd = fd, .events = POLLIN};
+        if (record->connections < STAGE_MAX_CONNECTIONS)
+            fds[FIRST_CONNECTION + record->connections++] =
+                (struct pollfd){.fd = fd, .events = POLLIN};
         else
             close(fd);
     }
@@ -115,7 +116,7 @@ static void play_dependency(struct pollfd *fds, rsp_text answer, stage_record *r
 static bool converse(struct pollfd *fds, rsp_text answer, stage_record *record, int quiet_ms)
 {
     while (fds[CALLER].fd >= 0) {
-        int ready = poll(fds, FIRST_LINK + record->links, quiet_ms);
+        int ready = poll(fds, FIRST_CONNECTION + record->connections, quiet_ms);
         if (ready == 0)
             return false;
         if (ready < 0)
@@ -130,22 +131,23 @@ static bool converse(struct pollfd *fds, rsp_text answer, stage_record *record, 
 void stage_play(rsp_text request, rsp_text answer, stage_record *record)
 {
     if (listener < 0)
-        build_set();
-    struct pollfd fds[FIRST_LINK + STAGE_MAX_LINKS] = {{call(), POLLIN}, {listener, POLLIN}};
+        start_proxy();
+    struct pollfd fds[FIRST_CONNECTION + STAGE_MAX_CONNECTIONS] = {{call(), POLLIN},
+                                                                   {listener, POLLIN}};
     say(fds[CALLER].fd, request);
     if (!converse(fds, answer, record, QUIET_MS)) {
         shutdown(fds[CALLER].fd, SHUT_WR);
         REQUIRE(converse(fds, answer, record, PATIENCE_MS));
     }
-    for (size_t i = 0; i < record->links; i++) {
-        if (fds[FIRST_LINK + i].fd >= 0)
-            close(fds[FIRST_LINK + i].fd);
+    for (size_t i = 0; i < record->connections; i++) {
+        if (fds[FIRST_CONNECTION + i].fd >= 0)
+            close(fds[FIRST_CONNECTION + i].fd);
     }
 }
 
 void stage_record_free(stage_record *record)
 {
     rsp_buffer_free(&record->to_caller);
-    for (size_t i = 0; i < record->links; i++)
+    for (size_t i = 0; i < record->connections; i++)
         rsp_buffer_free(&record->to_dependency[i]);
 }

@@ -4,13 +4,13 @@
 
 #include "base/buffer.h"
 
-#define STAGE_MAX_LINKS 16
+#define STAGE_MAX_CONNECTIONS 16
 
 /* All that the proxy wrote. Start from {0}. */
 typedef struct stage_record {
     rsp_buffer to_caller;
-    rsp_buffer to_dependency[STAGE_MAX_LINKS]; /* one for each connection that it made */
-    size_t links;
+    rsp_buffer to_dependency[STAGE_MAX_CONNECTIONS]; /* one for each connection that it made */
+    size_t connections;
 } stage_record;
 
 /*

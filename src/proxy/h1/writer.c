@@ -172,7 +172,7 @@ ssize_t proxy_write_body(proxy_writer *writer, const rsp_part *part, proxy_socke
     if (writer->framing == PROXY_FRAMING_CHUNKED) {
         put_chunks(&writer->bytes, part);
     } else if (writer->framing != PROXY_FRAMING_NONE) {
-        if (content.size >= WORTH_NO_COPY)
+        if (socket && content.size >= WORTH_NO_COPY)
             written = write_out(writer, socket, &content);
         proxy_bytes_append(&writer->bytes, content);
     }

@@ -28,7 +28,7 @@ bool proxy_write_answer(proxy_writer *writer, const rsp_part *first, const proxy
 
 /*
  * Adds a part's content and end. Long content is written from where it is, and only what the socket
- * does not take is copied. Returns as proxy_writer_flush() does.
+ * does not take is copied. With no socket all is. Returns as proxy_writer_flush() does.
  */
 ssize_t proxy_write_body(proxy_writer *writer, const rsp_part *part, proxy_socket *socket);
 

@@ -68,7 +68,8 @@ void proxy_cluster_set_start(proxy_cluster_set *set, const proxy_cluster_set *ol
     for (size_t i = 0; i < set->count; i++) {
         proxy_cluster *cluster = &set->members[i].cluster;
         const rsp_config_dependency *config = cluster->target.config;
-        const rsp_config_dependency *same = before ? rsp_config_find(before, config->name) : NULL;
+        const rsp_config_dependency *same =
+            before ? rsp_config_find(before, config->name, NULL) : NULL;
         if (same)
             proxy_cluster_inherit(cluster, &old->members[same - before->dependencies].cluster);
         if (set->checks_health && config->scope.policy->health.path)

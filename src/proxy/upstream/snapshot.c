@@ -20,7 +20,8 @@ static void log_breaker(const respite_event *event, void *context)
 
 static const proxy_service *find_served(const proxy_snapshot *snapshot, const char *name)
 {
-    const rsp_config_dependency *found = snapshot ? rsp_config_find(snapshot->config, name) : NULL;
+    const rsp_config_dependency *found =
+        snapshot ? rsp_config_find(snapshot->config, name, NULL) : NULL;
     const proxy_service *service =
         found ? &snapshot->services[found - snapshot->config->dependencies] : NULL;
     return service && service->dependency ? service : NULL;
