@@ -1,234 +1,139 @@
-/*
- * Reads an attempt's answer, and sends it where it belongs.
- *
- *   a success      goes to the caller from its first byte of content, and is reported at its end
- *   a failure      is reported at that byte, and kept until the engine stops or tries again
- *   under a claim  is held whole, or until it outgrows idempotency.max_body
- */
-#include "proxy/exchange/exchange.h"
+#include "proxy/exchange/answer.h"
 
-/* Of an answer that may be retried. The rest of a longer one waits in its connection. */
-#define MAX_KEPT (64 * 1024)
+#include "proxy/exchange/forward.h"
 
-enum { SWITCHING_PROTOCOLS = 101 };
-
-static bool is_claimed(const proxy_attempt *attempt)
+void proxy_answer_init(proxy_answer *answer, proxy_memory *memory, bool is_recorded)
 {
-    return attempt->exchange->claim.state == PROXY_CLAIM_OWNED;
+    memset(answer, 0, offsetof(proxy_answer, hints));
+    answer->spool.body.memory = memory;
+    answer->spool.is_recording = is_recorded;
 }
 
-void proxy_answer_expect(proxy_attempt *attempt)
-{
-    proxy_exchange *exchange = attempt->exchange;
-    bool is_head = rsp_text_is(exchange->parser.message.method, "HEAD");
-    proxy_parser_init(&attempt->parser, is_head ? PROXY_EXPECT_ANSWER_TO_HEAD : PROXY_EXPECT_ANSWER,
-                      &exchange->worker->loop.memory);
-}
+/* ---- What it says ---- */
 
-void proxy_answer_relay(proxy_attempt *attempt)
+static void read_head(proxy_answer *answer, const rsp_head *head, bool is_grpc)
 {
-    proxy_exchange *exchange = attempt->exchange;
-    attempt->relaying = true;
-    if (attempt->reported) { /* The time that it was kept for is not the dependency's. */
-        attempt->started += proxy_now(exchange) - attempt->since;
-    } else {
-        respite_hand_on(&exchange->call);
-        exchange->verdict = (proxy_verdict){RESPITE_SUCCEEDED, RESPITE_REASON_OK,
-                                            respite_call_attempts(&exchange->call)};
+    answer->status = head->status;
+    answer->is_grpc_stream = is_grpc && head->status == 200;
+    rsp_grpc_answer_init(&answer->hints, head->status);
+    for (size_t i = 0; i < head->fields.count; i++) {
+        rsp_header field = head->fields.items[i];
+        if (rsp_text_is_nocase(field.name, "Content-Type"))
+            answer->is_event_stream =
+                rsp_text_is_nocase(rsp_text_split(&field.value, ';'), "text/event-stream");
+        else if (is_grpc)
+            rsp_grpc_answer_read_field(&answer->hints, field.name, field.value);
+        else
+            rsp_answer_read_header(&answer->hints.http, field.name, field.value);
     }
-    attempt->since = proxy_now(exchange);
-    proxy_reply_relay(exchange, &attempt->parser.message);
-    proxy_reply_add(exchange, proxy_bytes_text(&attempt->held));
-    proxy_bytes_clear(&attempt->held);
-    if (attempt->stage == PROXY_DONE)
-        proxy_reply_end(exchange, &attempt->parser.message.trailers);
 }
 
-/* Only the ledger still wants to know how it ends. */
-static bool is_unwanted(const proxy_attempt *attempt)
+bool proxy_answer_read(proxy_answer *answer, rsp_part *part, const proxy_request *request,
+                       const proxy_destination *destination)
 {
-    return attempt->is_late || !attempt->exchange->caller;
-}
-
-bool proxy_answer_is_paused(const proxy_attempt *attempt)
-{
-    if (is_unwanted(attempt))
+    if (part->head)
+        read_head(answer, part->head, request->is_grpc);
+    for (size_t i = 0; answer->is_grpc_stream && i < part->trailers.count; i++)
+        rsp_grpc_answer_read_field(&answer->hints, part->trailers.items[i].name,
+                                   part->trailers.items[i].value);
+    answer->has_data |= part->data.size > 0;
+    answer->owed += part->data.size;
+    if (!part->head || answer->status / 100 != 3)
+        return true;
+    if (!proxy_spool_add(&answer->spool, &(rsp_part){.head = part->head}))
         return false;
-    return attempt->relaying ? proxy_reply_is_blocked(attempt->exchange)
-                             : attempt->too_long_to_hold;
+    proxy_turn_location_back(&answer->spool.fields, request, destination);
+    part->head = &answer->spool.head;
+    return true;
 }
 
-/* Acts on the answer's head, unless that has been done. */
-static void commit_to(proxy_attempt *attempt)
+void proxy_answer_judge(proxy_answer *answer, const respite_call *call,
+                        const proxy_request *request, const rsp_grpc_attempt *attempt, bool is_last)
 {
-    if (attempt->reported || attempt->relaying)
+    if (!request->is_grpc)
+        answer->ending = rsp_judge_answer(call, attempt->request, &answer->hints.http);
+    else if (is_last || !answer->is_grpc_stream)
+        answer->ending = rsp_grpc_judge(call, attempt, &answer->hints);
+}
+
+void proxy_answer_tell_ledger(const proxy_answer *answer, const proxy_request *request,
+                              rsp_claim_ending *ending, rsp_whole_answer *whole)
+{
+    const proxy_spool *spool = &answer->spool;
+    ending->whole = answer->is_whole;
+    if (!request->is_grpc && answer->status != 0)
+        rsp_claim_ending_read_head(ending, request->policy, &answer->hints.http);
+    else if (answer->is_whole)
+        rsp_claim_ending_read_grpc(ending, answer->ending.status, &answer->ending);
+    if (!whole || !answer->is_whole || answer->is_too_long)
         return;
-    if (attempt->ending.failure != RESPITE_FAILURE_NONE)
-        proxy_attempt_report_answer(attempt);
-    else if (!is_unwanted(attempt))
-        proxy_answer_relay(attempt);
+    *whole = (rsp_whole_answer){.status = answer->status,
+                                .phrase = spool->head.phrase,
+                                .headers = spool->fields.items,
+                                .header_count = spool->fields.count,
+                                .body = proxy_bytes_text(&spool->body),
+                                .trailers = spool->trailers.items,
+                                .trailer_count = spool->trailers.count};
+    ending->answer = whole;
 }
 
-static bool can_hold(const proxy_attempt *attempt)
+/* ---- Where it goes ---- */
+
+/* Of one that may be retried, all past a window's worth waits in its connection. */
+static bool can_hold(const proxy_bytes *body, const respite_policy *policy, bool is_claimed)
 {
-    const proxy_exchange *exchange = attempt->exchange;
-    size_t size = proxy_bytes_size(&attempt->held);
-    if (!is_claimed(attempt))
-        return size < MAX_KEPT;
-    return rsp_body_fits_ledger(exchange->policy, size) &&
-           proxy_memory_has_room(attempt->held.memory, (int64_t)size, 0);
+    size_t size = proxy_bytes_size(body);
+    if (!is_claimed)
+        return size < PROXY_WINDOW / 2;
+    return rsp_body_fits_ledger(policy, size) &&
+           proxy_memory_has_room(body->memory, (int64_t)size, 0);
 }
 
-static void take_content(proxy_attempt *attempt, rsp_text content, bool is_last)
+bool proxy_answer_hold(proxy_answer *answer, const rsp_part *part, const respite_policy *policy,
+                       bool is_claimed)
 {
-    if (!is_claimed(attempt) && (!is_last || attempt->ending.failure == RESPITE_FAILURE_NONE))
-        commit_to(attempt);
-    if (attempt->relaying && !attempt->is_late) {
-        proxy_reply_lend(attempt->exchange, content);
-    } else if (!attempt->too_long_to_hold || !is_unwanted(attempt)) {
-        proxy_bytes_append(&attempt->held, content);
-        attempt->too_long_to_hold |= !can_hold(attempt);
-        if (attempt->too_long_to_hold)
-            commit_to(attempt);
+    if (!proxy_spool_add(&answer->spool, part))
+        return false;
+    answer->is_whole = part->last;
+    if (part->data.size > 0 && !can_hold(&answer->spool.body, policy, is_claimed)) {
+        answer->is_too_long = true;
+        answer->spool.is_recording = false;
     }
+    return true;
 }
 
-/* A link is used again only after a whole request and a whole answer, with no byte to spare. */
-static void take_end(proxy_attempt *attempt, size_t spare)
+void proxy_answer_pass(proxy_answer *answer, const rsp_part *part, proxy_reply *reply,
+                       const proxy_verdict *verdict)
 {
-    proxy_exchange *exchange = attempt->exchange;
-    const proxy_message *message = &attempt->parser.message;
-    if (attempt->sent_all && message->keep_alive && spare == 0)
-        proxy_link_rest(attempt->link, exchange->policy, attempt->hints.server_idle);
-    else
-        proxy_link_close(attempt->link);
-    attempt->link = NULL;
-    attempt->stage = PROXY_DONE;
-    proxy_attempt_free_slot(attempt);
-    if (!attempt->reported)
-        proxy_attempt_report_answer(attempt);
-    if (attempt->relaying)
-        proxy_reply_end(exchange, &message->trailers);
+    rsp_part passed = *part;
+    if (!passed.head && !answer->spool.head_taken)
+        passed.head = &answer->spool.head;
+    proxy_spool_skip_head(&answer->spool);
+    answer->is_whole = part->last;
+    proxy_reply_send(reply, &passed, verdict);
 }
 
-static void judge_head(proxy_attempt *attempt)
+void proxy_answer_pour(proxy_answer *answer, proxy_reply *reply, const proxy_verdict *verdict)
 {
-    proxy_exchange *exchange = attempt->exchange;
-    const proxy_message *message = &attempt->parser.message;
-    rsp_answer_init(&attempt->hints, message->status);
-    for (size_t i = 0; i < message->head.count; i++)
-        rsp_answer_read_header(&attempt->hints, message->head.fields[i].name,
-                               message->head.fields[i].value);
-    rsp_answer_read_header(&attempt->hints, rsp_text_of("Keep-Alive"), message->keep_alive_hint);
-    attempt->ending = rsp_judge_answer(&exchange->call, exchange->class, &attempt->hints);
-    if (attempt->reported || !rsp_status_is_healthy(message->status))
-        return;
-    respite_answered(&exchange->call, attempt->lane, proxy_now(exchange));
-    proxy_attempt_call_off(exchange->lanes[!attempt->lane]);
-    proxy_attempt_drop(exchange->answer);
-    exchange->poll_due = true;
+    rsp_part part;
+    while (reply->caller && proxy_spool_take(&answer->spool, proxy_reply_room(reply), &part))
+        proxy_reply_send(reply, &part, verdict);
 }
 
-/* The call ends here. What follows is no attempt, and takes no slot. */
-static void open_tunnel(proxy_attempt *attempt)
+void proxy_answer_discard(proxy_answer *answer)
 {
-    proxy_parser_tunnel(&attempt->parser);
-    proxy_intake_tunnel(attempt->exchange);
-    attempt->sent_all = false;
-    proxy_answer_relay(attempt);
-    proxy_attempt_report_answer(attempt);
-    proxy_attempt_free_slot(attempt);
+    proxy_spool_skip_backlog(&answer->spool);
+    proxy_spool_trim(&answer->spool);
 }
 
-/* Returns a complaint, or NULL. */
-static const char *take_head(proxy_attempt *attempt)
+size_t proxy_answer_take_credit(proxy_answer *answer, size_t backlog)
 {
-    const proxy_message *message = &attempt->parser.message;
-    bool switches = message->status == SWITCHING_PROTOCOLS;
-    if (message->status < 200 && !switches) {
-        proxy_parser_clear(&attempt->parser);
-        proxy_answer_expect(attempt);
-        return NULL;
-    }
-    if (switches && (attempt->exchange->request.upgrade.size == 0 || message->upgrade.size == 0 ||
-                     !attempt->sent_all))
-        return "it switched protocols unasked";
-    attempt->stage = PROXY_READING;
-    judge_head(attempt);
-    if (switches && attempt->exchange->caller)
-        open_tunnel(attempt);
-    return NULL;
+    size_t credit = answer->owed > backlog ? answer->owed - backlog : 0;
+    answer->owed -= credit;
+    return credit;
 }
 
-static bool is_event_stream(const proxy_section *head)
+void proxy_answer_clear(proxy_answer *answer)
 {
-    for (size_t i = 0; i < head->count; i++) {
-        rsp_text value = head->fields[i].value;
-        if (rsp_text_is_nocase(head->fields[i].name, "Content-Type"))
-            return rsp_text_is_nocase(rsp_text_split(&value, ';'), "text/event-stream");
-    }
-    return false;
-}
-
-/* In mid-upload, and before a stream of events, content may be long in coming. */
-static void pause_in_body(proxy_attempt *attempt)
-{
-    if (!is_claimed(attempt) && !attempt->relaying &&
-        (!attempt->sent_all || is_event_stream(&attempt->parser.message.head)))
-        commit_to(attempt);
-}
-
-static void take_input(proxy_attempt *attempt, proxy_input input)
-{
-    rsp_text content;
-    const char *complaint = NULL;
-    proxy_parsed parsed = proxy_parse(&attempt->parser, &input, &content);
-    while (parsed == PROXY_PARSED_HEAD && !(complaint = take_head(attempt)))
-        parsed = proxy_parse(&attempt->parser, &input, &content);
-    if (attempt->stage == PROXY_READING)
-        attempt->since = proxy_now(attempt->exchange);
-    if (content.size > 0 && (parsed == PROXY_PARSED_MORE || parsed == PROXY_PARSED_END))
-        take_content(attempt, content, parsed == PROXY_PARSED_END);
-
-    if (parsed == PROXY_PARSED_NO_MEMORY || attempt->held.failed)
-        proxy_attempt_fail(attempt, PROXY_TROUBLE_EXHAUSTED, "out of memory");
-    else if (parsed == PROXY_PARSED_TOO_LARGE)
-        proxy_attempt_fail(attempt, PROXY_TROUBLE_MALFORMED, "its headers are over 64 KiB");
-    else if (complaint || parsed == PROXY_PARSED_MALFORMED)
-        proxy_attempt_fail(attempt, PROXY_TROUBLE_MALFORMED,
-                           complaint ? complaint : attempt->parser.complaint);
-    else if (parsed == PROXY_PARSED_END)
-        take_end(attempt, input.size);
-    else if (attempt->stage == PROXY_READING)
-        pause_in_body(attempt);
-}
-
-/* In TLS 1.3 a server refuses our certificate after we have written, but before it has read. */
-static void take_close(proxy_attempt *attempt, bool is_orderly)
-{
-    if (attempt->exchange->is_tunnel ||
-        (is_orderly && proxy_parser_ends_at_close(&attempt->parser))) {
-        take_end(attempt, 0);
-    } else if (attempt->stage == PROXY_AWAITING && attempt->link->socket.certificate_refused) {
-        attempt->stage = PROXY_SHAKING_HANDS;
-        attempt->has_left = false;
-        proxy_attempt_fail(attempt, PROXY_TROUBLE_CERTIFICATE, PROXY_OUR_CERTIFICATE_REFUSED);
-    } else {
-        proxy_attempt_fail(attempt, PROXY_TROUBLE_BROKE, NULL);
-    }
-}
-
-void proxy_answer_receive(proxy_attempt *attempt)
-{
-    proxy_exchange *exchange = attempt->exchange;
-    ssize_t count = proxy_socket_read(&attempt->link->socket);
-    /* A write that fails takes the socket's error, and a reset then reads like an orderly close. */
-    if (count == 0 || count == PROXY_IO_FAILED)
-        take_close(attempt, count == 0 && !attempt->cannot_send);
-    else if (count > 0 && !attempt->has_left)
-        proxy_attempt_fail(attempt, PROXY_TROUBLE_MALFORMED, "it spoke before it was asked");
-    else if (count > 0)
-        take_input(attempt, (proxy_input){exchange->worker->loop.scratch, (size_t)count});
-    /* Only now, since the engine must hear of an attempt's end before the caller does. */
-    proxy_reply_spend_loan(exchange);
+    proxy_spool_clear(&answer->spool);
 }

@@ -1,182 +1,269 @@
-/* Under `keys: enforce`: claims the key before a byte is sent, and settles it before the reply. */
-#include "proxy/exchange/exchange.h"
+#include "proxy/exchange/claim.h"
 
 #include "proxy/telemetry/log.h"
 
-static rsp_keyed_request keyed_request(const proxy_exchange *exchange)
+/* Hashing and parsing a longer body would hold up the loop's other calls. */
+#define LONGEST_BODY_ON_LOOP (32 * 1024)
+
+struct proxy_claim {
+    proxy_claim_state state;
+    proxy_loop *loop;
+    proxy_task *task;
+    rsp_ledger_service *service;
+    rsp_claim_request request;
+    rsp_claim *right;
+    bool is_hurried;
+
+    proxy_job hashing;
+    rsp_ticket ticket;
+    proxy_loop_message ready; /* from the ledger's thread */
+    proxy_timer patience;
+
+    rsp_rendered_reply denial;
+    size_t replayed; /* of its body */
+    char key[RESPITE_KEY_SIZE];
+};
+
+/* A replay that cannot be rendered still has a record, so it is not "failed". */
+static void deny(proxy_claim *claim)
 {
-    const proxy_message *message = &exchange->parser.message;
-    return (rsp_keyed_request){message->method, exchange->request.target, message->head.fields,
-                               message->head.count, proxy_bytes_text(&exchange->upload.bytes)};
+    rsp_reply *ruling = &claim->ticket.admission.reply;
+    claim->state = PROXY_CLAIM_DENIED;
+    if (rsp_reply_render(ruling, claim->request.policy, claim->request.dependency, &claim->denial))
+        return;
+    claim->denial.answer = (rsp_whole_answer){0};
+    if (ruling->replayed)
+        *ruling = rsp_reply_of(RSP_DECISION_NO_ROOM);
 }
 
-static void warn_if_anonymous(const proxy_exchange *exchange, const rsp_keyed_request *request)
+static void deny_as(proxy_claim *claim, rsp_decision decision)
 {
-    proxy_service *service = exchange->site->service;
-    if (!atomic_load(&service->warned_of_no_identity) &&
-        !rsp_request_has_identity(exchange->policy, request) &&
-        !atomic_exchange(&service->warned_of_no_identity, true))
+    claim->ticket.admission.reply = rsp_reply_of(decision);
+    deny(claim);
+}
+
+/* ---- Waiting for the ledger ---- */
+
+static void take_admission(proxy_claim *claim)
+{
+    const rsp_admission *admission = &claim->ticket.admission;
+    memcpy(claim->key, admission->key, sizeof claim->key);
+    claim->right = admission->claim;
+    if (claim->right)
+        claim->state = PROXY_CLAIM_OWNED;
+    else if (admission->reply.decision == RSP_DECISION_PASS)
+        claim->state = PROXY_CLAIM_PASSED;
+    else
+        deny(claim);
+}
+
+static void on_ready(proxy_loop_message *message)
+{
+    proxy_claim *claim = PROXY_OWNER(message, proxy_claim, ready);
+    const rsp_admission *admission = &claim->ticket.admission;
+    proxy_loop_set_timer(claim->loop, &claim->patience, RESPITE_NEVER);
+    rsp_ledger_service_observe(claim->service, admission);
+    if (claim->state == PROXY_CLAIM_ASKED)
+        take_admission(claim);
+    else
+        claim->state = admission->error.code == RESPITE_OK ? PROXY_CLAIM_SETTLED : PROXY_CLAIM_OWED;
+    proxy_loop_defer(claim->loop, claim->task);
+}
+
+static void post_ready(rsp_ticket *ticket)
+{
+    proxy_claim *claim = PROXY_OWNER(ticket, proxy_claim, ticket);
+    proxy_loop_post(claim->loop, &claim->ready);
+}
+
+static void give_up(proxy_timer *timer)
+{
+    proxy_claim *claim = PROXY_OWNER(timer, proxy_claim, patience);
+    rsp_batcher_give_up(rsp_ledger_service_batcher(claim->service), &claim->ticket);
+    proxy_loop_recall(claim->loop, &claim->ready);
+    on_ready(&claim->ready);
+}
+
+static void submit(proxy_claim *claim, proxy_claim_state waiting)
+{
+    claim->state = waiting;
+    proxy_loop_set_timer(claim->loop, &claim->patience, claim->right->give_up_at);
+    rsp_batcher_submit(rsp_ledger_service_batcher(claim->service), claim->right, &claim->ticket);
+    claim->right = NULL;
+}
+
+void proxy_claim_hurry(proxy_claim *claim)
+{
+    claim->is_hurried = true;
+    if (claim->state == PROXY_CLAIM_ASKED || claim->state == PROXY_CLAIM_SETTLING)
+        give_up(&claim->patience);
+}
+
+/* ---- Asking ---- */
+
+static void hash(proxy_job *job)
+{
+    proxy_claim *claim = PROXY_OWNER(job, proxy_claim, hashing);
+    claim->right = rsp_claim_new(&claim->request, &claim->ticket.admission);
+}
+
+static void submit_hashed(proxy_claim *claim)
+{
+    if (!claim->right) {
+        take_admission(claim);
+    } else if (claim->is_hurried) {
+        rsp_claim_free(claim->right);
+        deny_as(claim, RSP_DECISION_UNREACHABLE);
+    } else {
+        submit(claim, PROXY_CLAIM_ASKED);
+    }
+}
+
+static void on_hashed(proxy_job *job)
+{
+    proxy_claim *claim = PROXY_OWNER(job, proxy_claim, hashing);
+    submit_hashed(claim);
+    proxy_loop_defer(claim->loop, claim->task);
+}
+
+void proxy_claim_ask(proxy_claim *claim, rsp_ledger_service *service, rsp_text body,
+                     respite_time deadline)
+{
+    claim->service = service;
+    claim->request.request.body = body;
+    claim->request.deadline = deadline;
+    if (!service) {
+        deny_as(claim, RSP_DECISION_UNREACHABLE);
+    } else if (body.size > LONGEST_BODY_ON_LOOP) {
+        claim->state = PROXY_CLAIM_HASHING;
+        proxy_loop_start_job(claim->loop, &claim->hashing);
+    } else {
+        hash(&claim->hashing);
+        submit_hashed(claim);
+    }
+}
+
+void proxy_claim_weigh(proxy_claim *claim, int64_t size)
+{
+    if (claim->state == PROXY_CLAIM_NEEDED &&
+        !rsp_body_fits_ledger(claim->request.policy, (uint64_t)size))
+        deny_as(claim, RSP_DECISION_TOO_LARGE);
+}
+
+static void warn_if_anonymous(const proxy_target *target, const rsp_claim_request *request)
+{
+    if (!proxy_target_was_advised(target, PROXY_ADVICE_IDENTITY) &&
+        !rsp_request_has_identity(request->policy, &request->request) &&
+        proxy_target_takes_advice(target, PROXY_ADVICE_IDENTITY))
         proxy_log("%s: warning: a keyed request has no header of idempotency.bind or "
                   "idempotency.scope, so anyone who repeats it gets its answer; list the header "
                   "that identifies your callers",
-                  service->config->name);
+                  request->dependency);
 }
 
-void proxy_claim_screen(proxy_exchange *exchange)
+bool proxy_claim_open(proxy_claim **claim, proxy_loop *loop, proxy_task *task,
+                      const proxy_target *target, const proxy_request *request)
 {
-    if (exchange->policy->idempotency.keys != RSP_KEYS_ENFORCE)
-        return;
+    const rsp_head *head = &request->head;
+    if (request->policy->idempotency.keys != RSP_KEYS_ENFORCE)
+        return true;
+    rsp_keyed_request keyed = {head->method, head->target, head->fields.items, head->fields.count};
     char key[RESPITE_KEY_SIZE];
-    rsp_keyed_request request = keyed_request(exchange);
-    exchange->claim.decision = rsp_rule_on_key(exchange->policy, &request, key);
-    if (exchange->claim.decision != RSP_DECISION_PASS)
-        exchange->claim.state = PROXY_CLAIM_NEEDED;
-    if (exchange->claim.decision == RSP_DECISION_CLAIM)
-        warn_if_anonymous(exchange, &request);
-}
-
-/* ---- Claiming ---- */
-
-static void answer_from_ledger(proxy_exchange *exchange, const rsp_reply *decision)
-{
-    exchange->claim.state = PROXY_CLAIM_OVER;
-    if (exchange->call_state == PROXY_CALL_ENDED)
-        return;
-    respite_call *call = &exchange->call;
-    respite_time now = proxy_now(exchange);
-    bool deadline_came =
-        now >= rsp_call_deadline(call) && rsp_call_deadline(call) < rsp_call_total_deadline(call);
-    if (decision->decision == RSP_DECISION_UNREACHABLE && deadline_came &&
-        respite_poll(call, now).action == RESPITE_ACTION_STOP) {
-        proxy_call_end(exchange); /* It was the caller's deadline that ended the wait. */
-        return;
-    }
-    rsp_call_stop_at_ledger(call, decision->outcome, now);
-    proxy_call_end(exchange);
-    exchange->verdict.forbids_retry = decision->forbids_retry;
-    if (exchange->caller)
-        proxy_explain_decision(exchange, decision);
-}
-
-static void refuse(proxy_exchange *exchange, rsp_decision decision)
-{
-    rsp_reply reply = rsp_reply_of(decision);
-    answer_from_ledger(exchange, &reply);
-}
-
-/* The operation is not this call's, so nothing may be said that reads as "not applied". */
-static void postpone_replay(proxy_exchange *exchange)
-{
-    rsp_reply reply = rsp_reply_of(RSP_DECISION_UNREACHABLE);
-    reply.outcome = RESPITE_UNKNOWN;
-    reply.retry_after = 1;
-    reply.detail = PROXY_NO_ROOM;
-    atomic_fetch_add(&exchange->worker->commons->refused, 1);
-    answer_from_ledger(exchange, &reply);
-}
-
-static void on_admitted(void *context, rsp_admission *admission)
-{
-    proxy_exchange *exchange = context;
-    proxy_loop *loop = proxy_loop_enter(&exchange->worker->loop.uv);
-    const rsp_reply *reply = &admission->reply;
-    if (admission->claim) {
-        exchange->claim.state = PROXY_CLAIM_OWNED;
-        exchange->claim.right = admission->claim;
-        if (exchange->call_state == PROXY_CALL_BEGUN && !exchange->worker->aborting)
-            proxy_call_run(exchange);
-    } else if (reply->replayed &&
-               !proxy_memory_has_room(&loop->memory, 0, (int64_t)reply->stored.body.size)) {
-        postpone_replay(exchange);
-    } else {
-        answer_from_ledger(exchange, reply);
-    }
-    proxy_exchange_advance(exchange);
-}
-
-/* The call begins first, so that the lease outlasts it. */
-static void ask(proxy_exchange *exchange)
-{
-    proxy_claim *claim = &exchange->claim;
-    proxy_call_begin(exchange);
-    if (claim->decision != RSP_DECISION_CLAIM) {
-        refuse(exchange, claim->decision);
-        return;
-    }
-    claim->applicant = (rsp_claim_request){
-        .dependency = exchange->site->service->config->name,
-        .route = exchange->route ? exchange->route->prefix : NULL,
-        .policy = exchange->policy,
-        .request = keyed_request(exchange),
-        .deadline = rsp_call_deadline(&exchange->call),
+    rsp_decision decision = rsp_rule_on_key(request->policy, &keyed, key);
+    if (decision == RSP_DECISION_PASS)
+        return true;
+    if (!(*claim = proxy_memory_take(&loop->memory, sizeof **claim)))
+        return false;
+    **claim = (proxy_claim){
+        .loop = loop,
+        .task = task,
+        .request = {.dependency = target->config->name,
+                    .route = request->route ? request->route->prefix : NULL,
+                    .policy = request->policy,
+                    .request = keyed,
+                    .budget = {&loop->memory.meter->used, &loop->memory.meter->limit}},
+        .hashing = {hash, on_hashed},
+        .ticket.ready = post_ready,
+        .ready.deliver = on_ready,
+        .patience.fire = give_up,
     };
-    rsp_ledger_client *desk = proxy_worker_ledger(exchange->worker);
-    claim->state = PROXY_CLAIM_ASKED;
-    if (!desk || !rsp_ledger_service_admit(desk, &claim->applicant, on_admitted, exchange))
-        refuse(exchange, RSP_DECISION_UNREACHABLE);
+    if (decision == RSP_DECISION_CLAIM)
+        warn_if_anonymous(target, &(*claim)->request);
+    else
+        deny_as(*claim, decision);
+    return true;
 }
 
-/* With no time left, the engine counts the call and stops it. */
-void proxy_claim_miss_deadline(proxy_exchange *exchange)
-{
-    exchange->claim.state = PROXY_CLAIM_OVER;
-    proxy_call_begin(exchange);
-    respite_set_deadline(&exchange->call, proxy_now(exchange));
-    respite_step stop = respite_poll(&exchange->call, proxy_now(exchange));
-    (void)stop;
-    proxy_call_end(exchange);
-}
+/* ---- Ending ---- */
 
-/* ---- Settling ---- */
-
-void proxy_claim_note(const proxy_attempt *attempt)
+void proxy_claim_settle(proxy_claim *claim, const rsp_claim_ending *ending)
 {
-    bool has_head = attempt->stage >= PROXY_READING;
-    attempt->exchange->claim.ending = (rsp_claim_ending){
-        .sent = attempt->has_left,
-        .status = has_head ? attempt->hints.status : 0,
-        .outcome_unknown = has_head && attempt->hints.outcome_unknown,
-        .whole = attempt->stage == PROXY_DONE,
-    };
-}
-
-/* The caller is owed its answer either way; but until the commit, the record is in flight. */
-static void on_settled(void *context, bool committed)
-{
-    proxy_exchange *exchange = context;
-    exchange->verdict.forbids_retry &= committed;
-    exchange->claim.state = PROXY_CLAIM_OVER;
-    exchange->reply.since = proxy_loop_enter(&exchange->worker->loop.uv)->now;
-    proxy_exchange_advance(exchange);
-}
-
-static void settle(proxy_exchange *exchange)
-{
-    proxy_claim *claim = &exchange->claim;
-    const proxy_attempt *attempt = exchange->answer;
-    if (attempt)
-        proxy_claim_note(attempt);
-    rsp_claim_ending ending = claim->ending;
-    rsp_whole_answer answer;
-    if (attempt && !attempt->too_long_to_hold) {
-        const proxy_message *message = &attempt->parser.message;
-        answer = (rsp_whole_answer){message->status, message->phrase, message->head.fields,
-                                    message->head.count, proxy_bytes_text(&attempt->held)};
-        ending.answer = &answer;
+    rsp_claim_end(claim->right, ending);
+    claim->ticket = (rsp_ticket){.ready = post_ready};
+    if (!claim->is_hurried) {
+        submit(claim, PROXY_CLAIM_SETTLING);
+        return;
     }
-    bool waits = rsp_ledger_service_settle(exchange->worker->desk, claim->right, &ending,
-                                           on_settled, exchange);
-    claim->state = waits ? PROXY_CLAIM_SETTLING : PROXY_CLAIM_OVER;
+    rsp_batcher_submit(rsp_ledger_service_batcher(claim->service), claim->right, NULL);
+    claim->state = PROXY_CLAIM_OWED;
 }
 
-void proxy_claim_advance(proxy_exchange *exchange)
+/* The body is shared with other replays, so it is sent a window at a time, and never copied whole.
+ */
+void proxy_claim_replay(proxy_claim *claim, proxy_reply *reply, const proxy_verdict *verdict)
 {
-    const proxy_claim *claim = &exchange->claim;
-    const proxy_attempt *answer = exchange->answer;
-    if (claim->state == PROXY_CLAIM_NEEDED && exchange->call_state == PROXY_CALL_NONE &&
-        (claim->decision != RSP_DECISION_CLAIM || exchange->upload.state == PROXY_UPLOAD_WHOLE))
-        ask(exchange);
-    else if (claim->state == PROXY_CLAIM_OWNED && exchange->call_state == PROXY_CALL_ENDED &&
-             (!answer || answer->stage == PROXY_DONE))
-        settle(exchange);
+    const rsp_whole_answer *answer = &claim->denial.answer;
+    bool is_unsized = answer->trailer_count > 0 || reply->request->is_grpc;
+    rsp_head head = {.status = answer->status,
+                     .phrase = answer->phrase,
+                     .fields = {answer->headers, answer->header_count},
+                     .length = is_unsized ? -1 : (int64_t)answer->body.size,
+                     .has_body = answer->body.size > 0 || answer->trailer_count > 0};
+    while (reply->caller && proxy_reply_room(reply) > 0) {
+        rsp_part part = {reply->status == 0 ? &head : NULL,
+                         rsp_text_skip(answer->body, claim->replayed)};
+        part.last = part.data.size <= proxy_reply_room(reply);
+        if (part.last)
+            part.trailers = (rsp_fields){answer->trailers, answer->trailer_count};
+        else
+            part.data.size = proxy_reply_room(reply);
+        claim->replayed += part.data.size;
+        proxy_reply_send(reply, &part, verdict);
+    }
+}
+
+proxy_claim_state proxy_claim_state_of(const proxy_claim *claim)
+{
+    return claim->state;
+}
+
+bool proxy_claim_is_busy(const proxy_claim *claim)
+{
+    return claim && (claim->state == PROXY_CLAIM_HASHING || claim->state == PROXY_CLAIM_ASKED ||
+                     claim->state == PROXY_CLAIM_OWNED || claim->state == PROXY_CLAIM_SETTLING);
+}
+
+const char *proxy_claim_key(const proxy_claim *claim)
+{
+    return claim->key;
+}
+
+const rsp_reply *proxy_claim_ruling(const proxy_claim *claim)
+{
+    return &claim->ticket.admission.reply;
+}
+
+rsp_text proxy_claim_problem(const proxy_claim *claim)
+{
+    return claim->denial.answer.body;
+}
+
+void proxy_claim_free(proxy_claim *claim)
+{
+    if (!claim)
+        return;
+    proxy_timers_remove(&claim->loop->timers, &claim->patience);
+    rsp_rendered_reply_free(&claim->denial);
+    rsp_admission_free(&claim->ticket.admission);
+    proxy_memory_give(&claim->loop->memory, claim, sizeof *claim);
 }

@@ -1,234 +1,460 @@
-/* An exchange's life: what happens in which order, what it waits for, and its end. */
+/* An exchange's life: what it takes from its caller, what happens in which order, and its end. */
 #include "proxy/exchange/exchange.h"
 
-#include "base/units.h"
+#include "policy/settings.h"
+#include "proxy/exchange/claim.h"
+#include "proxy/exchange/problem.h"
 
-#define MAX_ATTEMPTS_ALIVE (RSP_LANES + 1)
+#define NO_ROOM "the proxy holds as many bytes as max_buffered allows"
+#define NO_MEMORY "the proxy is out of memory"
 
-/* Each is looked up afresh, since a step of one attempt can free another. */
-static proxy_attempt *attempt_at(const proxy_exchange *exchange, size_t index)
+typedef struct proxy_exchange {
+    proxy_upstream upstream;
+    proxy_exchanges *exchanges;
+    proxy_target *target;
+    LIST_ENTRY(proxy_exchange) entry;
+    proxy_task task;
+    proxy_timer timer;
+    bool has_head, owes_continue, is_aborted;
+    respite_time heard_at; /* when the caller last sent something */
+    int refusal;           /* the status with which the proxy itself turns the request down, or 0 */
+    const char *detail;    /* why it answers for itself */
+
+    proxy_upload upload;
+    proxy_reply reply;
+    proxy_claim *claim; /* or NULL */
+    proxy_call call;    /* From its `engine` on, nothing is cleared. */
+    proxy_request request;
+    proxy_record record;
+} proxy_exchange;
+
+static proxy_loop *loop_of(const proxy_exchange *exchange)
 {
-    return index < RSP_LANES ? exchange->lanes[index] : exchange->answer;
+    return exchange->exchanges->loop;
 }
 
-static void for_each_attempt(proxy_exchange *exchange, void (*step)(proxy_attempt *attempt))
+static void wake(proxy_exchange *exchange)
 {
-    for (size_t i = 0; i < MAX_ATTEMPTS_ALIVE; i++) {
-        if (attempt_at(exchange, i))
-            step(attempt_at(exchange, i));
-    }
+    proxy_loop_defer(loop_of(exchange), &exchange->task);
 }
 
-/* ---- Ending early ---- */
-
-void proxy_exchange_lose_caller(proxy_exchange *exchange)
+static bool claim_is(const proxy_exchange *exchange, proxy_claim_state state)
 {
-    if (!exchange->caller)
+    return exchange->claim && proxy_claim_state_of(exchange->claim) == state;
+}
+
+static bool has_room(const proxy_exchange *exchange, int64_t held, int64_t more)
+{
+    return proxy_memory_has_room(&loop_of(exchange)->memory, held, more);
+}
+
+/* Its call is cancelled at the next step. */
+static void refuse(proxy_exchange *exchange, int status, const char *detail)
+{
+    if (exchange->refusal != 0)
         return;
-    bool is_cut = exchange->reply.state != PROXY_REPLY_NONE;
-    proxy_caller_release(exchange->caller, is_cut ? PROXY_PARTING_RESET : PROXY_PARTING_CLOSE);
-    exchange->caller = NULL;
-    exchange->poll_due = true;
-    proxy_bytes_clear(&exchange->reply.bytes);
-}
-
-void proxy_exchange_refuse(proxy_exchange *exchange, int status, const char *detail)
-{
-    if (exchange->refusal.status != 0)
-        return;
-    exchange->refusal = (proxy_refusal){status, detail};
+    exchange->refusal = status;
+    exchange->detail = detail;
     if (status == 503)
-        atomic_fetch_add(&exchange->worker->commons->refused, 1);
-    proxy_call_end(exchange);
-    proxy_attempt_drop(exchange->answer);
+        atomic_fetch_add(exchange->exchanges->refused, 1);
 }
 
-void proxy_exchange_abort(proxy_exchange *exchange)
+/* ---- What the caller sends ---- */
+
+/* `head` is NULL if none could be read. */
+static void read_head(proxy_exchange *exchange, const rsp_head *head)
 {
-    if (exchange->claim.state != PROXY_CLAIM_SETTLING) {
-        proxy_exchange_refuse(exchange, 503, "the proxy is shutting down");
-        if (exchange->caller && exchange->reply.state == PROXY_REPLY_NONE)
-            proxy_explain_call(exchange);
-        proxy_reply_flush(exchange);
+    proxy_request *request = &exchange->request;
+    const proxy_target *target = exchange->target;
+    if (head && !proxy_request_read(request, &loop_of(exchange)->memory, head))
+        refuse(exchange, 503, NO_MEMORY);
+    exchange->has_head = true;
+    exchange->upstream.stall = request->policy->timeout.stall;
+    proxy_record_begin(
+        &exchange->record, exchange->exchanges->telemetry,
+        &(proxy_request_event){
+            .dependency = target->config->name,
+            .route = request->route ? request->route->name : NULL,
+            .counts = target->counts ? target->counts[request->policy->route.number] : NULL,
+            .client = request->client,
+            .method = request->head.method,
+            .target = request->head.target,
+            .traceparent = request->traceparent,
+            .request_id = request->request_id,
+            .is_tls = request->is_tls,
+            .arrived = request->arrived,
+        });
+}
+
+static bool is_body_unwanted(const proxy_exchange *exchange)
+{
+    return exchange->refusal != 0 || claim_is(exchange, PROXY_CLAIM_DENIED) ||
+           (exchange->call.state == PROXY_CALL_ENDED && !proxy_call_is_reading(&exchange->call));
+}
+
+/* Decides from the body's size, or its size so far, whether it can be kept. */
+static void weigh(proxy_exchange *exchange, int64_t size)
+{
+    if (exchange->claim)
+        proxy_claim_weigh(exchange->claim, size);
+    else if (size > exchange->request.policy->retry.buffer || exchange->reply.status != 0)
+        proxy_upload_stream(&exchange->upload);
+}
+
+static void take_head(proxy_exchange *exchange, const rsp_head *head)
+{
+    proxy_request *request = &exchange->request;
+    read_head(exchange, head);
+    if (request->expects_unknown)
+        refuse(exchange, 417, "the only expectation known here is 100-continue");
+    if (!has_room(exchange, (int64_t)request->kept.size, 0))
+        refuse(exchange, 503, NO_ROOM);
+    if (exchange->refusal != 0)
+        return;
+    exchange->owes_continue = request->expects_continue;
+    proxy_request_add_key(request);
+    if (!proxy_claim_open(&exchange->claim, loop_of(exchange), &exchange->task, exchange->target,
+                          request))
+        refuse(exchange, 503, NO_MEMORY);
+    int64_t length = rsp_max(head->length, 0);
+    weigh(exchange, length);
+    int64_t needed = exchange->upload.is_streamed ? rsp_min(length, PROXY_WINDOW) : length;
+    if (!is_body_unwanted(exchange) && !has_room(exchange, 0, needed))
+        refuse(exchange, 503, NO_ROOM);
+}
+
+static void take_body(proxy_exchange *exchange, rsp_part part)
+{
+    proxy_upload *upload = &exchange->upload;
+    int64_t size = (int64_t)part.data.size;
+    weigh(exchange, upload->received + size);
+    if (size > 0 && !upload->is_streamed && !is_body_unwanted(exchange) &&
+        !has_room(exchange, upload->received, size)) {
+        if (exchange->call.state == PROXY_CALL_NONE)
+            refuse(exchange, 503, NO_ROOM);
+        else /* A call that is under way only loses its retries. */
+            proxy_upload_stream(upload);
     }
-    proxy_exchange_lose_caller(exchange);
-    proxy_exchange_advance(exchange);
+    if (exchange->claim) /* No fingerprint covers them. */
+        part.trailers.count = 0;
+    if (is_body_unwanted(exchange))
+        proxy_upload_discard(upload, &part);
+    else if (!proxy_upload_add(upload, &part, exchange->request.is_grpc))
+        refuse(exchange, 503, NO_MEMORY);
+    if (exchange->claim && upload->messages.begun > 1)
+        refuse(exchange, 501,
+               "under keys: enforce a call must be unary, and this has two messages");
+}
+
+static void on_request(proxy_upstream *upstream, const rsp_part *part)
+{
+    proxy_exchange *exchange = PROXY_OWNER(upstream, proxy_exchange, upstream);
+    exchange->heard_at = loop_of(exchange)->now;
+    if (part->head)
+        take_head(exchange, part->head);
+    take_body(exchange, *part);
+    wake(exchange);
+}
+
+static void on_consumed(proxy_upstream *upstream, size_t count)
+{
+    proxy_exchange *exchange = PROXY_OWNER(upstream, proxy_exchange, upstream);
+    proxy_reply_consumed(&exchange->reply, count);
+    wake(exchange);
+}
+
+static void on_reset(proxy_upstream *upstream, proxy_trouble why)
+{
+    (void)why;
+    proxy_exchange *exchange = PROXY_OWNER(upstream, proxy_exchange, upstream);
+    proxy_reply_lose_caller(&exchange->reply);
+    wake(exchange);
+}
+
+static void on_refuse(proxy_upstream *upstream, const rsp_head *known, int status,
+                      const char *detail)
+{
+    proxy_exchange *exchange = PROXY_OWNER(upstream, proxy_exchange, upstream);
+    refuse(exchange, status, detail);
+    if (!exchange->has_head)
+        read_head(exchange, known);
+    wake(exchange);
+}
+
+/* ---- Deadlines that no attempt keeps ---- */
+
+/* Less the margin, as the engine will have it once the call has begun. */
+static respite_time callers_deadline(const proxy_request *request)
+{
+    if (request->timeout == RESPITE_NEVER)
+        return RESPITE_NEVER;
+    return rsp_add(request->arrived, rsp_policy_less_margin(request->policy, request->timeout));
+}
+
+/* For a body that is being held for a claim. */
+static respite_time body_deadline(const proxy_exchange *exchange)
+{
+    const proxy_request *request = &exchange->request;
+    if (!exchange->claim || exchange->call.state != PROXY_CALL_NONE || exchange->upload.is_whole)
+        return RESPITE_NEVER;
+    return rsp_min(rsp_min(exchange->heard_at + request->policy->timeout.stall,
+                           request->arrived + request->policy->timeout.total),
+                   callers_deadline(request));
+}
+
+/* For a caller that does not take an answer which has all come. */
+static respite_time reply_deadline(const proxy_exchange *exchange)
+{
+    if (exchange->reply.unconsumed == 0 || exchange->call.state != PROXY_CALL_ENDED ||
+        proxy_call_is_reading(&exchange->call) || proxy_claim_is_busy(exchange->claim))
+        return RESPITE_NEVER;
+    return rsp_add(exchange->reply.since, exchange->request.policy->timeout.stall);
+}
+
+static void keep_deadlines(proxy_exchange *exchange)
+{
+    respite_time now = loop_of(exchange)->now;
+    if (reply_deadline(exchange) <= now)
+        proxy_reply_reset(&exchange->reply, PROXY_TROUBLE_SLOW_CALLER);
+    if (exchange->refusal != 0 || !claim_is(exchange, PROXY_CLAIM_NEEDED) ||
+        body_deadline(exchange) > now)
+        return;
+    if (callers_deadline(&exchange->request) > now) {
+        refuse(exchange, 408, "the request's body took too long to arrive");
+        return;
+    }
+    proxy_call_begin(&exchange->call, true);
+    proxy_call_miss_deadline(&exchange->call);
 }
 
 /* ---- Advancing ---- */
 
+static void cancel_if_due(proxy_exchange *exchange)
+{
+    proxy_call *call = &exchange->call;
+    bool is_decided = call->state == PROXY_CALL_ENDED ? !proxy_call_is_reading(call)
+                                                      : claim_is(exchange, PROXY_CLAIM_DENIED);
+    if (exchange->is_aborted && !is_decided)
+        refuse(exchange, 503, "the proxy is shutting down");
+    if (exchange->refusal != 0)
+        proxy_call_close(call, exchange->refusal == 503 ? RESPITE_REASON_OVERLOAD
+                                                        : RESPITE_REASON_NOT_RETRYABLE);
+    else if (!exchange->reply.caller && call->state == PROXY_CALL_NONE)
+        proxy_call_close(call, RESPITE_REASON_CANCELLED);
+}
+
+/* The call begins before the ledger is asked, so that the lease outlasts it. */
 static void start_call(proxy_exchange *exchange)
 {
-    if (exchange->call_state != PROXY_CALL_NONE)
+    proxy_call *call = &exchange->call;
+    bool awaits_body = claim_is(exchange, PROXY_CLAIM_NEEDED) && !exchange->upload.is_whole;
+    if (call->state == PROXY_CALL_NONE && exchange->has_head && !awaits_body)
+        proxy_call_begin(call, exchange->claim != NULL);
+    if (call->state != PROXY_CALL_BEGUN)
         return;
-    if (!exchange->caller) {
-        proxy_call_end(exchange);
-    } else if (exchange->upload.state != PROXY_UPLOAD_UNKNOWN &&
-               exchange->claim.state == PROXY_CLAIM_NONE) {
-        proxy_call_begin(exchange);
-        proxy_call_run(exchange);
+    if (claim_is(exchange, PROXY_CLAIM_NEEDED))
+        proxy_claim_ask(exchange->claim, exchange->exchanges->ledger(exchange->exchanges),
+                        proxy_bytes_text(&exchange->upload.bytes),
+                        rsp_call_deadline(&call->engine));
+    if (claim_is(exchange, PROXY_CLAIM_PASSED))
+        proxy_call_begin(call, false);
+    if (claim_is(exchange, PROXY_CLAIM_DENIED)) {
+        const rsp_reply *ruling = proxy_claim_ruling(exchange->claim);
+        proxy_call_stop_at_ledger(call, ruling);
+        if (ruling->replayed)
+            rsp_count_replay(exchange->target->dependency);
+        if (ruling->decision == RSP_DECISION_NO_ROOM)
+            atomic_fetch_add(exchange->exchanges->refused, 1);
+    } else if (!proxy_claim_is_busy(exchange->claim) || claim_is(exchange, PROXY_CLAIM_OWNED)) {
+        proxy_call_run(call);
     }
 }
 
-/* Once the call has ended, the caller gets the answer that stands, or else ours. */
-static void start_reply(proxy_exchange *exchange)
+static void settle_claim(proxy_exchange *exchange)
 {
-    if (exchange->call_state != PROXY_CALL_ENDED || exchange->reply.state != PROXY_REPLY_NONE ||
-        !exchange->caller || exchange->claim.state == PROXY_CLAIM_SETTLING)
+    proxy_call *call = &exchange->call;
+    if (!exchange->claim || call->state != PROXY_CALL_ENDED)
         return;
-    if (exchange->answer && !exchange->answer->is_late)
-        proxy_answer_relay(exchange->answer);
+    if (claim_is(exchange, PROXY_CLAIM_OWNED) && !proxy_call_is_reading(call)) {
+        rsp_whole_answer whole;
+        rsp_claim_ending ending = proxy_call_claim_ending(call, &whole);
+        proxy_claim_settle(exchange->claim, &ending);
+    }
+    if (claim_is(exchange, PROXY_CLAIM_OWED) || proxy_call_is_late(call))
+        proxy_call_allow_retry(call);
+}
+
+static bool is_replay(const proxy_exchange *exchange)
+{
+    return exchange->call.verdict.reason == RESPITE_REASON_LEDGER &&
+           proxy_claim_ruling(exchange->claim)->replayed;
+}
+
+static void send_problem(proxy_exchange *exchange)
+{
+    const proxy_call *call = &exchange->call;
+    proxy_problem problem;
+    if (call->verdict.reason == RESPITE_REASON_LEDGER)
+        problem = proxy_problem_of_ruling(call, proxy_claim_ruling(exchange->claim),
+                                          proxy_claim_problem(exchange->claim));
+    else if (exchange->refusal != 0)
+        problem = proxy_problem_of_refusal(call, exchange->refusal, exchange->detail);
     else
-        proxy_explain_call(exchange);
+        problem = proxy_problem_of_call(call);
+    exchange->detail = problem.detail;
+    proxy_problem_send(&problem, &exchange->reply);
 }
 
-static bool is_over(const proxy_exchange *exchange)
+/* The end of an answer waits until the ledger has it. A late attempt's caller need not wait. */
+static void send_reply(proxy_exchange *exchange)
 {
-    unsigned claim = exchange->claim.state;
-    return !exchange->caller && claim != PROXY_CLAIM_ASKED && claim != PROXY_CLAIM_OWNED &&
-           claim != PROXY_CLAIM_SETTLING;
+    proxy_call *call = &exchange->call;
+    if (!exchange->reply.caller || proxy_call_relay(call, !proxy_claim_is_busy(exchange->claim)) ||
+        call->state != PROXY_CALL_ENDED || claim_is(exchange, PROXY_CLAIM_SETTLING))
+        return;
+    if (is_replay(exchange))
+        proxy_claim_replay(exchange->claim, &exchange->reply, &call->verdict);
+    else if (!call->answer ||
+             proxy_call_is_late(call)) /* Else it has just failed: a step is due. */
+        send_problem(exchange);
 }
 
-/* While an answer is flowing, its attempt times the caller too. */
-static respite_time reply_deadline(const proxy_exchange *exchange)
+static void ask_for_more(proxy_exchange *exchange)
 {
-    const proxy_attempt *answer = exchange->answer;
-    if (!proxy_reply_is_blocked(exchange) || exchange->call_state != PROXY_CALL_ENDED ||
-        (answer && answer->relaying && answer->stage != PROXY_DONE))
-        return RESPITE_NEVER;
-    return rsp_add(exchange->reply.since, exchange->policy->timeout.stall);
+    if (exchange->owes_continue && !exchange->upload.is_whole && !is_body_unwanted(exchange))
+        proxy_reply_continue(&exchange->reply);
+    exchange->owes_continue = false;
+    proxy_caller *caller = exchange->reply.caller;
+    size_t credit = proxy_upload_take_credit(&exchange->upload);
+    if (caller && credit > 0)
+        caller->ops->consumed(caller, credit);
 }
 
-static void await_events(proxy_exchange *exchange)
+static void record_end(proxy_exchange *exchange)
 {
-    respite_time due = rsp_min(proxy_intake_deadline(exchange), reply_deadline(exchange));
-    if (exchange->call_state == PROXY_CALL_RUNNING)
-        due = rsp_min(due, exchange->poll_at);
-    for (size_t i = 0; i < MAX_ATTEMPTS_ALIVE; i++) {
-        proxy_attempt *attempt = attempt_at(exchange, i);
-        if (attempt) {
-            proxy_attempt_watch(attempt);
-            due = rsp_min(due, proxy_attempt_deadline(attempt));
-        }
-    }
-    proxy_loop_set_timer(&exchange->worker->loop, &exchange->timer, due);
-    if (exchange->caller)
-        proxy_socket_watch(&exchange->caller->socket,
-                           proxy_intake_events(exchange) |
-                               (proxy_reply_is_blocked(exchange) ? UV_WRITABLE : 0));
-}
-
-static void log_access(const proxy_exchange *exchange)
-{
-    const proxy_request *request = &exchange->request;
-    unsigned attempts = exchange->verdict.attempts;
-    proxy_access access = {
-        .dependency = rsp_text_of(exchange->site->service->config->name),
-        .route = rsp_text_of(exchange->route ? exchange->route->shown : ""),
-        .client = rsp_text_of(exchange->client),
-        .endpoint = rsp_text_of(exchange->last.endpoint ? exchange->last.endpoint : ""),
-        .method = exchange->parser.message.method,
-        .target = request->target,
-        .key = exchange->added_key[0] ? rsp_text_of(exchange->added_key) : request->key,
-        .traceparent = request->traceparent,
-        .status = exchange->reply.status,
-        .outcome = exchange->verdict.outcome,
-        .reason = exchange->verdict.reason,
-        .replayed = exchange->reply.replayed,
-        .attempts = attempts,
-        .history = exchange->history,
-        .history_count = attempts < PROXY_MAX_HISTORY ? attempts : PROXY_MAX_HISTORY,
-        .duration = proxy_now(exchange) - exchange->arrived,
-        .bytes_in = exchange->upload.received,
-        .bytes_out = exchange->reply.content_size,
-    };
-    proxy_access_log_write(exchange->worker->commons->access_log, &access);
+    const proxy_reply *reply = &exchange->reply;
+    const proxy_call *call = &exchange->call;
+    bool has_key_in_body = exchange->claim && rsp_key_is_in_body(exchange->request.policy);
+    if (!exchange->has_head)
+        read_head(exchange, NULL);
+    proxy_record_end(
+        &exchange->record,
+        &(proxy_call_event){
+            .status = reply->status,
+            .grpc_code = reply->has_grpc_code ? rsp_grpc_codes[reply->grpc_code] : NULL,
+            .detail = exchange->detail,
+            .outcome = call->verdict.outcome,
+            .reason = call->verdict.reason,
+            .attempts = call->verdict.attempts,
+            .replayed = is_replay(exchange),
+            .key = has_key_in_body ? rsp_text_of(proxy_claim_key(exchange->claim))
+                                   : exchange->request.key,
+            .endpoint = call->last.endpoint,
+            .bytes_in = exchange->upload.received,
+            .bytes_out = reply->sent,
+            .answered = reply->since,
+        });
 }
 
 static void finish(proxy_exchange *exchange)
 {
-    proxy_worker *worker = exchange->worker;
-    proxy_call_end(exchange);
-    proxy_attempt_drop(exchange->answer);
-    if (worker->commons->access_log)
-        log_access(exchange);
-    proxy_loop_undefer(&worker->loop, &exchange->task);
-    proxy_loop_recall(&worker->loop, &exchange->slot_free);
-    proxy_timers_remove(&worker->loop.timers, &exchange->timer);
-    proxy_parser_clear(&exchange->parser);
-    proxy_bytes_clear(&exchange->upload.bytes);
-    proxy_bytes_clear(&exchange->reply.bytes);
+    proxy_exchanges *exchanges = exchange->exchanges;
+    proxy_loop *loop = exchanges->loop;
+    proxy_call_close(&exchange->call, RESPITE_REASON_CANCELLED);
+    record_end(exchange);
+    proxy_loop_undefer(loop, &exchange->task);
+    proxy_timers_remove(&loop->timers, &exchange->timer);
+    proxy_claim_free(exchange->claim);
+    proxy_upload_clear(&exchange->upload);
+    proxy_request_clear(&exchange->request);
     LIST_REMOVE(exchange, entry);
-    proxy_cluster_set_drop(exchange->site->directory);
-    proxy_memory_give(&worker->loop.memory, exchange, sizeof *exchange);
-    proxy_worker_note_end(worker);
+    exchange->target->drop(exchange->target);
+    proxy_memory_give(&loop->memory, exchange, sizeof *exchange);
+    exchanges->ended(exchanges);
 }
 
-void proxy_exchange_advance(proxy_exchange *exchange)
+static bool is_over(const proxy_exchange *exchange)
 {
-    do {
-        start_call(exchange);
-        proxy_call_drive(exchange);
-        for_each_attempt(exchange, proxy_attempt_send);
-        proxy_claim_advance(exchange);
-        start_reply(exchange);
-        proxy_reply_continue(exchange);
-        proxy_reply_flush(exchange);
-    } while (exchange->poll_due);
+    return !exchange->reply.caller && !proxy_claim_is_busy(exchange->claim);
+}
 
-    if (is_over(exchange))
+static void take_steps(proxy_exchange *exchange)
+{
+    keep_deadlines(exchange);
+    cancel_if_due(exchange);
+    start_call(exchange);
+    proxy_call_advance(&exchange->call);
+    settle_claim(exchange);
+    send_reply(exchange);
+    ask_for_more(exchange);
+    if (exchange->is_aborted)
+        proxy_reply_reset(&exchange->reply, PROXY_TROUBLE_CANCELLED);
+}
+
+static void advance(proxy_exchange *exchange)
+{
+    if (!is_over(exchange) || exchange->claim)
+        take_steps(exchange);
+    if (is_over(exchange)) {
         finish(exchange);
-    else
-        await_events(exchange);
+        return;
+    }
+    respite_time due = rsp_min(body_deadline(exchange), reply_deadline(exchange));
+    proxy_loop_set_timer(loop_of(exchange), &exchange->timer,
+                         rsp_min(due, proxy_call_deadline(&exchange->call)));
 }
 
 static void on_task(proxy_task *task)
 {
-    proxy_exchange_advance(PROXY_OWNER(task, proxy_exchange, task));
-}
-
-/* ---- Time ---- */
-
-static void expire_if_due(proxy_attempt *attempt)
-{
-    if (attempt->stage == PROXY_RESOLVING && !attempt->name.waiting)
-        proxy_dial_resolved(attempt);
-    else if (proxy_attempt_deadline(attempt) <= proxy_now(attempt->exchange))
-        proxy_attempt_expire(attempt);
+    advance(PROXY_OWNER(task, proxy_exchange, task));
 }
 
 static void on_timer(proxy_timer *timer)
 {
-    proxy_exchange *exchange = PROXY_OWNER(timer, proxy_exchange, timer);
-    respite_time now = proxy_now(exchange);
-    if (reply_deadline(exchange) <= now)
-        proxy_exchange_lose_caller(exchange);
-    if (proxy_intake_deadline(exchange) <= now)
-        proxy_intake_expire(exchange);
-    for_each_attempt(exchange, expire_if_due);
-    exchange->poll_due = true;
-    proxy_exchange_advance(exchange);
+    wake(PROXY_OWNER(timer, proxy_exchange, timer));
 }
 
-proxy_exchange *proxy_exchange_begin(proxy_caller *caller)
+proxy_upstream *proxy_exchange_open(proxy_exchanges *exchanges, proxy_target *target,
+                                    proxy_caller *caller, const proxy_arrival *arrival)
 {
-    proxy_worker *worker = caller->worker;
-    proxy_memory *memory = &worker->loop.memory;
-    proxy_exchange *exchange = proxy_memory_take(memory, sizeof *exchange);
+    static const proxy_upstream_ops ops = {on_request, on_consumed, on_reset, on_refuse};
+    proxy_loop *loop = exchanges->loop;
+    proxy_exchange *exchange = proxy_memory_take(&loop->memory, sizeof *exchange);
     if (!exchange)
         return NULL;
-    memset(exchange, 0, offsetof(proxy_exchange, added_key) + 1);
-    exchange->worker = worker;
-    exchange->caller = caller;
-    exchange->site = caller->site;
-    exchange->site->directory->holders++;
-    exchange->policy = caller->site->service->config->scope.policy;
-    exchange->arrived = worker->loop.now;
-    exchange->timer.fire = on_timer;
+    memset(exchange, 0, offsetof(proxy_exchange, call.engine));
+    proxy_request_init(&exchange->request, target->config->scope.policy, arrival);
+    exchange->upstream = (proxy_upstream){&ops, exchange->request.policy->timeout.stall};
+    exchange->exchanges = exchanges;
+    exchange->target = target;
     exchange->task.run = on_task;
-    exchange->upload.bytes.memory = exchange->reply.bytes.memory = memory;
-    memcpy(exchange->client, caller->address, sizeof exchange->client);
-    proxy_parser_init(&exchange->parser, PROXY_EXPECT_REQUEST, memory);
-    LIST_INSERT_HEAD(&worker->exchanges, exchange, entry);
-    return exchange;
+    exchange->timer.fire = on_timer;
+    exchange->upload.bytes.memory = &loop->memory;
+    exchange->reply.loop = loop;
+    exchange->reply.request = &exchange->request;
+    exchange->reply.caller = caller;
+    exchange->call.context = (proxy_attempt_context){.loop = loop,
+                                                     .task = &exchange->task,
+                                                     .random = &exchanges->random,
+                                                     .refused = exchanges->refused,
+                                                     .target = target,
+                                                     .request = &exchange->request,
+                                                     .upload = &exchange->upload,
+                                                     .reply = &exchange->reply,
+                                                     .record = &exchange->record};
+    target->hold(target);
+    LIST_INSERT_HEAD(&exchanges->live, exchange, entry);
+    return &exchange->upstream;
+}
+
+void proxy_exchanges_abort(proxy_exchanges *exchanges)
+{
+    proxy_exchange *next = NULL;
+    for (proxy_exchange *exchange = LIST_FIRST(&exchanges->live); exchange; exchange = next) {
+        next = LIST_NEXT(exchange, entry);
+        exchange->is_aborted = true;
+        if (exchange->claim)
+            proxy_claim_hurry(exchange->claim);
+        advance(exchange);
+    }
 }

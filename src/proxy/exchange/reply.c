@@ -1,200 +1,119 @@
-/* Writes the reply, with the call's verdict in its head, and parts with the caller after it. */
-#include "proxy/exchange/exchange.h"
+#include "proxy/exchange/reply.h"
 
-/* Shorter content is cheaper to copy, and to write along with the other replies of its round. */
-#define WORTH_NO_COPY 4096
-
-/* ---- The head ---- */
-
-void proxy_reply_start(proxy_exchange *exchange, int status, rsp_text phrase)
+/* Lists the fields of a head or of trailers anew, with ours in place of the dependency's. */
+static bool restate(proxy_reply *reply, proxy_field_list *list, rsp_fields fields, bool is_head,
+                    const proxy_verdict *verdict)
 {
-    proxy_reply *reply = &exchange->reply;
-    reply->state = PROXY_REPLY_OPEN;
-    reply->status = status;
-    reply->since = proxy_now(exchange);
-    proxy_put_status(&reply->bytes, status, phrase);
+    const proxy_request *request = reply->request;
+    if (!proxy_field_list_open(list, &reply->loop->memory, fields.count + PROXY_VERDICT_FIELDS + 1,
+                               PROXY_COUNT_SIZE))
+        return false;
+    for (size_t i = 0; i < fields.count; i++) {
+        rsp_text name = fields.items[i].name;
+        if (!proxy_verdict_replaces(verdict, name, request->is_grpc) &&
+            !proxy_request_replaces_key(request, name) && (is_head || proxy_may_trail(name)))
+            proxy_field_list_add(list, fields.items[i]);
+    }
+    if (is_head != reply->verdict_trails)
+        proxy_verdict_put(verdict, list, request->is_grpc);
+    if (is_head && request->has_added_key)
+        proxy_field_list_put(list, request->policy->idempotency.source, request->added_key);
+    return true;
 }
 
-/* After an early answer we cannot know whether the rest of the request will come. */
-static void put_connection(proxy_exchange *exchange)
+static void note_grpc_code(proxy_reply *reply, rsp_fields fields)
 {
-    proxy_reply *reply = &exchange->reply;
-    const proxy_message *request = &exchange->parser.message;
-    reply->keep_alive = request->keep_alive && exchange->upload.state == PROXY_UPLOAD_WHOLE &&
-                        reply->framing != PROXY_FRAMING_CLOSE && !exchange->caller->dismissed;
-    if (!reply->keep_alive && !exchange->is_tunnel)
-        proxy_put_text(&reply->bytes, "Connection", "close");
-    else if (request->is_http_1_0)
-        proxy_put_text(&reply->bytes, "Connection", "keep-alive");
-}
-
-static void end_head(proxy_exchange *exchange, proxy_framing framing, int64_t length)
-{
-    proxy_reply *reply = &exchange->reply;
-    reply->framing = framing;
-    proxy_put_verdict(&reply->bytes, &exchange->verdict);
-    if (exchange->added_key[0])
-        proxy_put_text(&reply->bytes, RSP_HEADER_KEY, exchange->added_key);
-    put_connection(exchange);
-    proxy_end_head(&reply->bytes, framing, reply->status == 204 ? -1 : length);
-}
-
-static bool is_replaced(const proxy_exchange *exchange, rsp_text name)
-{
-    if (rsp_text_is_nocase(name, RSP_HEADER_SHOULD_RETRY) ||
-        rsp_text_is_nocase(name, RSP_HEADER_STRIPE_SHOULD_RETRY))
-        return exchange->verdict.forbids_retry;
-    return rsp_text_is_nocase(name, RSP_HEADER_OUTCOME) ||
-           rsp_text_is_nocase(name, RSP_HEADER_REASON) ||
-           rsp_text_is_nocase(name, RSP_HEADER_ATTEMPTS) ||
-           (exchange->added_key[0] && rsp_text_is_nocase(name, RSP_HEADER_KEY));
-}
-
-void proxy_reply_put_field(proxy_exchange *exchange, rsp_header field)
-{
-    if (!is_replaced(exchange, field.name))
-        proxy_put_field(&exchange->reply.bytes, field.name, field.value);
-}
-
-/* Chunks let a caller tell a whole body from a cut one, so they are used wherever they can be. */
-static proxy_framing framing_for(const proxy_exchange *exchange, const proxy_message *answer)
-{
-    if (answer->framing == PROXY_FRAMING_NONE || answer->framing == PROXY_FRAMING_LENGTH)
-        return answer->framing;
-    bool can_chunk = !exchange->is_tunnel && !exchange->parser.message.is_http_1_0;
-    return can_chunk ? PROXY_FRAMING_CHUNKED : PROXY_FRAMING_CLOSE;
-}
-
-void proxy_reply_relay(proxy_exchange *exchange, const proxy_message *answer)
-{
-    proxy_reply_start(exchange, answer->status, answer->phrase);
-    for (size_t i = 0; i < answer->head.count; i++)
-        proxy_reply_put_field(exchange, answer->head.fields[i]);
-    if (exchange->is_tunnel)
-        proxy_put_upgrade(&exchange->reply.bytes, answer->upgrade);
-    end_head(exchange, framing_for(exchange, answer), answer->length);
-}
-
-/* ---- The body ---- */
-
-void proxy_reply_add(proxy_exchange *exchange, rsp_text content)
-{
-    proxy_reply *reply = &exchange->reply;
-    if (!exchange->caller)
+    rsp_text value = rsp_fields_find(fields, RSP_HEADER_GRPC_STATUS);
+    if (!value.data)
         return;
-    if (proxy_bytes_size(&reply->bytes) == 0)
-        reply->since = proxy_now(exchange);
-    reply->content_size += (int64_t)content.size;
-    proxy_put_body(&reply->bytes, reply->framing, content);
+    rsp_grpc_answer answer;
+    rsp_grpc_answer_init(&answer, 200);
+    rsp_grpc_answer_read_field(&answer, rsp_text_of(RSP_HEADER_GRPC_STATUS), value);
+    reply->grpc_code = answer.code;
+    reply->has_grpc_code = answer.code != RSP_GRPC_NO_CODE;
 }
 
-void proxy_reply_lend(proxy_exchange *exchange, rsp_text content)
+static bool restate_head(proxy_reply *reply, proxy_field_list *list, rsp_head *head,
+                         const proxy_verdict *verdict)
 {
-    proxy_reply *reply = &exchange->reply;
-    if (content.size < WORTH_NO_COPY || reply->framing == PROXY_FRAMING_CHUNKED ||
-        exchange->claim.state != PROXY_CLAIM_NONE)
-        proxy_reply_add(exchange, content);
+    if (reply->request->is_grpc) {
+        note_grpc_code(reply, head->fields);
+        reply->verdict_trails = head->status == 200 && head->has_body && !reply->has_grpc_code;
+    }
+    if (reply->verdict_trails)
+        head->length = -1; /* HTTP/1.1 has no trailers after a stated length */
+    if (!restate(reply, list, head->fields, true, verdict))
+        return false;
+    head->fields = proxy_field_list_view(list);
+    return true;
+}
+
+static void pass(proxy_reply *reply, const rsp_part *part)
+{
+    proxy_caller *caller = reply->caller;
+    if (part->head)
+        reply->status = part->head->status;
+    if (reply->verdict_trails) {
+        rsp_grpc_count_messages(&reply->messages, part->data);
+        note_grpc_code(reply, part->trailers);
+    }
+    if (reply->unconsumed == 0)
+        reply->since = reply->loop->now;
+    reply->sent += (int64_t)part->data.size;
+    reply->unconsumed += part->data.size;
+    if (part->last)
+        proxy_reply_lose_caller(reply);
+    caller->ops->send(caller, part);
+}
+
+void proxy_reply_send(proxy_reply *reply, const rsp_part *part, const proxy_verdict *verdict)
+{
+    if (!reply->caller)
+        return;
+    proxy_field_list fields = {0}, trailers = {0};
+    rsp_part restated = *part;
+    rsp_head head;
+    if (part->head) {
+        head = *part->head;
+        restated.head = &head;
+    }
+    bool has_room = !part->head || restate_head(reply, &fields, &head, verdict);
+    if (has_room && part->last && (part->trailers.count > 0 || reply->verdict_trails))
+        has_room = restate(reply, &trailers, part->trailers, false, verdict);
+    restated.trailers = proxy_field_list_view(&trailers);
+    if (has_room)
+        pass(reply, &restated);
     else
-        reply->lent = content;
+        proxy_reply_reset(reply, PROXY_TROUBLE_EXHAUSTED);
+    proxy_field_list_close(&fields);
+    proxy_field_list_close(&trailers);
 }
 
-void proxy_reply_end(proxy_exchange *exchange, const proxy_section *trailers)
+void proxy_reply_continue(proxy_reply *reply)
 {
-    proxy_reply *reply = &exchange->reply;
-    reply->state = PROXY_REPLY_WHOLE;
-    reply->since = proxy_now(exchange);
-    proxy_end_body(&reply->bytes, reply->framing, trailers);
+    rsp_head head = {.status = 100, .phrase = rsp_text_of("Continue"), .length = -1};
+    if (reply->caller && reply->status == 0)
+        reply->caller->ops->send(reply->caller, &(rsp_part){.head = &head});
 }
 
-void proxy_reply_finish(proxy_exchange *exchange, rsp_text content)
+void proxy_reply_reset(proxy_reply *reply, proxy_trouble trouble)
 {
-    bool is_head = rsp_text_is(exchange->parser.message.method, "HEAD");
-    end_head(exchange, PROXY_FRAMING_LENGTH, (int64_t)content.size);
-    if (!is_head)
-        proxy_reply_add(exchange, content);
-    exchange->reply.state = PROXY_REPLY_WHOLE;
-}
-
-void proxy_reply_continue(proxy_exchange *exchange)
-{
-    if (!exchange->request.expects_continue)
+    proxy_caller *caller = reply->caller;
+    if (!caller)
         return;
-    exchange->request.expects_continue = false;
-    if (exchange->upload.state == PROXY_UPLOAD_OPEN && exchange->reply.state == PROXY_REPLY_NONE)
-        proxy_bytes_puts(&exchange->reply.bytes, "HTTP/1.1 100 Continue\r\n\r\n");
+    proxy_reply_lose_caller(reply);
+    caller->ops->reset(caller, trouble, NULL);
 }
 
-/* ---- Writing ---- */
-
-/* The end of an answer waits until the ledger has it. */
-static bool is_withheld(const proxy_exchange *exchange)
+void proxy_reply_consumed(proxy_reply *reply, size_t count)
 {
-    return exchange->claim.state == PROXY_CLAIM_SETTLING;
+    reply->unconsumed -= count;
+    reply->since = reply->loop->now;
 }
 
-bool proxy_reply_is_blocked(const proxy_exchange *exchange)
+void proxy_reply_lose_caller(proxy_reply *reply)
 {
-    return exchange->caller && proxy_bytes_size(&exchange->reply.bytes) > 0 &&
-           !is_withheld(exchange);
-}
-
-static proxy_parting parting_of(const proxy_exchange *exchange)
-{
-    const proxy_reply *reply = &exchange->reply;
-    if (reply->state == PROXY_REPLY_BROKEN)
-        return reply->framing == PROXY_FRAMING_CLOSE ? PROXY_PARTING_RESET : PROXY_PARTING_LINGER;
-    if (reply->keep_alive)
-        return PROXY_PARTING_KEEP;
-    bool has_said_all = exchange->upload.state == PROXY_UPLOAD_WHOLE &&
-                        !exchange->parser.message.keep_alive &&
-                        proxy_bytes_size(&exchange->caller->unread) == 0;
-    return has_said_all ? PROXY_PARTING_CLOSE : PROXY_PARTING_LINGER;
-}
-
-static void note_progress(proxy_exchange *exchange)
-{
-    proxy_attempt *source = exchange->answer ? exchange->answer : exchange->lanes[0];
-    if (!source)
-        source = exchange->lanes[1];
-    exchange->reply.since = proxy_now(exchange);
-    if (source && source->relaying)
-        source->since = proxy_now(exchange);
-}
-
-/* A failed write is left for proxy_reply_flush() to meet again. */
-void proxy_reply_spend_loan(proxy_exchange *exchange)
-{
-    proxy_reply *reply = &exchange->reply;
-    rsp_text before = proxy_bytes_text(&reply->bytes), content = reply->lent;
-    reply->lent.size = 0;
-    if (content.size == 0 || !exchange->caller || reply->bytes.failed)
-        return;
-    ssize_t count = proxy_socket_write(&exchange->caller->socket, before, content);
-    if (count > 0) {
-        size_t of_before = (size_t)count < before.size ? (size_t)count : before.size;
-        size_t of_content = (size_t)count - of_before;
-        proxy_bytes_consume(&reply->bytes, of_before);
-        reply->content_size += (int64_t)of_content;
-        content = rsp_text_skip(content, of_content);
-        note_progress(exchange);
-    }
-    proxy_reply_add(exchange, content);
-}
-
-void proxy_reply_flush(proxy_exchange *exchange)
-{
-    proxy_reply *reply = &exchange->reply;
-    if (!exchange->caller || is_withheld(exchange))
-        return;
-    ssize_t count = proxy_socket_flush(&exchange->caller->socket, &reply->bytes);
-    if (count == PROXY_IO_FAILED) {
-        proxy_exchange_lose_caller(exchange);
-        return;
-    }
-    if (count > 0)
-        note_progress(exchange);
-    if (reply->state >= PROXY_REPLY_WHOLE && proxy_bytes_size(&reply->bytes) == 0) {
-        proxy_caller_release(exchange->caller, parting_of(exchange));
-        exchange->caller = NULL;
-    }
+    reply->caller = NULL;
+    reply->unconsumed = 0;
+    reply->since = reply->loop->now;
 }

@@ -1,45 +1,52 @@
-/* What a caller's head asks for, and the head that an attempt sends in its place. No I/O. */
+/* A caller's head, kept for all its attempts, and what it asks for. */
 #ifndef PROXY_EXCHANGE_REQUEST_H
 #define PROXY_EXCHANGE_REQUEST_H
 
-#include "proxy/h1/parser.h"
+#include "http/route.h"
+#include "proxy/exchange/fields.h"
+#include "proxy/exchange/stream.h"
 
-#include <respite/respite.h>
+#include <netinet/in.h>
+#include <respite/http.h>
 
-/* Why the proxy itself turns a request down. */
-typedef struct proxy_refusal {
-    int status; /* 0 if it does not */
-    const char *detail;
-} proxy_refusal;
-
-/* It borrows from the message. */
+/* Others only read it. */
 typedef struct proxy_request {
-    const proxy_message *message;
-    rsp_text target; /* without any scheme and authority */
-    rsp_text host;
-    rsp_text key; /* the first Idempotency-Key that is not empty */
-    rsp_text traceparent;
-    rsp_text upgrade;     /* protocols that we would tunnel */
+    rsp_head head; /* empty until it has come */
+    proxy_field_list kept;
+    const rsp_route_rule *route; /* or NULL */
+    const respite_policy *policy;
+    respite_time arrived;
     respite_time timeout; /* how long the caller will wait, or RESPITE_NEVER */
-    bool expects_continue;
+    rsp_text key;         /* the first in the key's header that is not empty, or one that we made */
+    rsp_text traceparent, request_id;
+    bool is_tls, is_grpc;
+    bool is_within_retry; /* its baggage says so */
+    bool has_added_key;
+    bool expects_continue, expects_unknown;
+
+    /* From here on, nothing is cleared. */
+    char client[INET6_ADDRSTRLEN];
+    char added_key[RESPITE_KEY_SIZE];
 } proxy_request;
 
-proxy_refusal proxy_request_read(proxy_request *request, const proxy_message *message);
+/* `policy` is the dependency's. */
+void proxy_request_init(proxy_request *request, const respite_policy *policy,
+                        const proxy_arrival *arrival);
 
-/* What the proxy puts into one attempt's head. */
-typedef struct proxy_forwarding {
-    const char *base; /* goes before the target */
-    const char *authority;
-    bool preserve_host;
-    const char *client;    /* for X-Forwarded-For; may be "" */
-    const char *added_key; /* may be "" */
-    int64_t timeout_ms;
-    unsigned attempt;
-    proxy_framing framing;
-    int64_t length; /* or -1 */
-} proxy_forwarding;
+/* Copies and reads the head, and finds its route. False if memory ran out. */
+bool proxy_request_read(proxy_request *request, proxy_memory *memory, const rsp_head *head);
 
-void proxy_request_write(proxy_bytes *out, const proxy_request *request,
-                         const proxy_forwarding *forwarding);
+/* Gives it a key, if its policy sends keys and it has none. */
+void proxy_request_add_key(proxy_request *request);
+
+/* Whether `name` is the header of a key that we made. */
+static inline bool proxy_request_replaces_key(const proxy_request *request, rsp_text name)
+{
+    return request->has_added_key && rsp_text_is_nocase(name, request->policy->idempotency.source);
+}
+
+rsp_request_class proxy_request_classify(const proxy_request *request, bool is_claimed);
+
+void proxy_request_clear(proxy_request *request);
 
 #endif

@@ -98,8 +98,8 @@ typedef struct proxy_caller_ops {
 struct proxy_caller {
     const proxy_caller_ops *ops;
     /*
-     * Kept current by the caller of a pool. The codec reads the clock before each write of the
-     * request, and from this moment on resets the stream, as timed out, instead.
+     * A cutoff (io/loop.h), kept current by the caller of a pool. The codec reads the clock before
+     * each write of the request, and from this moment on resets the stream, as timed out, instead.
      */
     respite_time send_by;
 };
@@ -160,12 +160,9 @@ typedef struct proxy_demand {
     respite_call *call; /* with `lane`, for choosing an endpoint and for each phase's deadline */
     unsigned lane;
     const respite_policy *policy;
-    unsigned flags;   /* the call's */
-    bool is_grpc;     /* for `protocol: auto` */
-    bool is_upgrade;  /* only HTTP/1.1 can carry it */
-    bool wants_fresh; /* no connection that has served before */
-    /* Nor an HTTP/1.1 one to an endpoint that the call has tried: an attempt was answered 5xx. */
-    bool had_server_error;
+    unsigned flags;  /* the call's */
+    bool is_grpc;    /* for `protocol: auto` */
+    bool is_upgrade; /* only HTTP/1.1 can carry it */
 } proxy_demand;
 
 /* Finds connections to one dependency. */
