@@ -2,6 +2,7 @@
 #ifndef PROXY_EXCHANGE_REQUEST_H
 #define PROXY_EXCHANGE_REQUEST_H
 
+#include "http/request.h"
 #include "http/route.h"
 #include "proxy/exchange/fields.h"
 #include "proxy/exchange/stream.h"

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "proxy/exchange/problem.h"
+#include "proxy/h1/writer.h"
 #include "proxy/telemetry/log.h"
 
 #include <fcntl.h>
@@ -41,17 +42,23 @@ static void park(proxy_acceptor *acceptor, int fd)
     proxy_loop_set_timer(acceptor->loop, &acceptor->unpark, acceptor->loop->now + PARKING_TIME);
 }
 
-static void put_refusal(proxy_bytes *out, const proxy_problem *problem)
+static void put_refusal(proxy_writer *writer, const proxy_problem *problem)
 {
-    char *json = proxy_problem_json(problem);
-    rsp_text body = rsp_text_of(json ? json : "");
-    proxy_put_status(out, problem->status, rsp_text_of(proxy_problem_title(problem->status)));
-    proxy_problem_put_fields(out, problem->error);
-    proxy_put_verdict(out, &problem->verdict);
-    proxy_put_text(out, "Connection", "close");
-    proxy_end_head(out, PROXY_FRAMING_LENGTH, (int64_t)body.size);
-    proxy_bytes_append(out, body);
-    free(json);
+    proxy_field_list fields;
+    rsp_buffer body = {0};
+    if (!proxy_problem_render(problem, writer->bytes.memory, &fields, &body))
+        return;
+    proxy_verdict_put(&problem->verdict, &fields, false);
+    rsp_head head = {.status = problem->status,
+                     .phrase = rsp_text_of(rsp_problem_title(problem->status)),
+                     .fields = proxy_field_list_view(&fields),
+                     .length = (int64_t)body.size,
+                     .has_body = true};
+    rsp_part whole = {&head, rsp_buffer_text(&body), .last = true};
+    proxy_write_answer(writer, &whole, &(proxy_message){0}, false, false);
+    proxy_write_body(writer, &whole, NULL);
+    proxy_field_list_close(&fields);
+    rsp_buffer_free(&body);
 }
 
 static void refuse(proxy_listener *listener, int fd, const char *detail)
@@ -62,16 +69,16 @@ static void refuse(proxy_listener *listener, int fd, const char *detail)
         acceptor->warned_at = acceptor->loop->now;
         proxy_log("refusing connections: %s", detail);
     }
-    proxy_bytes out = {.memory = &acceptor->loop->memory};
+    proxy_writer out = {.bytes.memory = &acceptor->loop->memory};
     put_refusal(&out, &(proxy_problem){.status = 503,
                                        .error = "connection_limit_reached",
                                        .detail = detail,
                                        .dependency = listener->dependency,
                                        .verdict = {RESPITE_FAILED, RESPITE_REASON_OVERLOAD}});
-    rsp_text text = proxy_bytes_text(&out);
-    send(fd, text.data, out.failed ? 0 : text.size, MSG_NOSIGNAL);
+    rsp_text text = proxy_bytes_text(&out.bytes);
+    send(fd, text.data, out.bytes.failed ? 0 : text.size, MSG_NOSIGNAL);
     shutdown(fd, SHUT_WR);
-    proxy_bytes_clear(&out);
+    proxy_bytes_clear(&out.bytes);
 }
 
 /* ---- Accepting ---- */

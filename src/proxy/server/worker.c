@@ -35,7 +35,6 @@ struct proxy_worker {
     proxy_shared *shared;
     size_t index;
     proxy_cluster_set *clusters; /* of the snapshot in force */
-    rsp_ledger_client *ledger;   /* opened for the first claim */
     LIST_HEAD(, connection) connections;
     proxy_exchanges exchanges;
     proxy_telemetry telemetry;
@@ -66,13 +65,9 @@ static void on_exchange_ended(proxy_exchanges *exchanges)
     note_end(PROXY_OWNER(exchanges, proxy_worker, exchanges));
 }
 
-static rsp_ledger_client *ledger_of(proxy_exchanges *exchanges)
+static rsp_ledger_service *ledger_of(proxy_exchanges *exchanges)
 {
-    proxy_worker *worker = PROXY_OWNER(exchanges, proxy_worker, exchanges);
-    rsp_ledger_service *service = atomic_load(&worker->shared->ledger);
-    if (!worker->ledger && service)
-        worker->ledger = rsp_ledger_client_open(service, &worker->loop.uv, NULL);
-    return worker->ledger;
+    return atomic_load(&PROXY_OWNER(exchanges, proxy_worker, exchanges)->shared->ledger);
 }
 
 /* ---- Connections ---- */
@@ -213,15 +208,10 @@ static void close_all(proxy_task *task)
     }
 }
 
-/*
- * Those that wait at the ledger go first, to get its decision or the answer that it holds up.
- * Codecs write from a task, so closing waits its turn behind those.
- */
+/* Codecs write from a task, so closing waits its turn behind those. */
 static void on_abort(proxy_loop_message *message)
 {
     proxy_worker *worker = PROXY_OWNER(message, proxy_worker, abort);
-    worker->exchanges.aborting = true;
-    rsp_ledger_client_hurry(worker->ledger);
     proxy_exchanges_abort(&worker->exchanges);
     proxy_loop_defer(&worker->loop, &worker->close_all);
 }
@@ -238,7 +228,6 @@ static void *work(void *context)
     proxy_worker *worker = context;
     proxy_shared *shared = worker->shared;
     proxy_loop_run(&worker->loop);
-    rsp_ledger_client_close(worker->ledger);
     if (worker->clusters) {
         proxy_cluster_set_retire(worker->clusters);
         proxy_cluster_set_drop(worker->clusters);
