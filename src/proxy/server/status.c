@@ -3,7 +3,7 @@
 
 #include "base/units.h"
 #include "engine/driver.h"
-#include "ledger/service/client.h"
+#include "ledger/service/service.h"
 
 #include <inttypes.h>
 #include <jansson.h>

@@ -2,7 +2,7 @@
 #ifndef PROXY_SERVER_WORKER_H
 #define PROXY_SERVER_WORKER_H
 
-#include "ledger/service/client.h"
+#include "ledger/service/service.h"
 #include "proxy/telemetry/access_log.h"
 #include "proxy/upstream/cluster_set.h"
 
