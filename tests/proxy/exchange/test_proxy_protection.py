@@ -8,7 +8,7 @@ from support.waiting import eventually, in_parallel
 
 THREADS = {"threads": 4}
 TOUCHY = {"retry.attempts": 1, "breaker.min_attempts": 4, "breaker.window": "1m",
-          "breaker.open": "1m"}
+          "breaker.open": "1m", "breaker.failure_ratio": "50%"}
 
 
 @contextlib.contextmanager
