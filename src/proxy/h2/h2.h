@@ -1,0 +1,11 @@
+/* HTTP/2 from callers and to dependencies, on nghttp2. */
+#ifndef PROXY_H2_H2_H
+#define PROXY_H2_H2_H
+
+#include "proxy/connection/inbound.h"
+#include "proxy/connection/outbound.h"
+
+proxy_inbound_open proxy_h2_accept;
+proxy_outbound_open proxy_h2_connect;
+
+#endif
