@@ -17,6 +17,8 @@
 /* The kernel's limit for stuck bytes ends every stream, so one short deadline must not set it. */
 #define LEAST_DELIVERY_LIMIT RESPITE_SECOND
 
+#define NOT_TAKEN "the dependency did not take the stream"
+
 #define LAST_STREAM_ID (INT32_MAX - 4 * PROXY_H2_MAX_STREAMS)
 
 typedef struct request {
@@ -26,6 +28,7 @@ typedef struct request {
     bool is_https, is_head;
     bool is_framed_whole;
     proxy_trouble trouble; /* found where the caller could not be told */
+    const char *note;
 
     /* Where its frames lie among the connection's bytes, to the nearest write. */
     uint64_t begins, ends;
@@ -85,6 +88,15 @@ static void retire(connection *self)
     tell_pool(self);
 }
 
+static void fail_later(request *self, proxy_trouble trouble, const char *note)
+{
+    self->trouble = trouble;
+    self->note = note;
+    proxy_h2_receiver_stop(&self->stream);
+    proxy_h2_stream_mark(&self->stream);
+    proxy_h2_session_schedule(self->stream.session);
+}
+
 /* ---- Cutoffs ---- */
 
 static respite_time cutoff_of(const request *self)
@@ -131,10 +143,8 @@ static bool may_frame(proxy_h2_stream *stream)
 {
     request *self = request_of(stream);
     if (self->caller && self->trouble == PROXY_TROUBLE_NONE &&
-        proxy_cutoff_has_passed(self->caller->send_by - WRITE_MARGIN)) {
-        self->trouble = PROXY_TROUBLE_TIMED_OUT;
-        proxy_h2_stream_mark(stream);
-    }
+        proxy_cutoff_has_passed(self->caller->send_by - WRITE_MARGIN))
+        fail_later(self, PROXY_TROUBLE_TIMED_OUT, NULL);
     return self->caller && self->trouble == PROXY_TROUBLE_NONE;
 }
 
@@ -225,11 +235,8 @@ static void send_request(proxy_upstream *upstream, const rsp_part *part)
     request *self = PROXY_OWNER(upstream, request, upstream);
     if (part->head)
         self->is_head = rsp_text_is(part->head->method, "HEAD");
-    if (proxy_h2_send_request(&self->stream, part, self->is_https))
-        return;
-    self->trouble = PROXY_TROUBLE_EXHAUSTED;
-    proxy_h2_stream_reset(&self->stream, NGHTTP2_CANCEL);
-    proxy_h2_stream_mark(&self->stream);
+    if (!proxy_h2_send_request(&self->stream, part, self->is_https))
+        fail_later(self, PROXY_TROUBLE_EXHAUSTED, NULL);
 }
 
 static void answer_consumed(proxy_upstream *upstream, size_t count)
@@ -302,9 +309,10 @@ static void deliver(proxy_h2_stream *stream)
         return;
     connection_of(stream->session)->has_served = true;
     if (taken.is_too_large) {
-        fail(self, PROXY_TROUBLE_MALFORMED, "the answer's headers or trailers are over 64 KiB");
+        fail_later(self, PROXY_TROUBLE_MALFORMED,
+                   "the answer's headers or trailers are over 64 KiB");
     } else if (taken.is_exhausted) {
-        fail(self, PROXY_TROUBLE_EXHAUSTED, NULL);
+        fail_later(self, PROXY_TROUBLE_EXHAUSTED, NULL);
     } else {
         proxy_caller *caller = taken.part.last ? detach(self) : self->caller;
         caller->ops->send(caller, &taken.part);
@@ -331,7 +339,7 @@ static void explain_close(request *self)
     connection *owner = connection_of(self->stream.session);
     bool never_left = self->begins >= owner->written;
     if (was_refused(self) || (never_left && owner->has_served))
-        fail(self, PROXY_TROUBLE_UNPROCESSED, "the dependency did not take the stream");
+        fail(self, PROXY_TROUBLE_UNPROCESSED, NOT_TAKEN);
     else if (was_malformed(self))
         fail(self, PROXY_TROUBLE_MALFORMED, "the answer broke the rules of HTTP/2");
     else if (self->stream.was_reset || owner->session.nghttp2)
@@ -359,7 +367,7 @@ static void settle(proxy_h2_stream *stream)
     if (!was_malformed(self))
         deliver(stream);
     if (self->caller && self->trouble != PROXY_TROUBLE_NONE)
-        fail(self, self->trouble, NULL);
+        fail(self, self->trouble, self->note);
     else if (self->caller && stream->closed)
         explain_close(self);
     if (stream->closed && (!self->recheck.fire || !stream->session->nghttp2))
@@ -384,10 +392,8 @@ static void take_goaway(connection *self)
     retire(self);
     proxy_h2_stream *stream = NULL;
     LIST_FOREACH (stream, &self->session.streams, entry) {
-        if (!stream->out.head_framed && !stream->closed) {
-            request_of(stream)->trouble = PROXY_TROUBLE_UNPROCESSED;
-            proxy_h2_stream_mark(stream);
-        }
+        if (!stream->out.head_framed && !stream->closed)
+            fail_later(request_of(stream), PROXY_TROUBLE_UNPROCESSED, NOT_TAKEN);
     }
 }
 

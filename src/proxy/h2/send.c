@@ -115,9 +115,8 @@ static int before_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, vo
 static int after_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
 {
     proxy_h2_session *session = context;
-    if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR &&
-        !nghttp2_session_want_read(nghttp2))
-        session->is_failing = true;
+    if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR)
+        session->has_complained = true;
     if (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA)
         return 0;
     proxy_h2_stream *stream = nghttp2_session_get_stream_user_data(nghttp2, frame->hd.stream_id);

@@ -161,7 +161,8 @@ static void transmit(proxy_h2_session *session)
     proxy_trouble trouble = write_frames(session);
     if (trouble != PROXY_TROUBLE_NONE)
         end(session, trouble);
-    else if (session->is_failing)
+    else if (session->is_failing ||
+             (session->has_complained && !nghttp2_session_want_read(session->nghttp2)))
         end(session, PROXY_TROUBLE_MALFORMED);
     else if (is_finished(session))
         end(session, PROXY_TROUBLE_NONE);

@@ -111,6 +111,7 @@ struct proxy_h2_session {
     int32_t extra_window;  /* what its streams have been given beyond PROXY_H2_WINDOW */
     respite_time heard_at; /* of the last read */
     bool is_failing;       /* the peer broke the protocol, and is about to be told */
+    bool has_complained;   /* a GOAWAY with an error has been made, perhaps by nghttp2 itself */
     bool is_entered;
 };
 

@@ -1,0 +1,212 @@
+"""Messages pass between any two versions of HTTP, and malformed ones do not."""
+
+import random
+import shutil
+import socket
+import ssl
+
+import pytest
+
+from support import http2
+from support.http2 import CALM, PROTOCOL_ERROR, frame, hold, reply
+from support.ports import connect, reserve_port
+from support.steps import answer, chunked, echo, truncated
+from support.waiting import PATIENCE, eventually
+
+H2 = {"protocol": "http2"}
+BODY = random.Random(1).randbytes(1_500_000)
+
+
+def test_from_http2_to_http1(serve, sidecar, call2):
+    server = serve(answer(503), chunked("hel", "lo", headers={"Keep-Alive": "timeout=9"},
+                                        trailers={"X-Sum": "5"}))
+    got = call2(sidecar(server.url, {"preserve_host": True})).ask(
+        "PUT", "/a?b", [("cookie", "a=1"), ("x-pad", " b "), ("cookie", "b=2"), ("te", "trailers")],
+        "data", {"x-end": "yes"})
+    assert (got.status, got.body, got.trailers["x-sum"]) == (200, b"hello", "5")
+    assert (got.headers["respite-attempts"], got.headers["keep-alive"]) == ("2", None)
+    for request in server.requests:
+        assert (request.target, request.body, request.trailers["x-end"]) == ("/a?b", b"data", "yes")
+        assert (request.headers.all("Cookie"), request.headers["x-pad"]) == (["a=1; b=2"], "b")
+        assert request.headers["Host"] == "caller.test"
+
+
+def test_from_http1_to_http2(serve2, sidecar):
+    def hint_then_answer(stream):
+        stream.answer(103, end=False)
+        stream.answer(201, "made", {"x-id": "7", "trailer": "x-sum"}, {"x-sum": "4"})
+    server = serve2(hint_then_answer, reply(200))
+    caller = sidecar(server.url + "/base", H2).connect()
+    got = caller.ask("POST", "/a?b", {"X-Name": "v", "Connection": "x-hop", "x-hop": "1"}, "data")
+    assert (got.status, got.body, got.headers["x-id"], got.trailers["x-sum"]) == (
+        201, b"made", "7", "4")
+    head = server.requests[0].headers
+    assert [head[name] for name in (":path", ":scheme", ":authority", "x-name", "x-hop")] == [
+        "/base/a?b", "http", server.url.removeprefix("http://"), "v", None]
+    assert (caller.ask("GET", "/").headers["Content-Length"], len(server.connections)) == ("0", 1)
+
+
+@pytest.mark.parametrize("protocol", ["http1", "http2"])
+def test_bodies_of_many_windows(serve, serve2, sidecar, call2, protocol):
+    server = serve(echo) if protocol == "http1" else serve2(lambda each: each.answer(200, each.body))
+    caller = call2(sidecar(server.url, {"protocol": protocol}))
+    streams = [caller.start("POST", "/", body=BODY[n:]) for n in range(2)]
+    assert [stream.wait().body == BODY[n:] for n, stream in enumerate(streams)] == [True] * 2
+
+
+@pytest.mark.parametrize("method, status", [("HEAD", 200), ("GET", 204), ("GET", 304)])
+def test_an_answer_with_no_body_may_end_in_a_frame_of_its_own(serve2, sidecar, method, status):
+    server = serve2(reply(status, end=False), reply(200, "next"))
+    caller = sidecar(server.url, H2).connect()
+    caller.send(method, "/")
+    server.wait_for().send()
+    assert (caller.read().status, caller.ask("GET", "/").body) == (status, b"next")
+
+
+def test_the_proxy_says_continue(serve, sidecar, call2):
+    caller = call2(sidecar(serve(echo).url))
+    stream = caller.start("POST", "/", {"expect": "100-continue"}, end=False)
+    caller.wait(lambda: stream.interim == [100])
+    assert stream.send(body="late").wait().body == b"late"
+
+
+def test_an_early_answer_declines_the_rest_of_the_request(serve2, sidecar, call2):
+    server = serve2(reply(413, "enough"), early=True)
+    caller = call2(sidecar(server.url, H2))
+    stream = caller.ask("POST", "/", body="some", end=False)
+    assert (stream.status, stream.body, stream.whole) == (413, b"enough", True)
+    eventually(lambda: (stream.reset, server.requests[0].reset) == (http2.NO_ERROR, http2.CANCEL))
+
+
+def test_a_broken_answer_arrives_and_does_not_look_whole(serve, sidecar, call2):
+    got = call2(sidecar(serve(truncated(BODY[:200_000])).url)).ask()
+    assert (got.body == BODY[:200_000], got.whole, got.reset) == (True, False, http2.INTERNAL_ERROR)
+
+
+def test_trailers_need_no_window(serve2, sidecar, call2):
+    server = serve2(reply(200, "12345", trailers={"x-sum": "5"}))
+    got = call2(sidecar(server.url, H2), {http2.WINDOW: 5}).ask(reads=False)
+    assert (got.body, got.trailers["x-sum"]) == (b"12345", "5")
+
+
+@pytest.mark.parametrize("path, headers, status", [
+    ("/", {"content-length": 9}, 0),
+    ("/", {"content-length": 2}, 0),
+    ("/", [("content-length", 4), ("content-length", 5)], 0),
+    ("/", {"transfer-encoding": "chunked"}, 0),
+    ("/", {"connection": "close"}, 0),
+    ("/", {"te": "gzip"}, 0),
+    ("/", {"x-note": "a\r\nx-admin: 1"}, 0),
+    ("/", {"x-note": "a\0b"}, 0),
+    ("/", {"x note": "a"}, 0),
+    ("/", {"X-Note": "a"}, 0),
+    ("/a b", {}, 0),
+    ("a", {}, 0),
+    ("*", {}, 0),
+    ("/", {"host": "other.test"}, 400),
+    ("/", [("x-long", "a" * 3000)] * 22, 431),
+])
+def test_a_malformed_request_reaches_no_one_and_harms_no_other(serve, sidecar, call2, path,
+                                                               headers, status):
+    server = serve(echo)
+    caller = call2(sidecar(server.url))
+    caller.ask("GET", "/warm")
+    got = caller.ask("POST", path, headers, "data")
+    assert got.status == status and (status or got.reset == PROTOCOL_ERROR)
+    assert caller.ask("GET", "/sound").body == b"/sound"
+    assert [request.target for request in server.requests] == ["/warm", "/sound"]
+
+
+def test_a_body_that_outruns_its_length_later_is_never_whole(serve, sidecar, call2):
+    server = serve(echo)
+    stream = call2(sidecar(server.url)).start("POST", "/", {"content-length": 4}, "data", end=False)
+    eventually(lambda: server.connections)
+    assert stream.send(body="more").wait().reset == PROTOCOL_ERROR
+    eventually(lambda: server.ended)
+    assert not any(request.whole for request in server.requests)
+
+
+@pytest.mark.parametrize("headers", [{"content-length": 9}, {"x-note": "a\r\nb: c"},
+                                     {"connection": "close"}, [("x-long", "a" * 3000)] * 22])
+def test_a_malformed_answer_is_unknown_and_spares_its_connection(serve2, sidecar, headers):
+    server = serve2(reply(200, "data", headers), reply(200))
+    proxy = sidecar(server.url, H2)
+    got = proxy.ask("POST", "/", body="x")
+    assert (got.status, got.headers["Respite-Outcome"]) == (502, "unknown")
+    assert (proxy.ask().status, len(server.connections)) == (200, 1)
+
+
+def test_a_server_of_http1_is_sent_no_request(serve, sidecar):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(PATIENCE)
+        proxy = sidecar(f"http://127.0.0.1:{listener.getsockname()[1]}", {**H2, "retry.attempts": 1})
+        caller = proxy.connect()
+        caller.send("POST", "/", body="x")
+        with listener.accept()[0] as peer:
+            peer.sendall(b"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\n\r\n")
+            got = caller.read()
+    assert (got.status, got.headers["Respite-Outcome"]) == (502, "failed")
+    assert "HTTP/2" in got.json()["detail"]
+
+
+def resets(count):
+    get = b"\x82\x86\x84\x01\x01x"  # GET, http, / and an authority, in HPACK.
+    return b"".join(frame(http2.HEADERS, get, n, flags=5) + frame(http2.RST_STREAM, bytes(4), n)
+                    for n in range(1, 2 * count, 2))
+
+
+@pytest.mark.parametrize("flood, error", [
+    (lambda: frame(http2.PING, bytes(8)) * 3000, CALM),
+    (lambda: frame(http2.SETTINGS) * 3000, CALM),
+    (lambda: frame(http2.HEADERS, b"\x82", 1) + frame(http2.CONTINUATION, b"", 1) * 9, CALM),
+    (lambda: resets(40_000), http2.INTERNAL_ERROR),
+    (lambda: frame(http2.DATA, b"x"), PROTOCOL_ERROR),
+], ids=["pings", "settings", "continuations", "resets", "nonsense"])
+def test_a_flood_ends_its_own_connection_alone(serve2, sidecar, call2, flood, error):
+    server = serve2(hold, reply(200))
+    proxy = sidecar(server.url, H2)
+    bystander = call2(proxy).start()
+    server.wait_for()
+    flooder = call2(proxy)
+    flooder.wait(lambda: flooder.greeted)
+    flooder.h2.receive_data = lambda _: []  # It knows nothing of the streams that are answered.
+    flooder.write(flood())
+    flooder.wait(lambda: flooder.closed)
+    assert flooder.goaways[0][1] == error
+    server.requests[0].answer(201)
+    assert bystander.wait().status == 201
+    assert len(server.requests) < 100  # Only a head that a read parts from its reset gets through.
+
+
+@pytest.mark.parametrize("secure", [False, True])
+def test_nghttp2s_tools_on_both_sides(programs, sidecar, authority, tmp_path, secure):
+    (tmp_path / "file").write_bytes(BODY[:20_000])
+    port, identity, scheme = reserve_port(), authority.issue(), "https" if secure else "http"
+    programs.start(shutil.which("nghttpd", path="/usr/sbin:/usr/bin"), "-a", "127.0.0.1", "-d",
+                   tmp_path, port, *([identity.key, identity.cert] if secure else ["--no-tls"])
+                   ).wait_for_listener(("127.0.0.1", port))
+    tls = {"tls.ca": authority.cert, "listen_tls.cert": identity.cert,
+           "listen_tls.key": identity.key} if secure else {}
+    proxy = sidecar(f"{scheme}://127.0.0.1:{port}", {**H2, **tls, "limit.adaptive": False})
+    url = f"{scheme}://127.0.0.1:{proxy.address()[1]}/file"
+    assert programs.run(shutil.which("nghttp"), "-w", 10, url).out == BODY[:20_000]
+    assert "1000 2xx" in programs.run(shutil.which("h2load"), "-n1000", "-c4", "-m50", url).text
+
+
+def test_tls_is_resumed_and_closed_with_close_notify(serve, sidecar, authority):
+    identity = authority.issue()
+    proxy = sidecar(serve(echo).url,
+                    {"listen_tls.cert": identity.cert, "listen_tls.key": identity.key})
+    context = ssl.create_default_context(cafile=authority.cert)
+    context.options &= ~ssl.OP_IGNORE_UNEXPECTED_EOF
+    context.set_alpn_protocols(["h2"])
+    session, resumed = None, []
+    for _ in range(2):
+        with context.wrap_socket(connect(proxy.address(), PATIENCE), server_hostname="localhost",
+                                 suppress_ragged_eofs=False, session=session) as sock:
+            sock.sendall(http2.PREFACE + frame(http2.SETTINGS) + frame(http2.GOAWAY, bytes(8)))
+            while sock.recv(4096):  # An end without close_notify raises.
+                pass
+            session = sock.session
+            resumed.append((sock.selected_alpn_protocol(), sock.session_reused))
+    assert resumed == [("h2", False), ("h2", True)]
