@@ -5,7 +5,7 @@
 #include "proxy/connection/inbound.h"
 #include "proxy/connection/outbound.h"
 
-proxy_inbound_open proxy_h2_accept;
-proxy_outbound_open proxy_h2_connect;
+proxy_inbound_open proxy_h2_inbound_open;
+proxy_outbound_open proxy_h2_outbound_open;
 
 #endif

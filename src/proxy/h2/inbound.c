@@ -393,7 +393,7 @@ static void on_timer(proxy_timer *timer)
     if (self->phase == WARNED)
         name_last_stream(self);
     if (self->phase == LINGERING ||
-        (self->phase == GREETING && now - self->phase_began >= PROXY_HEAD_TIMEOUT))
+        (self->phase == GREETING && now - self->inbound->accepted >= PROXY_HEAD_TIMEOUT))
         close_now(self->inbound);
     else if (!LIST_EMPTY(&self->session.streams) || self->is_blocked)
         inspect_busy(self, now);
@@ -403,7 +403,7 @@ static void on_timer(proxy_timer *timer)
 
 /* ---- Opening ---- */
 
-bool proxy_h2_accept(proxy_inbound *inbound, proxy_socket *socket, char *first, size_t size)
+bool proxy_h2_inbound_open(proxy_inbound *inbound, proxy_socket *socket, char *first, size_t size)
 {
     static const proxy_inbound_ops ops = {drain, close_now};
     static const proxy_h2_side side = {accept_request, deliver,      notice, NULL,   framed,

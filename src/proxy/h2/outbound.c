@@ -485,7 +485,7 @@ static void close_now(proxy_outbound *outbound)
     proxy_h2_session_close(&PROXY_OWNER(outbound, connection, outbound)->session);
 }
 
-proxy_outbound *proxy_h2_connect(proxy_loop *loop, proxy_socket *socket)
+proxy_outbound *proxy_h2_outbound_open(proxy_loop *loop, proxy_socket *socket)
 {
     static const proxy_outbound_ops ops = {open_stream, close_now};
     static const proxy_h2_side side = {NULL,   deliver,      notice, may_frame, framed,

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "http/request.h"
 #include "proxy/h1/h1.h"
+#include "proxy/h2/h2.h"
 #include "proxy/upstream/dial.h"
 
 #include <stdlib.h>
@@ -293,8 +294,7 @@ static void dismiss_waiters(entry *self)
 
 static void give_to_codec(entry *self)
 {
-    proxy_outbound_open *open =
-        proxy_h1_outbound_open; /* H2: self->http2 ? proxy_h2_outbound_open : ... */
+    proxy_outbound_open *open = self->http2 ? proxy_h2_outbound_open : proxy_h1_outbound_open;
     self->connection = open(self->pool->peer.loop, self->dial.socket);
     if (!self->connection) {
         self->dial.trouble = PROXY_TROUBLE_EXHAUSTED;

@@ -4,6 +4,8 @@
 #include "base/units.h"
 #include "proxy/h2/liveness.h"
 
+#include <stdlib.h>
+
 static void silence_retires_a_connection_and_then_drops_it(void **state)
 {
     (void)state;
