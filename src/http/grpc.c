@@ -139,22 +139,38 @@ int rsp_grpc_http_status(rsp_grpc_code code)
 /* gRPC's libraries make several of these codes themselves, after the handler has run. */
 static unsigned code_facts(rsp_grpc_code code)
 {
-    if (code == RSP_GRPC_RESOURCE_EXHAUSTED || code == RSP_GRPC_CANCELLED)
+    if (code == RSP_GRPC_RESOURCE_EXHAUSTED)
+        return RESPITE_FACT_PERHAPS | RESPITE_FACT_THROTTLED;
+    if (code == RSP_GRPC_CANCELLED)
         return RESPITE_FACT_PERHAPS;
     if (code == RSP_GRPC_DEADLINE_EXCEEDED)
-        return RESPITE_FACT_PERHAPS | RESPITE_FACT_ILL;
+        return RESPITE_FACT_PERHAPS | RESPITE_FACT_ILL | RSP_FACT_DEADLINE_PASSED_ON;
     return rsp_grpc_http_status(code) < 500 ? RESPITE_FACT_WELL
                                             : RESPITE_FACT_PERHAPS | RESPITE_FACT_ILL;
 }
 
-/* With no grpc-status, clients take a gateway's error for UNAVAILABLE, and so does a retry. */
-static rsp_grpc_code code_for_retry(const rsp_grpc_answer *answer)
+/* As in gRPC's http-grpc-status-mapping.md. */
+rsp_grpc_code rsp_grpc_code_seen(const rsp_grpc_answer *answer)
 {
-    int status = answer->http.status;
     if (answer->code != RSP_GRPC_NO_CODE)
         return answer->code;
-    return status == 429 || (status >= 502 && status <= 504) ? RSP_GRPC_UNAVAILABLE
-                                                             : RSP_GRPC_UNKNOWN;
+    switch (answer->http.status) {
+    case 400:
+        return RSP_GRPC_INTERNAL;
+    case 401:
+        return RSP_GRPC_UNAUTHENTICATED;
+    case 403:
+        return RSP_GRPC_PERMISSION_DENIED;
+    case 404:
+        return RSP_GRPC_UNIMPLEMENTED;
+    case 429:
+    case 502:
+    case 503:
+    case 504:
+        return RSP_GRPC_UNAVAILABLE;
+    default:
+        return RSP_GRPC_UNKNOWN;
+    }
 }
 
 static unsigned answer_facts(const respite_policy *policy, const rsp_grpc_answer *answer)
@@ -164,7 +180,8 @@ static unsigned answer_facts(const respite_policy *policy, const rsp_grpc_answer
     if (rsp_statuses_have(&policy->grpc.unapplied, answer->code) ||
         rsp_answer_is_trusted_failure(policy, hints))
         facts &= ~(unsigned)RESPITE_FACT_PERHAPS;
-    if (hints->retry_invited || rsp_statuses_have(&policy->grpc.retry_on, code_for_retry(answer)))
+    if (hints->retry_invited ||
+        rsp_statuses_have(&policy->grpc.retry_on, rsp_grpc_code_seen(answer)))
         facts |= RESPITE_FACT_TRANSIENT;
     if (hints->retry_forbidden)
         facts |= RESPITE_FACT_TOLD_NOT_TO;

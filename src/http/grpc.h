@@ -65,6 +65,9 @@ typedef struct rsp_grpc_answer {
 void rsp_grpc_answer_init(rsp_grpc_answer *answer, int status);
 void rsp_grpc_answer_read_field(rsp_grpc_answer *answer, rsp_text name, rsp_text value);
 
+/* The code that a client would report: with no grpc-status, one that it derives from HTTP's. */
+rsp_grpc_code rsp_grpc_code_seen(const rsp_grpc_answer *answer);
+
 /* The HTTP status that a code counts as, for endings, records and logs. */
 int rsp_grpc_http_status(rsp_grpc_code code);
 

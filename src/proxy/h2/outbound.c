@@ -224,7 +224,7 @@ static proxy_caller *abandon(request *self, bool timed_out)
     self->cutoff = rsp_min(self->caller->send_by, timed_out ? time_now(loop) : RESPITE_NEVER);
     self->recheck.fire = recheck;
     proxy_loop_set_timer(loop, &self->recheck, loop->now);
-    if (!self->stream.in.has_head &&
+    if (!self->stream.in.has_begun &&
         proxy_h2_liveness_is_doubted(&owner->liveness, timed_out, loop->now))
         retire(owner);
     return detach(self);
@@ -323,7 +323,7 @@ static void deliver(proxy_h2_stream *stream)
 /* nghttp2 also closes with REFUSED_STREAM what a GOAWAY leaves out (RFC 9113, section 8.7). */
 static bool was_refused(const request *self)
 {
-    return self->stream.error == NGHTTP2_REFUSED_STREAM && !self->stream.in.has_head;
+    return self->stream.error == NGHTTP2_REFUSED_STREAM && !self->stream.in.has_begun;
 }
 
 /* We closed it ourselves, over a frame that nghttp2 would not accept. */

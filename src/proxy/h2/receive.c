@@ -36,9 +36,10 @@ static int on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const
     (void)flags, (void)session;
     proxy_h2_stream *stream = receiving(nghttp2, frame->hd.stream_id);
     rsp_header field = {{(const char *)name, name_size}, {(const char *)value, value_size}};
-    if (stream && frame->hd.type == NGHTTP2_HEADERS)
-        proxy_h2_block_receive(stream->in.has_head ? &stream->in.trailers : &stream->in.head,
-                               field);
+    if (!stream || frame->hd.type != NGHTTP2_HEADERS)
+        return 0;
+    stream->in.has_begun = true;
+    proxy_h2_block_receive(stream->in.has_head ? &stream->in.trailers : &stream->in.head, field);
     return 0;
 }
 

@@ -138,6 +138,8 @@ static bool is_blocked(const proxy_h2_session *session)
 /* Frames are made only when they can be written at once: until then a stream can be taken back. */
 static proxy_trouble write_frames(proxy_h2_session *session)
 {
+    if (session->awaits_room)
+        return session->output.failed ? PROXY_TROUBLE_EXHAUSTED : PROXY_TROUBLE_NONE;
     do {
         if (session->output.failed || (!is_blocked(session) && !gather(session)))
             return PROXY_TROUBLE_EXHAUSTED;
@@ -147,6 +149,7 @@ static proxy_trouble write_frames(proxy_h2_session *session)
         if (count < 0)
             return count == PROXY_IO_LATE ? PROXY_TROUBLE_TIMED_OUT : PROXY_TROUBLE_BROKE;
     } while (!is_blocked(session) && nghttp2_session_want_write(session->nghttp2));
+    session->awaits_room = is_blocked(session);
     return PROXY_TROUBLE_NONE;
 }
 
@@ -232,8 +235,10 @@ void proxy_h2_session_receive(proxy_h2_session *session, rsp_text bytes)
 static void on_ready(void *owner, int events)
 {
     proxy_h2_session *session = owner;
-    if (events & PROXY_WRITABLE)
+    if (events & PROXY_WRITABLE) {
+        session->awaits_room = false;
         proxy_h2_session_schedule(session);
+    }
     if (!(events & PROXY_READABLE))
         return;
     ssize_t count = proxy_socket_read(session->socket);

@@ -24,7 +24,8 @@ typedef struct proxy_h2_session proxy_h2_session;
 /* The message that the peer sends. */
 typedef struct proxy_h2_receiver {
     proxy_h2_block head, trailers;
-    rsp_text data; /* in the loop's scratch space */
+    rsp_text data;  /* in the loop's scratch space */
+    bool has_begun; /* perhaps only with an interim answer */
     bool has_head, ended;
     bool head_taken, end_taken;
     size_t unconsumed;
@@ -112,6 +113,7 @@ struct proxy_h2_session {
     respite_time heard_at; /* of the last read */
     bool is_failing;       /* the peer broke the protocol, and is about to be told */
     bool has_complained;   /* a GOAWAY with an error has been made, perhaps by nghttp2 itself */
+    bool awaits_room;      /* the socket has not been writable since it took less than all */
     bool is_entered;
 };
 

@@ -12,7 +12,7 @@ from support.steps import echo
 from support.waiting import eventually
 
 H2 = {"protocol": "http2"}
-BODY = bytes(1_500_000)  # More than the kernel holds for a peer that does not read.
+BODY = bytes(3_000_000)  # More than the kernel holds for a peer that does not read.
 
 
 def outcome(stream):

@@ -60,7 +60,7 @@ def test_an_answer_with_no_body_may_end_in_a_frame_of_its_own(serve2, sidecar, m
     caller = sidecar(server.url, H2).connect()
     caller.send(method, "/")
     server.wait_for().send()
-    assert (caller.read().status, caller.ask("GET", "/").body) == (status, b"next")
+    assert (caller.read(method).status, caller.ask("GET", "/").body) == (status, b"next")
 
 
 def test_the_proxy_says_continue(serve, sidecar, call2):
