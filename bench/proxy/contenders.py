@@ -4,6 +4,7 @@ All keep connections alive on both sides, add X-Forwarded-For, time every wait, 
 attempts, log no requests, and can take a 16 KiB answer in one read.
 """
 
+from pathlib import Path
 from typing import Any, Optional
 
 from support.ports import reserve_port
@@ -64,6 +65,31 @@ listen proxy
     server service 127.0.0.1:{service}
 """
 
+# For overload: every timeout is nginx's default or the same, and a limit is a cap on connections.
+_NGINX_LIMITED = """upstream service {{
+    server 127.0.0.1:{port} max_fails=0 max_conns={limit}; keepalive 1024;
+}}"""
+
+_NGINX_PLAIN_PROXY = """location / {
+    proxy_pass http://service; proxy_http_version 1.1; proxy_set_header Connection "";
+}"""
+
+_HAPROXY_LIMITED = """
+global
+    nbthread 1
+    maxconn {connections}
+    no strict-limits
+defaults
+    mode http
+    timeout connect 60s
+    timeout server 60s
+    timeout client 60s
+    timeout queue 500ms
+listen proxy
+    bind 127.0.0.1:{port}
+    server service 127.0.0.1:{service} maxconn {limit}
+"""
+
 
 def _listening(rig: Rig, port: int, *command: object, under: list[str]) -> Listener:
     process = rig.programs.start(*command, under=under)
@@ -88,11 +114,30 @@ def nginx(rig: Rig, behind: Listener) -> Listener:
     return _nginx(rig, _NGINX_UPSTREAM.format(port=behind.port), _NGINX_PROXY, PROXY_CORE)
 
 
-def haproxy(rig: Rig, behind: Listener) -> Listener:
+def _haproxy(rig: Rig, template: str, **values: int) -> Listener:
     port = reserve_port()
     file = rig.folder / f"{port}.cfg"
-    file.write_text(_HAPROXY.format(port=port, service=behind.port, connections=MOST_CONNECTIONS))
+    file.write_text(template.format(port=port, connections=MOST_CONNECTIONS, **values))
     return _listening(rig, port, installed("haproxy"), "-db", "-f", file, under=PROXY_CORE)
+
+
+def haproxy(rig: Rig, behind: Listener) -> Listener:
+    return _haproxy(rig, _HAPROXY, service=behind.port)
+
+
+def limited_nginx(rig: Rig, limit: int, behind: int) -> Listener:
+    """With a `limit` of 0 it has none, as for HAProxy."""
+    return _nginx(rig, _NGINX_LIMITED.format(port=behind, limit=limit), _NGINX_PLAIN_PROXY,
+                  PROXY_CORE)
+
+
+def limited_haproxy(rig: Rig, limit: int, behind: int) -> Listener:
+    return _haproxy(rig, _HAPROXY_LIMITED, service=behind, limit=limit)
+
+
+def relay(rig: Rig, behind: Listener) -> Listener:
+    port = reserve_port()
+    return _listening(rig, port, "bench-relay", port, behind.port, under=PROXY_CORE)
 
 
 def respite(rig: Rig, url: Any, settings: Optional[Settings] = None, **top: object) -> Listener:
@@ -102,7 +147,15 @@ def respite(rig: Rig, url: Any, settings: Optional[Settings] = None, **top: obje
     return Listener(proxy.process, proxy.address()[1])
 
 
-def all_three(rig: Rig) -> dict[str, Listener]:
-    behind = service(rig)
+def other_respite(rig: Rig, program: Path, behind: Listener) -> Listener:
+    """Another build, set up alike."""
+    port = reserve_port()
+    return _listening(rig, port, program, "proxy", "--listen", f"127.0.0.1:{port}", "--to",
+                      behind.url, "--threads", 1, "--admin", f"127.0.0.1:{reserve_port()}",
+                      under=PROXY_CORE)
+
+
+def all_three(rig: Rig, behind: Optional[Listener] = None) -> dict[str, Listener]:
+    behind = behind or service(rig)
     return {"respite": respite(rig, behind.url), "nginx": nginx(rig, behind),
             "haproxy": haproxy(rig, behind)}

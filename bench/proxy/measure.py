@@ -2,15 +2,17 @@
 
 import argparse
 import contextlib
+import os
 import resource
 import sys
 import tempfile
 from pathlib import Path
 
-from support.programs import BUILD, Programs, sanitizers
+from support.programs import BUILD, Programs, built, sanitizers
 
 import part_cost
 import part_keys
+import part_overload
 import part_tail
 import part_transfer
 from rig import Rig
@@ -24,6 +26,8 @@ PARTS = {
     "transfer": part_transfer.transfer,
     "hedge": part_tail.hedge,
     "failover": part_tail.failover,
+    "overload": part_overload.overload,
+    "brownout": part_overload.brownout,
 }
 
 
@@ -32,6 +36,8 @@ def main() -> int:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (all)")
     parser.add_argument("--rounds", type=int, default=15, help="medians are of this many (15)")
     parser.add_argument("--seconds", type=int, default=2, help="the length of a round (2)")
+    parser.add_argument("--released", metavar="PROGRAM", type=lambda path: Path(path).resolve(),
+                        help="an earlier `respite`, to measure beside this one in `cpu`")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
@@ -39,6 +45,7 @@ def main() -> int:
         parser.error(f"{BUILD} is a sanitizer build")
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    os.environ["LD_PRELOAD"] = str(built("libbench-reno.so"))
 
     missed = 0
     for name in options.parts or PARTS:
@@ -46,7 +53,7 @@ def main() -> int:
         # In the build, because /tmp may be memory, where a commit costs nothing.
         with tempfile.TemporaryDirectory(prefix="bench-", dir=BUILD) as folder, \
                 contextlib.closing(Programs(Path(folder))) as programs:
-            rig = Rig(programs, options.rounds, options.seconds)
+            rig = Rig(programs, options.rounds, options.seconds, options.released)
             PARTS[name](rig)
             missed += rig.missed
     return 1 if missed else 0

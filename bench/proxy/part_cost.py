@@ -7,7 +7,7 @@ from typing import Sequence
 
 from support.caller import Caller, ask
 
-from contenders import all_three
+from contenders import all_three, other_respite, relay, service
 from rig import Rig, Round, note, summarise
 
 IDLE_CONNECTIONS = 10_000
@@ -20,18 +20,25 @@ def _cpu_ratio(ours: Sequence[Round], theirs: Sequence[Round]) -> float:
 
 def cpu(rig: Rig) -> None:
     """CPU a request and p99 latency, at 64 connections"""
-    proxies = all_three(rig)
+    behind = service(rig)
+    proxies = {**all_three(rig, behind), "relay": relay(rig, behind)}
+    if rig.released:
+        proxies["released"] = other_respite(rig, rig.released, behind)
     for size in (12, 16384):
         for proxy in proxies.values():
             assert len(ask(("127.0.0.1", proxy.port), "GET", f"/{size}").body) == size
             rig.load(proxy, f"/{size}", seconds=1)
         rounds = rig.interleave({name: partial(rig.load, proxy, f"/{size}")
                                  for name, proxy in proxies.items()})
-        ours, _, haproxy = (summarise(f"{name}, {size} B", rounds[name]) for name in proxies)
+        medians = {name: summarise(f"{name}, {size} B", rounds[name]) for name in proxies}
+        over = {name: _cpu_ratio(rounds["respite"], rounds[name]) for name in proxies}
         rig.at_most(f"CPU over the better peer's, {size} B",
-                    max(_cpu_ratio(rounds["respite"], rounds[peer])
-                        for peer in ("nginx", "haproxy")), 0.9)
-        rig.at_most(f"p99 over HAProxy's, {size} B", ours.p99_ms / haproxy.p99_ms, 1)
+                    max(over["nginx"], over["haproxy"]), 0.9)
+        rig.at_most(f"CPU over the relay's, {size} B", over["relay"], 1.15)
+        if rig.released:
+            rig.at_most(f"CPU over the released build's, {size} B", over["released"], 1)
+        rig.at_most(f"p99 over HAProxy's, {size} B",
+                    medians["respite"].p99_ms / medians["haproxy"].p99_ms, 1)
 
 
 def scale(rig: Rig) -> None:

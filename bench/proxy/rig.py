@@ -7,7 +7,7 @@ import statistics
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable, Mapping, Sequence, TypeVar
+from typing import Callable, Mapping, Optional, Sequence, TypeVar
 
 from support.programs import Process, Programs
 
@@ -50,11 +50,13 @@ def installed(name: str) -> str:
 
 
 class Rig:
-    def __init__(self, programs: Programs, rounds: int, seconds: int) -> None:
+    def __init__(self, programs: Programs, rounds: int, seconds: int,
+                 released: Optional[Path] = None) -> None:
         self.programs = programs
         self.folder = programs.folder
         self.rounds = rounds
         self.seconds = seconds
+        self.released = released
         self.missed = 0
 
     def load(self, proxy: Listener, path: str = "/12", connections: int = 64, seconds: int = 0,
