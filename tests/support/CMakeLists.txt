@@ -11,3 +11,7 @@ target_include_directories(failing-alloc PRIVATE ..)
 foreach(function malloc calloc realloc reallocarray aligned_alloc strdup strndup)
   target_link_options(failing-alloc INTERFACE LINKER:--wrap=${function})
 endforeach()
+
+add_library(call-counter MODULE call_counter.c)
+set_target_properties(call-counter PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tools)
+target_link_libraries(call-counter PRIVATE ${CMAKE_DL_LIBS})

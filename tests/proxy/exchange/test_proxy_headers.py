@@ -55,9 +55,13 @@ def test_hop_by_hop_headers_stop_here(serve, sidecar):
 def test_connection_cannot_strip_the_framing(serve, sidecar):
     server = serve(echo)
     inner = request_bytes("GET", "/inner")
-    response = sidecar(server.url).ask("POST", "/", {"Connection": "Content-Length, Host"}, inner)
-    assert response.status == 400 or response.body == inner
-    assert all(each.target == "/" and each.headers["Host"] for each in server.requests)
+    proxy = sidecar(server.url)
+    for named in ("Content-Length", "Host"):
+        response = proxy.ask("POST", "/", {"Connection": named}, inner)
+        assert (response.status, response.body) == (200, inner)
+    assert proxy.ask("GET", "/last").body == b"/last"
+    assert [each.target for each in server.requests] == ["/", "/", "/last"]
+    assert server.header("Host") == [server.authority] * 3
 
 
 @pytest.mark.parametrize("preserve", [False, True])
@@ -89,7 +93,7 @@ def test_only_the_configured_endpoint_is_reached(serve, sidecar):
     proxy = sidecar(server.url)
     assert proxy.ask("GET", f"{bystander.url}/path?q").body.endswith(b"/path?q")
     assert proxy.ask(headers={"Host": bystander.authority}).status == 200
-    assert proxy.ask("CONNECT", bystander.authority).status >= 400
+    assert proxy.ask("CONNECT", bystander.authority).status == 501
     assert bystander.connections == 0
     assert server.header("Host") == [server.authority] * 2
 

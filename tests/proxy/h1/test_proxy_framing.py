@@ -6,7 +6,7 @@ import time
 import pytest
 
 from support.messages import chunk, last_chunk, request_bytes, response_head
-from support.steps import answer, chunked, echo, hang_up, reset, send, truncated
+from support.steps import Gate, answer, chunked, echo, hang_up, reset, send
 
 CHUNKED = {"Transfer-Encoding": "chunked"}
 ONCE = {"retry.attempts": 1}
@@ -63,7 +63,7 @@ BAD_ANSWERS = {
 
 
 @pytest.mark.parametrize("name", BAD_REQUESTS)
-def test_a_malformed_request_gets_400_and_the_door(serve, sidecar, name):
+def test_a_malformed_request_gets_400_and_a_close(serve, sidecar, name):
     server = serve(answer())
     proxy = sidecar(server.url)
     with proxy.connect() as caller:
@@ -224,24 +224,22 @@ def test_bodies_around_every_buffer_size(serve, sidecar):
             assert intact == (True, True), size
 
 
-@pytest.mark.parametrize("step", [
-    truncated("part", 10),
-    send(response_head(200, CHUNKED) + chunk("part"), 0.05, hang_up),
-    send(response_head(200, CHUNKED) + chunk("part"), 0.05, "junk\r\n"),
-    send(response_head(200, CHUNKED) + chunk("part") + b"0\r\n", 0.05, hang_up),
-    send(response_head(200) + b"part", 0.2, reset),
+@pytest.mark.parametrize("start, end", [
+    (response_head(200, {"Content-Length": 14}) + b"part", hang_up),
+    (response_head(200, CHUNKED) + chunk("part"), hang_up),
+    (response_head(200, CHUNKED) + chunk("part"), "junk\r\n"),
+    (response_head(200, CHUNKED) + chunk("part") + b"0\r\n", hang_up),
+    (response_head(200) + b"part", reset),
 ], ids=["length", "chunks", "bad chunk", "no last line", "reset"])
-def test_a_broken_answer_never_looks_whole(serve, sidecar, step):
-    response = sidecar(serve(step).url, ONCE).ask()
-    assert response.status == 502 or not response.whole
-
-
-def test_http_1_0_learns_of_a_broken_answer_by_a_reset(serve, sidecar):
-    server = serve(send(response_head(200, CHUNKED) + chunk("part"), 0.2, hang_up))
-    with sidecar(server.url, ONCE).connect() as caller:
-        caller.write(request_bytes(version="1.0"))
-        response = caller.read()
-    assert response.status == 502 or not response.whole
+@pytest.mark.parametrize("version", ["1.1", "1.0"])
+def test_a_broken_answer_never_looks_whole(serve, sidecar, start, end, version):
+    gate = Gate()
+    with sidecar(serve(send(start, gate, end)).url, ONCE).connect() as caller:
+        caller.write(request_bytes(version=version))
+        response = caller.read_head()
+        gate.open()
+        response.read_body(caller.stream, until_close=True)
+    assert (response.status, response.whole) == (200, False)
 
 
 @pytest.mark.parametrize("framing", [{"Content-Length": 4 << 20}, CHUNKED], ids=["sized", "chunks"])

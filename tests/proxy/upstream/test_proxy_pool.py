@@ -107,6 +107,27 @@ def test_a_pooled_connection_that_dies_counts_as_an_attempt(serve, sidecar):
     assert (proxy.ask().ending, len(server.requests)) == ((502, "failed", "attempts", 1), 2)
 
 
+def pool_of_five(serve, sidecar):
+    gate = Gate()
+    server = serve(send(gate, answer()))
+    proxy = sidecar(server.url)
+    in_parallel(6, lambda n: proxy.ask() if n else (server.wait_for(5), gate.open()))
+    return server, proxy
+
+
+@pytest.mark.parametrize("stale", [hang_up, answer(408), answer(503)], ids=["closed", "408", "503"])
+def test_a_retry_does_not_take_another_stale_connection(serve, sidecar, stale):
+    server, proxy = pool_of_five(serve, sidecar)
+    server.script(lambda exchange: (stale if exchange.request.connection <= 5 else echo)(exchange))
+    assert proxy.ask().ending == (200, "succeeded", "ok", 2)
+
+
+def test_a_retry_after_a_429_keeps_to_the_pool(serve, sidecar):
+    server, proxy = pool_of_five(serve, sidecar)
+    server.script(answer(429), answer())
+    assert (proxy.ask().ending, server.connections) == ((200, "succeeded", "ok", 2), 5)
+
+
 def test_a_surplus_of_idle_connections_closes(serve, sidecar):
     gate = Gate()
     server = serve(send(gate, answer()))

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import ssl
 
 import pytest
 
@@ -89,6 +90,26 @@ def test_only_close_notify_ends_an_answer_with_no_length(serve, sidecar, authori
     proper, cut = proxy.ask(), proxy.ask()
     assert (proper.body, proper.whole) == (b"text", True)
     assert cut.status == 502 or not cut.whole
+
+
+@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
+def test_a_session_is_resumed_and_closed_in_order(serve, sidecar, authority, version):
+    resumed, ends = [], []
+
+    def step(exchange):
+        resumed.append(exchange.socket.session_reused)
+        exchange.socket.suppress_ragged_eofs = False  # An end with no close_notify now raises.
+        answer(headers={"Connection": "close"})(exchange)
+        ends.append(exchange.socket.recv(1))
+
+    context = authority.server()
+    context.maximum_version = version
+    context.options &= ~ssl.OP_IGNORE_UNEXPECTED_EOF
+    server = serve(step, tls=context)
+    proxy = sidecar(server.url, {"tls.ca": authority.cert})
+    assert [proxy.ask().status for _ in range(3)] == [200] * 3
+    eventually(lambda: len(server.ended) == 3)
+    assert (resumed, ends) == ([False, True, True], [b""] * 3)
 
 
 def test_a_reload_reads_the_files_again(serve, sidecar, authority, other_authority, tmp_path):
