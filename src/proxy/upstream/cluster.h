@@ -3,7 +3,7 @@
 #ifndef PROXY_UPSTREAM_CLUSTER_H
 #define PROXY_UPSTREAM_CLUSTER_H
 
-#include "proxy/exchange/exchange.h"
+#include "proxy/exchange/target.h"
 #include "proxy/upstream/origin.h"
 
 /* A place for an attempt: an address, or an origin that has none yet. */
