@@ -50,10 +50,10 @@ def stop(proxy):
     os.waitpid(proxy.process.pid, os.WUNTRACED)
 
 
-def is_open_at_the_proxy(peer):
-    local = f"0100007F:{peer.getpeername()[1]:04X} 0100007F:{peer.getsockname()[1]:04X} "
+def is_connected_to(listener):
+    """Whether the kernel still has a connection, perhaps of no process, towards the listener."""
     with open("/proc/net/tcp") as table:
-        return local in table.read()
+        return any(line.split()[2] == f"0100007F:{listener.getsockname()[1]:04X}" for line in table)
 
 
 @pytest.mark.parametrize("ending", ["timeout", "caller leaves", "killed", "stopped"])
@@ -65,7 +65,7 @@ def test_the_kernel_does_not_deliver_what_was_abandoned(sidecar, listener, endin
         peer = accept_once_it_speaks(listener)
         {"timeout": caller.read, "caller leaves": caller.close, "killed": proxy.process.kill,
          "stopped": lambda: stop(proxy)}[ending]()
-        eventually(lambda: not is_open_at_the_proxy(peer), 10)
+        eventually(lambda: not is_connected_to(listener), 10)
         assert 0 < len(all_that_comes(peer)) < len(BODY)
 
 
