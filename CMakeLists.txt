@@ -42,7 +42,7 @@ respite_library(respite-ledger ALIAS ledger FOLDERS ledger ledger/sql HEADERS le
                 ABOUT "Respite's ledger of idempotency keys, on SQLite and PostgreSQL")
 
 if(RESPITE_PROGRAMS)
-  foreach(folder src/check src/sim src/io src/ledger/service src/proxy src/cli examples examples/payments)
+  foreach(folder src/check src/sim src/tune src/io src/ledger/service src/proxy src/cli examples examples/payments)
     add_subdirectory(${folder})
   endforeach()
   add_dependencies(respite-product respite-cli example-payments)

@@ -84,3 +84,9 @@ void rsp_buffer_free(rsp_buffer *buffer)
     free(buffer->data);
     *buffer = (rsp_buffer){0};
 }
+
+int rsp_buffer_write(const char *bytes, size_t size, void *buffer)
+{
+    rsp_buffer_append(buffer, bytes, size);
+    return 0;
+}

@@ -22,6 +22,9 @@ void rsp_buffer_append(rsp_buffer *buffer, const void *data, size_t size);
 void rsp_buffer_puts(rsp_buffer *buffer, const char *string);
 RSP_PRINTF(2) void rsp_buffer_printf(rsp_buffer *buffer, const char *format, ...);
 
+/* rsp_buffer_append() as a callback, such as json_dump_callback() takes. It returns 0. */
+int rsp_buffer_write(const char *bytes, size_t size, void *buffer);
+
 /* Empties it and forgets a failure, but keeps its memory. */
 void rsp_buffer_clear(rsp_buffer *buffer);
 

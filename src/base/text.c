@@ -90,19 +90,23 @@ static size_t edit_distance(const char *a, const char *b)
 {
     size_t a_size = strnlen(a, NEAREST_LIMIT);
     size_t b_size = strnlen(b, NEAREST_LIMIT);
-    int64_t row[NEAREST_LIMIT + 1];
-    for (size_t j = 0; j <= NEAREST_LIMIT; j++)
-        row[j] = (int64_t)j;
-
-    for (size_t i = 0; i < a_size; i++) {
-        int64_t diagonal = row[0]++;
-        for (size_t j = 0; j < b_size; j++) {
-            int64_t replaced = diagonal + (lower(a[i]) != lower(b[j]));
-            diagonal = row[j + 1];
-            row[j + 1] = rsp_min(replaced, rsp_min(row[j], diagonal) + 1);
+    int64_t rows[3][NEAREST_LIMIT + 1] = {{0}}; /* this one, and the two before it */
+    for (size_t i = 0; i <= a_size; i++) {
+        int64_t *row = rows[i % 3];
+        const int64_t *last = rows[(i + 2) % 3];
+        for (size_t j = 0; j <= b_size; j++) {
+            if (i == 0 || j == 0) {
+                row[j] = (int64_t)(i + j);
+                continue;
+            }
+            int64_t replaced = last[j - 1] + (lower(a[i - 1]) != lower(b[j - 1]));
+            row[j] = rsp_min(replaced, rsp_min(row[j - 1], last[j]) + 1);
+            /* Swapping two neighbours is one slip too. */
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                row[j] = rsp_min(row[j], rows[(i + 1) % 3][j - 2] + 1);
         }
     }
-    return (size_t)row[b_size];
+    return (size_t)rows[a_size % 3][b_size];
 }
 
 void rsp_nearest_offer(rsp_nearest *nearest, const char *name)
@@ -136,4 +140,19 @@ const char *rsp_nearest_if_close(const rsp_nearest *nearest)
     return nearest->distance <= (size_t)rsp_min((int64_t)slips, MOST_SLIPS) || has_stem
                ? nearest->best
                : NULL;
+}
+
+size_t rsp_control_size(const char *text)
+{
+    const unsigned char *bytes = (const unsigned char *)text;
+    if (bytes[0] == 0xC2)
+        return bytes[1] >= 0x80 && bytes[1] < 0xA0 ? 2 : 0;
+    return bytes[0] < ' ' || bytes[0] == 0x7F ? 1 : 0;
+}
+
+bool rsp_has_control(const char *text)
+{
+    while (*text && rsp_control_size(text) == 0)
+        text++;
+    return *text != '\0';
 }

@@ -56,6 +56,10 @@ bool rsp_text_is_token(rsp_text text);
 /* Whether this could be a header's value: no control character but the tab. */
 bool rsp_text_is_field_value(rsp_text text);
 
+/* The size of the C0 or C1 control character that UTF-8 `text` starts with, or 0. */
+size_t rsp_control_size(const char *text);
+bool rsp_has_control(const char *text);
+
 /* Someone's text for a message: in quotes, cut short, and with control characters escaped. */
 typedef struct rsp_quoted {
     char text[96];

@@ -2,7 +2,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 respite_find(jansson)
 add_executable(respite-cli ${sources})
 set_target_properties(respite-cli PROPERTIES OUTPUT_NAME respite)
-target_link_libraries(respite-cli PRIVATE respite-proxy respite-sim respite-check respite-curl-static
+target_link_libraries(respite-cli PRIVATE respite-proxy respite-tune respite-sim respite-check respite-curl-static
                       respite-config-static respite-ledger-static PkgConfig::jansson)
 
 # Inlining across the proxy's files saves CPU on every request. The libraries are left out, since

@@ -50,7 +50,7 @@ typedef struct cli_command {
     bool (*explain)(const char *flag);
 } cli_command;
 
-extern const cli_command cli_call, cli_run, cli_proxy, cli_ledger, cli_check, cli_sim;
+extern const cli_command cli_call, cli_run, cli_proxy, cli_ledger, cli_check, cli_sim, cli_tune;
 
 /* Whether the flag with this index was given; and its last value, or NULL. */
 bool cli_has(const cli_arguments *arguments, size_t flag);

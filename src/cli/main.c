@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 const cli_command *const cli_commands[] = {&cli_call,  &cli_run, &cli_proxy, &cli_ledger,
-                                           &cli_check, &cli_sim, NULL};
+                                           &cli_check, &cli_sim, &cli_tune,  NULL};
 
 static const cli_command *find_command(const char *name)
 {

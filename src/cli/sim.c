@@ -5,7 +5,6 @@
 #include "sim/report/report.h"
 #include "sim/scenario/builtin.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -76,23 +75,6 @@ static respite_code add_users_policy(sim_scenario *scenario, const char *path, c
 
 /* ---- Output ---- */
 
-/* Writes and frees `text`. A `path` of NULL is stdout. */
-static bool deliver(rsp_buffer *text, const char *path)
-{
-    errno = ENOMEM;
-    FILE *stream = NULL;
-    if (!text->failed)
-        stream = path ? fopen(path, "we") : stdout;
-    bool written = stream && fputs(rsp_buffer_text(text).data, stream) != EOF;
-    if (stream && (path ? fclose(stream) : fflush(stream)) != 0)
-        written = false;
-    if (!written)
-        cli_fail(CLI_EXIT_FAILED, "cannot write %s: %s", path ? path : "the output",
-                 strerror(errno));
-    rsp_buffer_free(text);
-    return written;
-}
-
 static bool write_file(const sim_comparison *comparison, const char *path,
                        void (*write)(const sim_comparison *, rsp_buffer *))
 {
@@ -100,7 +82,7 @@ static bool write_file(const sim_comparison *comparison, const char *path,
         return true;
     rsp_buffer text = {0};
     write(comparison, &text);
-    return deliver(&text, path);
+    return cli_deliver(&text, path);
 }
 
 static int report(const sim_comparison *comparison, const cli_arguments *arguments)
@@ -114,20 +96,14 @@ static int report(const sim_comparison *comparison, const cli_arguments *argumen
         sim_write_text(comparison, &palette, &text);
     bool written = write_file(comparison, cli_value(arguments, HTML), sim_write_html);
     written &= write_file(comparison, cli_value(arguments, SVG), sim_write_svg);
-    written &= deliver(&text, NULL);
+    written &= cli_deliver(&text, NULL);
     return written ? CLI_EXIT_OK : CLI_EXIT_FAILED;
 }
 
-/* `context` is when the bar is next drawn. */
 static void show_progress(double done, const char *policy, void *context)
 {
-    static const char bar[] = "##############################";
-    respite_time *due = context;
-    if (respite_now() < *due)
-        return;
-    *due = respite_now() + 100 * RESPITE_MILLISECOND;
-    int width = sizeof bar - 1;
-    cli_progress("[%-*.*s] %3.0f%%  %s", width, (int)(done * width), bar, done * 100, policy);
+    (void)context;
+    cli_progress_bar(done, policy);
 }
 
 /* ---- The command's three forms ---- */
@@ -144,7 +120,7 @@ static int list(void)
         text.failed |= !scenario;
         sim_scenario_free(scenario);
     }
-    return deliver(&text, NULL) ? CLI_EXIT_OK : CLI_EXIT_FAILED;
+    return cli_deliver(&text, NULL) ? CLI_EXIT_OK : CLI_EXIT_FAILED;
 }
 
 static int print(const char *name)
@@ -158,7 +134,7 @@ static int print(const char *name)
     }
     rsp_buffer text = {0};
     rsp_buffer_puts(&text, builtin->text);
-    return deliver(&text, NULL) ? CLI_EXIT_OK : CLI_EXIT_FAILED;
+    return cli_deliver(&text, NULL) ? CLI_EXIT_OK : CLI_EXIT_FAILED;
 }
 
 static sim_comparison *compare(sim_scenario *scenario, const cli_arguments *arguments, int64_t seed,
@@ -170,8 +146,7 @@ static sim_comparison *compare(sim_scenario *scenario, const cli_arguments *argu
         return NULL;
     if (cli_has(arguments, FULL))
         scenario->sample = RSP_ONE;
-    respite_time due = respite_now() + 300 * RESPITE_MILLISECOND;
-    sim_comparison *comparison = sim_compare(scenario, (uint64_t)seed, show_progress, &due, error);
+    sim_comparison *comparison = sim_compare(scenario, (uint64_t)seed, show_progress, NULL, error);
     cli_progress_clear();
     return comparison;
 }

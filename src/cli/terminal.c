@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -87,4 +88,37 @@ int cli_fail(int status, const char *format, ...)
     say(CLI_RED, format, arguments);
     va_end(arguments);
     return status;
+}
+
+void cli_progress_bar(double done, const char *label)
+{
+    static const char bar[] = "##############################";
+    static respite_time due;
+    respite_time now = respite_now();
+    if (due == 0) /* Quick work shows none. */
+        due = now + 300 * RESPITE_MILLISECOND;
+    if (now < due)
+        return;
+    due = now + 100 * RESPITE_MILLISECOND;
+    int width = sizeof bar - 1;
+    if (done < 0)
+        cli_progress("%s", label);
+    else
+        cli_progress("[%-*.*s] %3.0f%%  %s", width, (int)(done * width), bar, done * 100, label);
+}
+
+bool cli_deliver(rsp_buffer *text, const char *path)
+{
+    errno = ENOMEM;
+    FILE *stream = NULL;
+    if (!text->failed)
+        stream = path ? fopen(path, "we") : stdout;
+    bool written = stream && fputs(rsp_buffer_text(text).data, stream) != EOF;
+    if (stream && (path ? fclose(stream) : fflush(stream)) != 0)
+        written = false;
+    if (!written)
+        cli_fail(CLI_EXIT_FAILED, "cannot write %s: %s", path ? path : "the output",
+                 strerror(errno));
+    rsp_buffer_free(text);
+    return written;
 }

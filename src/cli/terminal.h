@@ -2,7 +2,7 @@
 #ifndef CLI_TERMINAL_H
 #define CLI_TERMINAL_H
 
-#include "base/error.h"
+#include "base/buffer.h"
 
 #include <stdio.h>
 
@@ -17,10 +17,16 @@ const char *cli_paint(FILE *stream, cli_colour colour);
 /* Draws or redraws one line on stderr, if that is a terminal. */
 RSP_PRINTF(1) void cli_progress(const char *format, ...);
 
+/* The same, a few times a second, with a bar for `done`, from 0 to 1; or none, if it is -1. */
+void cli_progress_bar(double done, const char *label);
+
 /* Erases that line, if it is showing. */
 void cli_progress_clear(void);
 
 /* Prints "respite: ..." on stderr, in place of any progress line. */
 RSP_PRINTF(2) void cli_say(cli_colour colour, const char *format, ...);
+
+/* Writes `text` to a file, or with no `path` to stdout, and frees it. It reports a failure. */
+bool cli_deliver(rsp_buffer *text, const char *path);
 
 #endif

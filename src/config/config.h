@@ -81,6 +81,8 @@ respite_config *rsp_config_load(const char *path, const respite_policy *flags,
                                 respite_error *error);
 respite_config *rsp_config_parse(const char *name, rsp_text text, const respite_policy *flags,
                                  respite_error *error);
+respite_config *rsp_config_read(const rsp_entry *root, const respite_policy *flags,
+                                respite_error *error);
 
 /* One dependency and no file, for --listen and --to. `to` is a URL, or several joined by commas. */
 respite_config *rsp_config_single(const char *name, const char *listen, const char *to,

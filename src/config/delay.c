@@ -5,7 +5,8 @@ static const struct {
 } shapes[] = {[RSP_DELAY_FIXED] = {"fixed", NULL},
               [RSP_DELAY_NORMAL] = {"normal", "deviation"},
               [RSP_DELAY_EXPONENTIAL] = {"exponential", NULL},
-              [RSP_DELAY_LOG_NORMAL] = {"median", "p99"}};
+              [RSP_DELAY_LOG_NORMAL] = {"median", "p99"},
+              [RSP_DELAY_MEASURED] = {"percentiles", NULL}};
 
 static respite_code expect_together(const rsp_entry *entry, const char *a, const char *b,
                                     respite_error *error)
@@ -29,7 +30,8 @@ static respite_code choose_shape(const rsp_entry *entry, rsp_delay_shape *shape,
         }
     }
     if (named != 1)
-        return rsp_entry_fail(entry, error, "give one of fixed, normal, exponential and median");
+        return rsp_entry_fail(entry, error,
+                              "give one of fixed, normal, exponential, median and percentiles");
     return expect_together(entry, "outlier", "outlier_share", error);
 }
 
@@ -40,16 +42,47 @@ static respite_code read_time(const rsp_entry *entry, const char *key, respite_t
                               error);
 }
 
+static respite_code add_percentile(const rsp_entry *entry, rsp_delay *delay, respite_error *error)
+{
+    int64_t share = 0;
+    respite_time time = 0;
+    if (!rsp_parse_ratio(rsp_text_of(entry->key), &share) || share > RSP_ONE)
+        return rsp_entry_fail(entry, error, "expected a share from 0%% to 100%%");
+    respite_code code = rsp_entry_duration(entry, 0, RSP_DAY, &time, error);
+    rsp_percentile *added = &delay->percentiles[delay->percentile_count++];
+    *added = (rsp_percentile){(uint32_t)share, (float)time};
+    if (!code && added > delay->percentiles &&
+        (added->share <= added[-1].share || added->time < added[-1].time))
+        return rsp_entry_fail(entry, error, "shares must rise, and their times must not fall");
+    return code;
+}
+
+static respite_code read_percentiles(const rsp_entry *entry, rsp_delay *delay, respite_error *error)
+{
+    size_t count = entry->value->count;
+    respite_code code = rsp_entry_expect(entry, RSP_NODE_MAPPING, error);
+    if (!code && count > RSP_MAX_PERCENTILES)
+        return rsp_entry_fail(entry, error, "there is a limit of %d", RSP_MAX_PERCENTILES);
+    for (size_t i = 0; !code && i < count; i++)
+        code = add_percentile(&entry->value->entries[i], delay, error);
+    if (!code && (count < 2 || delay->percentiles[0].share != 0 ||
+                  delay->percentiles[count - 1].share != RSP_ONE))
+        return rsp_entry_fail(entry, error, "they must start at 0%% and end at 100%%");
+    return code;
+}
+
 static respite_code read_distribution(const rsp_entry *entry, rsp_delay *delay,
                                       respite_error *error)
 {
     static const char *const keys[] = {"fixed", "normal",  "deviation",     "exponential", "median",
-                                       "p99",   "outlier", "outlier_share", NULL};
+                                       "p99",   "outlier", "outlier_share", "percentiles", NULL};
     respite_code code = rsp_entry_expect_keys(entry, keys, error);
     if (!code)
         code = choose_shape(entry, &delay->shape, error);
     bool skewed = delay->shape == RSP_DELAY_LOG_NORMAL;
-    if (!code)
+    if (!code && delay->shape == RSP_DELAY_MEASURED)
+        code = read_percentiles(rsp_node_find(entry->value, "percentiles"), delay, error);
+    else if (!code)
         code = read_time(entry, shapes[delay->shape].centre, skewed ? RSP_MICROSECOND : 0,
                          &delay->centre, error);
     if (!code)

@@ -11,13 +11,6 @@ static const char *const default_keys[] = {RSP_FACT_KEYS, NULL};
 static const char *const dependency_keys[] = {"listen", "routes", "calls", RSP_FACT_KEYS, NULL};
 static const char *const route_keys[] = {"prefix", "methods", RSP_FACT_KEYS, NULL};
 
-static bool has_control(const char *text)
-{
-    while (*text && rsp_control_size(text) == 0)
-        text++;
-    return *text != '\0';
-}
-
 /* ---- Routes ---- */
 
 static respite_code read_prefix(const rsp_entry *entry, rsp_route_rule *route, respite_error *error)
@@ -26,7 +19,7 @@ static respite_code read_prefix(const rsp_entry *entry, rsp_route_rule *route, r
     respite_code code = rsp_entry_text(entry, &prefix, error);
     if (code)
         return code;
-    if (prefix[0] != '/' || strpbrk(prefix, "?#") || has_control(prefix))
+    if (prefix[0] != '/' || strpbrk(prefix, "?#") || rsp_has_control(prefix))
         return rsp_entry_fail(entry, error, "expected the start of a path, such as /v1/charges");
     /* As a literal, a pattern would match nothing, and leave its requests unguarded. */
     if (strpbrk(prefix, "*{"))
@@ -125,7 +118,7 @@ static respite_code read_dependency(rsp_layering *layering, const rsp_scope *def
                                     const rsp_entry *entry, rsp_config_dependency *dependency)
 {
     respite_error *error = layering->error;
-    if (strlen(entry->key) > RSP_MAX_NAME || has_control(entry->key))
+    if (strlen(entry->key) > RSP_MAX_NAME || rsp_has_control(entry->key))
         return rsp_entry_fail(entry, error, "a name has at most %d bytes, and no control character",
                               RSP_MAX_NAME);
     dependency->name = strdup(entry->key);

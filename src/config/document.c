@@ -96,14 +96,6 @@ char *rsp_document_path(const rsp_document *document, const char *path)
     return rsp_buffer_take(&joined);
 }
 
-size_t rsp_control_size(const char *text)
-{
-    const unsigned char *bytes = (const unsigned char *)text;
-    if (bytes[0] == 0xC2)
-        return bytes[1] >= 0x80 && bytes[1] < 0xA0 ? 2 : 0;
-    return bytes[0] < ' ' || bytes[0] == 0x7F ? 1 : 0;
-}
-
 /* A message may quote the file, and is bound for a terminal or a log. */
 static void disarm(char *message)
 {

@@ -52,8 +52,8 @@ static respite_code read_top(respite_config *config, const rsp_entry *root, resp
     return code;
 }
 
-static respite_config *read_config(const rsp_entry *root, const respite_policy *flags,
-                                   respite_error *error)
+respite_config *rsp_config_read(const rsp_entry *root, const respite_policy *flags,
+                                respite_error *error)
 {
     const rsp_document *document = root->value->document;
     respite_config *config = malloc(sizeof *config);
@@ -78,7 +78,7 @@ static respite_config *consume(rsp_document *document, const respite_policy *fla
     if (!document)
         return NULL;
     rsp_entry root = rsp_document_entry(document);
-    respite_config *config = read_config(&root, flags, error);
+    respite_config *config = rsp_config_read(&root, flags, error);
     rsp_document_free(document);
     return config;
 }
@@ -139,7 +139,7 @@ respite_config *rsp_config_single(const char *name, const char *listen, const ch
     const rsp_node dependencies = mapping_of(&named, 1);
     const rsp_entry listed = {"dependencies", 0, &dependencies};
     const rsp_node top = mapping_of(&listed, 1);
-    return read_config(&(rsp_entry){"", 0, &top}, flags, error);
+    return rsp_config_read(&(rsp_entry){"", 0, &top}, flags, error);
 }
 
 respite_code rsp_config_set(respite_config *config, const char *key, const char *value,

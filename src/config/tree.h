@@ -28,7 +28,4 @@ respite_code rsp_entry_fail_unknown(const rsp_entry *entry, const char *nearest,
 /* `names` ends in NULL. */
 bool rsp_names_have(const char *const *names, const char *name);
 
-/* The size of the C0 or C1 control character that `text` starts with, or 0. */
-size_t rsp_control_size(const char *text);
-
 #endif

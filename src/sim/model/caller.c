@@ -128,6 +128,7 @@ static void attempt(sim_world *world, sim_call *call, unsigned lane)
                            .deadline = rsp_advertised_timeout_ms(&call->engine, lane, now) *
                                        RESPITE_MILLISECOND,
                            .ticket = sim_new_ticket(world),
+                           .errors = call->errors,
                            .needs = call->needs};
     call->attempt_tickets[lane] = request.ticket;
     count_attempt(world, call, lane);
@@ -158,6 +159,8 @@ void sim_call_hear(sim_call *call, uint32_t ticket, const sim_reply *reply)
     if (call->attempt_tickets[lane] != ticket || !rsp_lane_is_open(&call->engine, lane))
         return;
     call->attempt_tickets[lane] = 0;
+    if (reply->status >= 400 && call->errors < SIM_MAX_AGAIN)
+        call->errors++;
     if (call->parent)
         call->parent->reply = *reply;
     respite_ending ending = judge(call, reply);

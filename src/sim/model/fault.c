@@ -64,11 +64,13 @@ void sim_fault_stops(sim_world *world, size_t index)
 }
 
 const sim_fault *sim_fault_strikes(sim_world *world, const sim_replica *replica,
-                                   sim_fault_kind kind)
+                                   sim_fault_kind kind, size_t errors)
 {
     for (uint64_t left = replica->faults; left != 0; left &= left - 1) {
         const sim_fault *fault = &world->scenario->faults[__builtin_ctzll(left)];
-        if (fault->kind == kind && sim_chance(fault->share, &world->random))
+        size_t again = errors < fault->again_count ? errors : fault->again_count;
+        if (fault->kind == kind &&
+            sim_chance(again > 0 ? fault->again[again - 1] : fault->share, &world->random))
             return fault;
     }
     return NULL;

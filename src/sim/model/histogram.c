@@ -20,8 +20,9 @@ void sim_histogram_merge(sim_histogram *into, const sim_histogram *from)
         into->cells[i] += from->cells[i];
 }
 
-static double middle_ms(int cell)
+double sim_histogram_cell_ms(size_t index)
 {
+    int cell = (int)index;
     int shift = cell < 1 << BITS ? 0 : (cell >> BITS) - 1;
     double lowest = ldexp(cell - (shift << BITS), shift);
     return (lowest + (ldexp(1, shift) - 1) / 2) / 1000;
@@ -36,7 +37,7 @@ double sim_histogram_quantile(const sim_histogram *histogram, double share)
     for (int i = 0; i < SIM_HISTOGRAM_CELLS; i++) {
         seen += histogram->cells[i];
         if (seen > 0 && seen >= total * share)
-            return middle_ms(i);
+            return sim_histogram_cell_ms((size_t)i);
     }
     return NAN;
 }

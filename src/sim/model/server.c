@@ -31,7 +31,7 @@ static respite_time crossing(sim_world *world, const sim_replica *replica)
 }
 
 /* Always by way of the agenda, so that a run of instant failures does not recurse. */
-static void send_back(sim_world *world, sim_job *job, sim_reply reply)
+static void send_back(sim_world *world, sim_job *job, sim_reply reply, respite_time delay)
 {
     /* In an overload most answers are for callers that left long ago, and they cost a cache miss
      * each. The deadline came in whole milliseconds, so its caller may wait one more. */
@@ -41,22 +41,22 @@ static void send_back(sim_world *world, sim_job *job, sim_reply reply)
     }
     job->reply = reply;
     job->ticket = sim_new_ticket(world);
-    sim_schedule(world, world->now + crossing(world, job->replica), SIM_JOB_RETURNS, job,
+    sim_schedule(world, world->now + delay + crossing(world, job->replica), SIM_JOB_RETURNS, job,
                  job->ticket);
 }
 
 static void turn_away(sim_world *world, sim_replica *replica, const sim_request *request,
-                      sim_reply reply)
+                      sim_reply reply, respite_time delay)
 {
     sim_job *job = new_job(world, replica, request);
     if (job)
-        send_back(world, job, reply);
+        send_back(world, job, reply, delay);
 }
 
 static respite_time draw_work(sim_world *world, const sim_replica *replica)
 {
     const sim_conduct *conduct = &replica->site->conduct;
-    const sim_fault *slow = sim_fault_strikes(world, replica, SIM_FAULT_SLOW);
+    const sim_fault *slow = sim_fault_strikes(world, replica, SIM_FAULT_SLOW, 0);
     respite_time work = sim_delay_draw(slow ? &slow->latency : &conduct->latency, &world->random);
     /* The value that was read goes to the caller, and the write comes back. */
     for (int message = 0; conduct->conflicts && message < 2; message++)
@@ -85,14 +85,14 @@ static void start_work(sim_world *world, sim_replica *replica, const sim_request
 static bool has_free_worker(sim_world *world, const sim_replica *replica)
 {
     return replica->busy < replica->site->conduct.workers &&
-           !sim_fault_strikes(world, replica, SIM_FAULT_PAUSE);
+           !sim_fault_strikes(world, replica, SIM_FAULT_PAUSE, 0);
 }
 
 static void enqueue(sim_world *world, sim_replica *replica, const sim_request *request)
 {
     sim_site *site = replica->site;
     if ((int64_t)replica->queue.count >= site->conduct.queue) {
-        turn_away(world, replica, request, (sim_reply){.status = UNAVAILABLE});
+        turn_away(world, replica, request, (sim_reply){.status = UNAVAILABLE}, 0);
         return;
     }
     sim_request *place = sim_fifo_push(&replica->queue, &world->chunks);
@@ -114,16 +114,17 @@ static bool dequeue(sim_world *world, sim_replica *replica, sim_request *request
 /* Whether a fault disposes of the request before it can queue. */
 static bool meets_fault(sim_world *world, sim_replica *replica, const sim_request *request)
 {
-    if (sim_fault_strikes(world, replica, SIM_FAULT_REFUSE)) {
-        turn_away(world, replica, request, (sim_reply){.failure = RESPITE_FAILURE_CONNECT});
+    if (sim_fault_strikes(world, replica, SIM_FAULT_REFUSE, 0)) {
+        turn_away(world, replica, request, (sim_reply){.failure = RESPITE_FAILURE_CONNECT}, 0);
         return true;
     }
-    if (sim_fault_strikes(world, replica, SIM_FAULT_SWALLOW))
+    if (sim_fault_strikes(world, replica, SIM_FAULT_SWALLOW, 0))
         return true;
-    const sim_fault *error = sim_fault_strikes(world, replica, SIM_FAULT_ERROR);
+    const sim_fault *error = sim_fault_strikes(world, replica, SIM_FAULT_ERROR, request->errors);
     if (error)
         turn_away(world, replica, request,
-                  (sim_reply){.status = (int16_t)error->status, .retry_after = error->retry_after});
+                  (sim_reply){.status = (int16_t)error->status, .retry_after = error->retry_after},
+                  sim_delay_draw(&error->latency, &world->random));
     return error != NULL;
 }
 
@@ -159,7 +160,7 @@ void sim_replica_resume(sim_world *world, sim_replica *replica)
 void sim_replica_reset_queue(sim_world *world, sim_replica *replica)
 {
     for (sim_request request; dequeue(world, replica, &request);)
-        turn_away(world, replica, &request, SIM_RESET);
+        turn_away(world, replica, &request, SIM_RESET, 0);
 }
 
 void sim_job_finish(sim_world *world, sim_job *job, sim_reply reply)
@@ -171,7 +172,7 @@ void sim_job_finish(sim_world *world, sim_job *job, sim_reply reply)
     sim_replica *replica = job->replica;
     replica->busy--;
     replica->site->busy--;
-    send_back(world, job, reply);
+    send_back(world, job, reply, 0);
     sim_replica_resume(world, replica);
 }
 

@@ -34,7 +34,8 @@ typedef struct sim_call {
     respite_time began;
     uint32_t instance;
     uint32_t poll_ticket, attempt_tickets[RSP_LANES];
-    uint8_t needs; /* a bit for each call that the server must make to answer this one */
+    uint8_t needs;  /* a bit for each call that the server must make to answer this one */
+    uint8_t errors; /* that it has been answered with, up to SIM_MAX_AGAIN */
     bool open, unrelated;
     _Alignas(SIM_CACHE_LINE) respite_call engine;
 } sim_call;
@@ -44,7 +45,7 @@ typedef struct sim_request {
     sim_call *call;
     respite_time deadline; /* what Respite-Timeout-Ms says; a moment, once it has arrived */
     uint32_t ticket;
-    uint8_t needs;
+    uint8_t needs, errors;
 } sim_request;
 
 /* How an attempt ends: with a status, or else with a failure. */
@@ -195,8 +196,9 @@ void sim_job_finish(sim_world *world, sim_job *job, sim_reply reply);
 void sim_fault_starts(sim_world *world, size_t index);
 void sim_fault_stops(sim_world *world, size_t index);
 
-/* A fault of this kind that is in force at the replica and strikes this time, or NULL. */
+/* A fault of this kind that is in force at the replica and strikes this time, or NULL.
+ * `errors` is how many the request's call has had. */
 const sim_fault *sim_fault_strikes(sim_world *world, const sim_replica *replica,
-                                   sim_fault_kind kind);
+                                   sim_fault_kind kind, size_t errors);
 
 #endif

@@ -38,6 +38,12 @@ void sim_write_escaped(rsp_text text, rsp_buffer *out);
 /* The same for what `scratch` holds, which it frees. */
 void sim_take_escaped(rsp_buffer *scratch, rsp_buffer *out);
 
+/* The start of a page, with its styles; the styles of an SVG of class `plots`; a policy's colour.
+ */
+void sim_write_page_head(rsp_buffer *out);
+void sim_write_plot_style(rsp_buffer *out);
+const char *sim_colour(size_t policy);
+
 /* A short piece of a policy's line, as an element of SVG whose top left corner is at (x, y). */
 void sim_write_swatch(size_t policy, double x, double y, rsp_buffer *out);
 

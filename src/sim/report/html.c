@@ -35,6 +35,11 @@ static const char head[] =
     "background:var(--desk);font-size:12.5px}\n"
     "</style>\n";
 
+void sim_write_page_head(rsp_buffer *out)
+{
+    rsp_buffer_puts(out, head);
+}
+
 static void write_element(const char *tag, const char *text, rsp_buffer *out)
 {
     rsp_buffer_printf(out, "<%s>", tag);
@@ -141,7 +146,7 @@ static void write_policies(const sim_scenario *scenario, rsp_buffer *out)
 void sim_write_html(const sim_comparison *comparison, rsp_buffer *out)
 {
     const sim_scenario *scenario = comparison->scenario;
-    rsp_buffer_puts(out, head);
+    sim_write_page_head(out);
     write_element("title", scenario->name, out);
     rsp_buffer_puts(out, "<header><small>respite sim</small>\n");
     write_element("h1", scenario->name, out);

@@ -26,6 +26,16 @@ static const char style[] =
     ".plots .instant{stroke:#d1242f;stroke-dasharray:3 3}\n"
     "</style>\n";
 
+void sim_write_plot_style(rsp_buffer *out)
+{
+    rsp_buffer_puts(out, style);
+}
+
+const char *sim_colour(size_t policy)
+{
+    return colours[policy % RSP_COUNT(colours)];
+}
+
 typedef struct panel {
     sim_chart chart;
     double top;
@@ -67,7 +77,7 @@ static void write_stroke(size_t policy, double width, rsp_buffer *out)
     rsp_buffer_printf(out,
                       "fill='none' stroke='%s' stroke-width='%.1f' stroke-linejoin='round' "
                       "stroke-linecap='round'%s",
-                      colours[policy % RSP_COUNT(colours)], width,
+                      sim_colour(policy), width,
                       policy < RSP_COUNT(colours) ? "" : " stroke-dasharray='5 5'");
 }
 

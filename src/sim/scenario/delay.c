@@ -36,6 +36,26 @@ bool sim_chance(int64_t share, rsp_random *random)
     return share >= RSP_ONE || (share > 0 && rsp_random_between(random, 0, RSP_ONE - 1) < share);
 }
 
+double sim_delay_at(const rsp_delay *delay, double share)
+{
+    const rsp_percentile *low = delay->percentiles;
+    double millionths = share * RSP_ONE;
+    while (low[1].share < millionths)
+        low++;
+    double along = (millionths - low->share) / (low[1].share - low->share);
+    return low->time + along * ((double)low[1].time - low->time);
+}
+
+static double measured_mean(const rsp_delay *delay)
+{
+    double sum = 0;
+    for (size_t i = 1; i < delay->percentile_count; i++) {
+        const rsp_percentile *high = &delay->percentiles[i];
+        sum += ((double)high->time + high[-1].time) / 2 * (high->share - high[-1].share);
+    }
+    return sum / RSP_ONE;
+}
+
 static double draw_usual(const rsp_delay *delay, rsp_random *random)
 {
     double centre = (double)delay->centre;
@@ -46,6 +66,8 @@ static double draw_usual(const rsp_delay *delay, rsp_random *random)
         return sim_exponential(centre, random);
     case RSP_DELAY_LOG_NORMAL:
         return centre * exp(log_deviation(delay) * standard_normal(random));
+    case RSP_DELAY_MEASURED:
+        return sim_delay_at(delay, uniform(random));
     default:
         return centre;
     }
@@ -63,6 +85,8 @@ static double usual_mean(const rsp_delay *delay)
 {
     double centre = (double)delay->centre;
     double spread = (double)delay->spread;
+    if (delay->shape == RSP_DELAY_MEASURED)
+        return measured_mean(delay);
     if (delay->shape == RSP_DELAY_LOG_NORMAL)
         return centre * exp(pow(log_deviation(delay), 2) / 2);
     if (delay->shape != RSP_DELAY_NORMAL || delay->spread == 0)

@@ -10,6 +10,9 @@ respite_time sim_delay_draw(const rsp_delay *delay, rsp_random *random);
 /* In nanoseconds. */
 double sim_delay_mean(const rsp_delay *delay);
 
+/* The same, at a share from 0 to 1 of a measured delay. */
+double sim_delay_at(const rsp_delay *delay, double share);
+
 double sim_exponential(double mean, rsp_random *random);
 
 /* True as often as `share`, in millionths. */

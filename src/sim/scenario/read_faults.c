@@ -7,8 +7,8 @@ static const char *const *const keys_of[] = {
     [SIM_FAULT_RESET] = (const char *const[]){COMMON_KEYS, NULL},
     [SIM_FAULT_PAUSE] = (const char *const[]){COMMON_KEYS, "for", NULL},
     [SIM_FAULT_SLOW] = (const char *const[]){COMMON_KEYS, "for", "share", "latency", NULL},
-    [SIM_FAULT_ERROR] =
-        (const char *const[]){COMMON_KEYS, "for", "share", "status", "retry_after", NULL},
+    [SIM_FAULT_ERROR] = (const char *const[]){COMMON_KEYS, "for", "share", "again", "latency",
+                                              "status", "retry_after", NULL},
     [SIM_FAULT_REFUSE] = (const char *const[]){COMMON_KEYS, "for", "share", NULL},
     [SIM_FAULT_SWALLOW] = (const char *const[]){COMMON_KEYS, "for", "share", NULL}};
 
@@ -24,6 +24,19 @@ static bool read_kind(sim_reader *reader, const rsp_entry *entry, sim_fault_kind
     return sim_ok(rsp_entry_expect_keys(entry, keys_of[index], reader->error));
 }
 
+static bool read_again(sim_reader *reader, const rsp_entry *list, sim_fault *fault)
+{
+    if (list && rsp_entry_length(list) > SIM_MAX_AGAIN)
+        return sim_ok(rsp_entry_fail(list, reader->error, "there is a limit of %d", SIM_MAX_AGAIN));
+    for (; list && fault->again_count < rsp_entry_length(list); fault->again_count++) {
+        rsp_entry item = rsp_entry_item(list, fault->again_count);
+        if (!sim_ok(rsp_entry_ratio(&item, 0, RSP_ONE, &fault->again[fault->again_count],
+                                    reader->error)))
+            return false;
+    }
+    return true;
+}
+
 static bool read_fault(sim_reader *reader, const rsp_entry *entry, sim_fault *fault)
 {
     *fault = (sim_fault){.share = RSP_ONE, .status = 503};
@@ -37,6 +50,7 @@ static bool read_fault(sim_reader *reader, const rsp_entry *entry, sim_fault *fa
     return (fault->kind != SIM_FAULT_SLOW || sim_require(reader, entry, "latency")) &&
            sim_read_count(reader, entry, "replica", 1, replicas, &fault->replica) &&
            sim_read_share(reader, entry, "share", &fault->share) &&
+           read_again(reader, sim_find(entry, "again"), fault) &&
            sim_read_delay(reader, entry, "latency", &fault->latency) &&
            sim_read_count(reader, entry, "status", 400, RSP_STATUS_LIMIT - 1, &fault->status) &&
            sim_read_time(reader, entry, "retry_after", 0, &fault->retry_after);

@@ -34,17 +34,10 @@ rsp_entry sim_item(const rsp_entry *entry, size_t index)
     return entry->value->kind == RSP_NODE_LIST ? rsp_entry_item(entry, index) : *entry;
 }
 
-bool sim_has_control(const char *text)
-{
-    while (*text && rsp_control_size(text) == 0)
-        text++;
-    return *text != '\0';
-}
-
 bool sim_read_name(sim_reader *reader, const rsp_entry *entry, char name[SIM_NAME_SIZE])
 {
     size_t size = strlen(entry->key);
-    if (size == 0 || size > SIM_MAX_NAME || sim_has_control(entry->key))
+    if (size == 0 || size > SIM_MAX_NAME || rsp_has_control(entry->key))
         return sim_ok(rsp_document_fail(entry->value->document, entry->line, reader->error,
                                         "a name has 1 to %d bytes, and no control character",
                                         SIM_MAX_NAME));

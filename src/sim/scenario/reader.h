@@ -34,8 +34,6 @@ bool sim_expect_entries(sim_reader *reader, const rsp_entry *entry, rsp_node_kin
 size_t sim_item_count(const rsp_entry *entry);
 rsp_entry sim_item(const rsp_entry *entry, size_t index);
 
-bool sim_has_control(const char *text);
-
 /* Copies the entry's key. */
 bool sim_read_name(sim_reader *reader, const rsp_entry *entry, char name[SIM_NAME_SIZE]);
 

@@ -13,7 +13,7 @@ static void name_after_file(sim_scenario *scenario)
     const char *file = basename(scenario->path);
     const char *dot = strrchr(file, '.');
     json_t *utf8 = json_stringn(file, dot && dot != file ? (size_t)(dot - file) : strlen(file));
-    bool fit = utf8 && !sim_has_control(file);
+    bool fit = utf8 && !rsp_has_control(file);
     snprintf(scenario->name, sizeof scenario->name, "%s",
              fit ? json_string_value(utf8) : "scenario");
     json_decref(utf8);
@@ -28,7 +28,7 @@ static bool read_about(sim_reader *reader, const rsp_entry *entry)
     char *about = reader->scenario->about;
     for (size_t i = 0; i < text.size && i < SIM_ABOUT_SIZE - 1; i++)
         about[i] = (char)(text.data[i] == '\n' ? ' ' : text.data[i]);
-    return (text.size < SIM_ABOUT_SIZE && !sim_has_control(about)) ||
+    return (text.size < SIM_ABOUT_SIZE && !rsp_has_control(about)) ||
            sim_ok(rsp_entry_fail(entry, reader->error,
                                  "it may have %d bytes, and no control character",
                                  SIM_ABOUT_SIZE - 1));

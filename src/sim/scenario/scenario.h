@@ -14,6 +14,7 @@
 #define SIM_MAX_SERVERS 32
 #define SIM_MAX_LINKS 8 /* of one server */
 #define SIM_MAX_FAULTS 64
+#define SIM_MAX_AGAIN 8
 #define SIM_MAX_POLICIES 12
 #define SIM_MAX_SIZES 8
 #define SIM_MAX_DURATION RSP_DAY
@@ -71,9 +72,11 @@ extern const char *const sim_fault_names[];
 typedef struct sim_fault {
     sim_fault_kind kind;
     size_t server;
-    int64_t replica;          /* from 1; 0 is all of them */
-    respite_time start, stop; /* `stop` is RESPITE_NEVER if it lasts */
-    int64_t share;            /* of requests, in millionths */
+    int64_t replica;              /* from 1; 0 is all of them */
+    respite_time start, stop;     /* `stop` is RESPITE_NEVER if it lasts */
+    int64_t share;                /* of requests, in millionths */
+    int64_t again[SIM_MAX_AGAIN]; /* instead, of those whose call has had 1, 2, ... errors */
+    size_t again_count;
     rsp_delay latency;
     int64_t status;
     respite_time retry_after;
