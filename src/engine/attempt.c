@@ -171,20 +171,31 @@ static void call_off_loser(rsp_call *call, rsp_attempt *loser, const rsp_attempt
     close_as(call, loser, &called_off, RSP_HEALTH_UNTOLD, now);
 }
 
+static void commit(rsp_call *call, unsigned lane, respite_time now)
+{
+    call->wake_at = RESPITE_NEVER;
+    if (call->lanes[!lane].is_open)
+        call_off_loser(call, &call->lanes[!lane], &call->lanes[lane], now);
+}
+
+void rsp_lane_commit(respite_call *call, unsigned lane, respite_time now)
+{
+    if (rsp_lane_is_open(call, lane))
+        commit(rsp_call_of(call), lane, now);
+}
+
 void rsp_attempt_answered(rsp_call *call, unsigned lane, respite_time now)
 {
     rsp_attempt *attempt = &call->lanes[lane];
     if (attempt->answered)
         return;
     attempt->answered = true;
-    call->wake_at = RESPITE_NEVER;
     sample_latency(call, attempt, now);
     if (attempt->permit.probe > 0 || !rsp_breaker_is_closed(call->breaker))
         tell_breaker(call, attempt, RSP_HEALTH_WELL, now);
     else
         rsp_streak_end(&call->breaker->streak, false);
-    if (call->lanes[!lane].is_open)
-        call_off_loser(call, &call->lanes[!lane], attempt, now);
+    commit(call, lane, now);
 }
 
 bool rsp_lane_is_open(const respite_call *call, unsigned lane)

@@ -353,6 +353,12 @@ void respite_cancel(respite_call *call, respite_time now)
     give_up(self, RESPITE_REASON_CANCELLED, now);
 }
 
+void rsp_call_clear_doubt(respite_call *call)
+{
+    if (rsp_call_of(call)->state == RSP_CALL_NEW)
+        rsp_call_of(call)->facts &= ~(unsigned)RESPITE_FACT_PERHAPS;
+}
+
 void rsp_call_stop_at_ledger(respite_call *call, respite_outcome outcome, respite_time now)
 {
     if (rsp_call_of(call)->state == RSP_CALL_NEW)

@@ -79,6 +79,12 @@ bool rsp_lane_is_open(const respite_call *call, unsigned lane);
 /* The number, from 1, of the latest attempt in `lane`. */
 unsigned rsp_lane_attempt(const respite_call *call, unsigned lane);
 
+/*
+ * The attempt in `lane` is the one whose answer our caller gets, though it is too early to say that
+ * it is healthy. As respite_answered() does, this closes the other lane, and no hedge follows.
+ */
+void rsp_lane_commit(respite_call *call, unsigned lane, respite_time now);
+
 /* Whether the attempt in `lane` must tell the dependency that it is a retry, or serves one. */
 bool rsp_lane_marks_retry(const respite_call *call, unsigned lane);
 
@@ -93,6 +99,9 @@ respite_time rsp_call_retry_after(const respite_call *call, respite_time now);
 
 /* A refusal in words, for messages and logs: "the dependency is overloaded (limit.adaptive)". */
 const char *rsp_refusal_text(respite_refusal refusal);
+
+/* Before the first poll: takes back RESPITE_IN_DOUBT, since the earlier call was not applied. */
+void rsp_call_clear_doubt(respite_call *call);
 
 /* Stops a call that has made no attempt, with reason `ledger` and the outcome given. */
 void rsp_call_stop_at_ledger(respite_call *call, respite_outcome outcome, respite_time now);
