@@ -97,6 +97,7 @@ typedef struct respite_verdict {
      * that got a 2xx is still perhaps applied: it is repeated only where that is safe anyway.
      */
     bool not_applied;
+    bool throttled;           /* as `transient`; and limit.rate heeds it as it does a 429 */
     respite_time retry_after; /* the least wait before another attempt */
     uint64_t reserved[4];
 } respite_verdict;
@@ -105,7 +106,9 @@ struct respite_ledger;
 
 /*
  * Start from zero: only `url` is needed. All of it is borrowed until respite_perform() returns.
- * Callbacks run on the calling thread, are given `context`, and spend the attempt's time.
+ * Callbacks run on the calling thread, are given `context`, and spend the attempt's time. A C++
+ * exception from one ends the call and frees its slot, but one from `source`, `sink` or `rewind`
+ * may cost the memory of a libcurl handle; <respite/respite.hpp> avoids that.
  */
 typedef struct respite_request {
     const char *method; /* by default GET, or POST if there is a body */
@@ -117,7 +120,10 @@ typedef struct respite_request {
     const void *body;
     size_t body_size;
 
-    /* Sent as Idempotency-Key. Under `keys: send`, a POST or PATCH with none gets a new one. */
+    /*
+     * Sent as Idempotency-Key, or whichever header idempotency.source names. Under `keys: send`, a
+     * request with none gets a new one if its method is in idempotency.methods.
+     */
     const char *key;
 
     /* Needed under `keys: enforce`. See <respite/ledger.h>. */
@@ -127,13 +133,23 @@ typedef struct respite_request {
     respite_time deadline;
 
     respite_canceller *canceller;
-    const respite_policy *policy; /* as for respite_set_policy(); `tls` stays the dependency's */
-    size_t max_response;          /* the longest body to keep in memory; by default 64 MiB */
+
+    /*
+     * In place of the policy of the dependency or its route, as for respite_set_policy(). `tls`
+     * stays the dependency's. `url`, `idempotency.*` and `reconcile.*` stay unless it sets them.
+     */
+    const respite_policy *policy;
+
+    size_t max_response; /* the longest body to keep in memory; by default 64 MiB */
 
     /* All in one attempt. Another origin gets no key, and no header that may be a secret. */
     bool follow_redirects;
 
-    bool in_doubt; /* this resumes a call whose outcome was unknown */
+    /*
+     * This resumes a call whose outcome was unknown. Under `keys: enforce` leave it out, as the
+     * ledger knows: with it, a request that has no record is not sent, and `error` says so.
+     */
+    bool in_doubt;
 
     void *context;
 
@@ -165,7 +181,7 @@ typedef struct respite_request {
      */
     void (*judge)(const respite_response *response, respite_verdict *verdict, void *context);
 
-    /* Called after each transfer that libcurl finished, for curl_easy_getinfo(). */
+    /* Called after each transfer, but for the loser of a hedge, for curl_easy_getinfo(). */
     void (*inspect)(CURL *easy, void *context);
 
     /* As CURLOPT_PROXY, but its lookup keeps to timeout.dns. NULL leaves it to the environment. */
@@ -174,7 +190,7 @@ typedef struct respite_request {
     /*
      * The sink holds this many bytes of the answer already, which are trusted: ask for the rest.
      * It implies `resume`. If the server sends it all, `rewind` is called, or else the call fails.
-     * A 416 that gives this very length is a success. The body of a failure stays in the response.
+     * A 416 that gives no other length is a success. The body of a failure stays in the response.
      */
     uint64_t resume_from;
 
@@ -223,13 +239,19 @@ typedef struct respite_curl_options {
     const char *method;         /* the one that your handle sends; needed, as safety rests on it */
     struct curl_slist *headers; /* in place of CURLOPT_HTTPHEADER */
     const char *key;            /* as in respite_request */
-    unsigned flags;             /* RESPITE_IN_DOUBT; RESPITE_HEDGEABLE if you have two handles */
+    unsigned flags;             /* RESPITE_IN_DOUBT, _WITHIN_RETRY; _HEDGEABLE with two handles */
     const respite_policy *policy; /* in place of respite_set_policy() */
 
     curl_write_callback header_function; /* in place of CURLOPT_HEADERFUNCTION */
     void *header_data;
 
-    void *reserved[6];
+    /*
+     * The handle's URL or its path, which chooses the dependency's route. Without it a write that
+     * turns out to be on a route under `keys: enforce` fails, unsent.
+     */
+    const char *url;
+
+    void *reserved[5];
 } respite_curl_options;
 
 /*
@@ -252,15 +274,22 @@ RESPITE_API const char *respite_curl_key(const respite_curl_call *call);
  *   HTTPHEADER  HEADERFUNCTION  PREREQFUNCTION  SOCKOPTFUNCTION  XFERINFOFUNCTION  NOPROGRESS
  *   TIMEOUT_MS  CONNECTTIMEOUT_MS  MAXAGE_CONN  FRESH_CONNECT  NOSIGNAL  SUPPRESS_CONNECT_HEADERS
  *
+ * For a PUT or DELETE it sets POSTREDIR too, and HTTP_VERSION unless `protocol` is auto.
+ *
  * The bodies stay yours: rewind the request's and discard the last answer's, or call
  * respite_hand_on() once you cannot.
  */
 RESPITE_API void respite_curl_prepare(respite_curl_call *call, unsigned lane, CURL *easy);
 
 /*
- * When the transfer's present wait runs out. Call curl_multi_perform() by then, which ends it; or
- * remove the handle and finish with CURLE_OPERATION_TIMEDOUT. curl_easy_perform() keeps
- * timeout.attempt exactly, but notices the shorter ceilings up to a second late.
+ * When the transfer's present wait runs out. It moves as the transfer does, EARLIER too: once the
+ * request has left, timeout.headers may end before timeout.connect would have. So ask again after
+ * every call into libcurl, and set your timer anew, as examples/libuv.c does.
+ *
+ * Once it has passed, remove the handle and finish with CURLE_OPERATION_TIMEDOUT; or call
+ * curl_multi_perform(), which ends it. curl_easy_perform() keeps timeout.attempt exactly, but
+ * notices the shorter ceilings up to a second late; from libcurl 8.20 it keeps only the sum of
+ * timeout.dns, timeout.connect and timeout.tls.
  */
 RESPITE_API respite_time respite_curl_deadline(const respite_curl_call *call, unsigned lane);
 

@@ -4,8 +4,11 @@
 #include "base/units.h"
 #include "client/header_line.h"
 #include "client/transfer.h"
+#include "policy/settings.h"
 
 _Static_assert(sizeof(rsp_curl_call) <= sizeof(respite_curl_call), "the public type is too small");
+
+/* ---- Keys ---- */
 
 static respite_code take_key(rsp_curl_call *call, rsp_text key, respite_error *error)
 {
@@ -19,17 +22,22 @@ static respite_code take_key(rsp_curl_call *call, rsp_text key, respite_error *e
         return rsp_fail(error, RESPITE_ERROR_INVALID,
                         "an idempotency key cannot hold a control character, or start or end "
                         "with a space");
-    memcpy(call->key, key.data, key.size);
-    call->key[key.size] = '\0';
+    if (strlen(call->key_name) > RSP_MAX_KEY_NAME)
+        return rsp_fail(error, RESPITE_ERROR_INVALID,
+                        "idempotency.source: a header's name may have %d bytes", RSP_MAX_KEY_NAME);
+    char *value = stpcpy(stpcpy(call->key_line, call->key_name), ": ");
+    memcpy(value, key.data, key.size);
+    value[key.size] = '\0';
+    call->key = value;
     return RESPITE_OK;
 }
 
 static respite_code find_key(rsp_curl_call *call, respite_error *error)
 {
-    call->key[0] = '\0';
+    call->key = "";
     for (const struct curl_slist *line = call->options.headers; line; line = line->next) {
         rsp_header header = rsp_header_of_line(rsp_text_of(line->data));
-        if (rsp_text_is_nocase(header.name, RSP_HEADER_KEY) && take_key(call, header.value, error))
+        if (rsp_text_is_nocase(header.name, call->key_name) && take_key(call, header.value, error))
             return RESPITE_ERROR_INVALID;
     }
     call->key_in_headers = call->key[0] != '\0';
@@ -37,56 +45,112 @@ static respite_code find_key(rsp_curl_call *call, respite_error *error)
 }
 
 /* Some servers take "post" for POST, and it would reach them without a record. */
-static bool is_miscased(rsp_text method)
+static bool is_miscased(const respite_policy *policy, rsp_text method)
 {
-    return !rsp_method_takes_key(method) &&
-           (rsp_text_is_nocase(method, "POST") || rsp_text_is_nocase(method, "PATCH"));
+    const rsp_list *methods = &policy->idempotency.methods;
+    for (size_t i = 0; i < methods->count; i++) {
+        if (rsp_text_is_nocase(method, methods->items[i]))
+            return !rsp_takes_key(policy, method);
+    }
+    return false;
+}
+
+bool rsp_curl_needs_ledger(const respite_policy *policy, rsp_text method, bool has_key)
+{
+    return policy->idempotency.keys == RSP_KEYS_ENFORCE &&
+           (rsp_takes_key(policy, method) || is_miscased(policy, method)) &&
+           (has_key || policy->idempotency.required || rsp_key_is_in_body(policy));
+}
+
+static respite_code check_enforceable(const rsp_curl_call *call, const respite_policy *policy,
+                                      respite_error *error)
+{
+    const char *method = call->options.method;
+    if (is_miscased(policy, rsp_text_of(method)))
+        return rsp_fail(error, RESPITE_ERROR_INVALID,
+                        "under idempotency.keys enforce, the method %s must be in capitals",
+                        method);
+    if (!rsp_curl_needs_ledger(policy, rsp_text_of(method), call->key[0] != '\0'))
+        return RESPITE_OK;
+    if (!(call->options.flags & RSP_CURL_LEDGER))
+        return rsp_fail(error, RESPITE_ERROR_INVALID,
+                        "under idempotency.keys enforce, a %s needs respite_perform() and a ledger",
+                        method);
+    if (call->options.key && rsp_key_is_in_body(policy))
+        return rsp_fail(
+            error, RESPITE_ERROR_INVALID,
+            "the request is given a key, but idempotency.source takes it from the body");
+    return RESPITE_OK;
 }
 
 static respite_code settle_key(rsp_curl_call *call, const respite_policy *policy,
                                respite_error *error)
 {
-    const respite_curl_options *options = &call->options;
-    if (policy->idempotency.keys == RSP_KEYS_ENFORCE && is_miscased(rsp_text_of(options->method)))
-        return rsp_fail(error, RESPITE_ERROR_INVALID,
-                        "under idempotency.keys enforce, the method %s must be in capitals",
-                        options->method);
+    call->key_name = rsp_key_is_in_body(policy) ? RSP_HEADER_KEY : policy->idempotency.source;
     respite_code code = find_key(call, error);
-    if (code || !rsp_method_takes_key(rsp_text_of(options->method)))
+    if (code || policy->idempotency.keys == RSP_KEYS_NONE)
         return code;
-    if (policy->idempotency.keys == RSP_KEYS_ENFORCE && !(options->flags & RSP_CURL_LEDGER) &&
-        (call->key[0] || policy->idempotency.required))
-        return rsp_fail(error, RESPITE_ERROR_INVALID,
-                        "under idempotency.keys enforce, a %s needs respite_perform() and a ledger",
-                        options->method);
+    if (policy->idempotency.keys == RSP_KEYS_ENFORCE)
+        return check_enforceable(call, policy, error);
     /* A new key would make the second sending of a doubtful request look safe. */
-    if (policy->idempotency.keys == RSP_KEYS_SEND && !call->key[0] &&
-        !(options->flags & RESPITE_IN_DOUBT))
-        return respite_new_key(call->key, error);
-    return RESPITE_OK;
+    if (call->key[0] || (call->options.flags & RESPITE_IN_DOUBT) ||
+        !rsp_takes_key(policy, rsp_text_of(call->options.method)))
+        return RESPITE_OK;
+    char key[RESPITE_KEY_SIZE];
+    code = respite_new_key(key, error);
+    return code ? code : take_key(call, rsp_text_of(key), error);
+}
+
+/* ---- Beginning ---- */
+
+/* Routes are written for the paths that a proxy is sent, which lack the path in `url`. */
+static rsp_text routed_target(const respite_policy *policy, rsp_text method, const char *url)
+{
+    rsp_text whole = rsp_text_of(url);
+    for (size_t i = 0; policy->route_count > 0 && i < policy->url.count; i++) {
+        size_t size = strlen(policy->url.items[i]);
+        size -= policy->url.items[i][size - 1] == '/';
+        if (strncmp(url, policy->url.items[i], size) == 0 && url[size] == '/' &&
+            rsp_route_find(policy, method, rsp_text_skip(whole, size)))
+            return rsp_text_skip(whole, size);
+    }
+    return whole;
+}
+
+void rsp_curl_choose_policy(rsp_request_policy *chosen, const respite_policy *dependency,
+                            const respite_policy *per_call, const char *method, const char *url)
+{
+    rsp_text name = rsp_text_of(method);
+    rsp_request_policy_choose(chosen, dependency, per_call, name,
+                              routed_target(dependency, name, url));
 }
 
 respite_code rsp_curl_begin(rsp_curl_call *call, respite_dependency *dependency,
-                            const respite_curl_options *options, respite_error *error)
+                            const respite_policy *policy, const respite_curl_options *options,
+                            respite_error *error)
 {
     if (!options->method || !rsp_text_is_token(rsp_text_of(options->method)))
         return rsp_fail(error, RESPITE_ERROR_INVALID, "the method must be one word, such as GET");
-    const respite_policy *policy =
-        options->policy ? options->policy : respite_dependency_policy(dependency);
     call->options = *options;
+    call->own_handles = call->is_judged = false;
+    call->unrouted = NULL;
     respite_code code = settle_key(call, policy, error);
     if (code)
         return code;
 
+    bool has_ledger = options->flags & RSP_CURL_LEDGER;
+    bool has_key = call->key[0] || (has_ledger && rsp_key_is_in_body(policy));
     rsp_request_traits traits = {.method = rsp_text_of(options->method),
-                                 .has_key = call->key[0] != '\0',
-                                 .claimed = call->key[0] && (options->flags & RSP_CURL_LEDGER)};
+                                 .has_key = has_key,
+                                 .claimed = has_key && has_ledger};
     call->request = rsp_classify_request(policy, &traits);
     call->request.flags &= options->flags | ~(unsigned)RESPITE_HEDGEABLE;
-    call->request.flags |= options->flags & RESPITE_IN_DOUBT;
+    call->request.flags |= options->flags & (RESPITE_IN_DOUBT | RESPITE_WITHIN_RETRY);
+    if (rsp_lines_mark_retry(options->headers))
+        call->request.flags |= RESPITE_WITHIN_RETRY;
     respite_begin(&call->call, dependency, call->request.flags);
-    if (options->policy)
-        respite_set_policy(&call->call, options->policy);
+    if (policy != rsp_call_policy(&call->call))
+        respite_set_policy(&call->call, policy);
     for (unsigned lane = 0; lane < RSP_LANES; lane++)
         call->transfers[lane].easy = NULL;
     return RESPITE_OK;
@@ -95,9 +159,27 @@ respite_code rsp_curl_begin(rsp_curl_call *call, respite_dependency *dependency,
 respite_code respite_curl_begin(respite_curl_call *call, respite_dependency *dependency,
                                 const respite_curl_options *options, respite_error *error)
 {
+    rsp_curl_call *self = (rsp_curl_call *)call;
+    const respite_policy *own = respite_dependency_policy(dependency);
     respite_curl_options allowed = *options;
-    allowed.flags &= RESPITE_IN_DOUBT | RESPITE_HEDGEABLE;
-    return rsp_curl_begin((rsp_curl_call *)call, dependency, &allowed, error);
+    allowed.flags &= RESPITE_IN_DOUBT | RESPITE_HEDGEABLE | RESPITE_WITHIN_RETRY;
+    rsp_request_policy chosen;
+    chosen.policy = own;
+    if (options->url && options->method) {
+        rsp_curl_choose_policy(&chosen, own, options->policy, options->method, options->url);
+    } else if (options->policy) {
+        rsp_policy_merge(&chosen.merged, own, options->policy);
+        chosen.policy = &chosen.merged;
+    }
+    respite_code code = rsp_curl_begin(self, dependency, chosen.policy, &allowed, error);
+    if (code)
+        return code;
+    /* The call has no room for the merged policy, whose guards have done their work by now. */
+    if (options->policy)
+        respite_set_policy(&call->call, options->policy);
+    self->own_handles = true;
+    self->unrouted = !options->url && own->route_count > 0 ? own : NULL;
+    return RESPITE_OK;
 }
 
 const char *respite_curl_key(const respite_curl_call *call)
@@ -105,14 +187,42 @@ const char *respite_curl_key(const respite_curl_call *call)
     return ((const rsp_curl_call *)call)->key;
 }
 
-/* libcurl reuses a connection while its whole seconds of idleness are at most MAXAGE_CONN. */
-static void limit_idleness(const rsp_curl_call *call, CURL *easy)
+/* ---- Attempts ---- */
+
+/* That in use, which may be newer than the headers. */
+static unsigned curl_version_number(void)
+{
+    static _Atomic unsigned number;
+    if (!number)
+        number = curl_version_info(CURLVERSION_NOW)->version_num;
+    return number;
+}
+
+void rsp_curl_set_protocol(CURL *easy, rsp_protocol protocol, bool secure)
+{
+    if (protocol == RSP_PROTOCOL_HTTP1) {
+        curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    } else if (protocol == RSP_PROTOCOL_HTTP2 && secure) {
+        curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_2TLS);
+    } else if (protocol == RSP_PROTOCOL_HTTP2) {
+        curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE);
+        /* libcurl 7.88 fails the second request on such a connection. */
+        if (curl_version_number() >> 8 == CURL_VERSION_BITS(7, 88, 0) >> 8)
+            curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, 1L);
+    }
+}
+
+static void limit_reuse(const rsp_curl_call *call, unsigned lane, CURL *easy)
 {
     respite_time limit =
         rsp_idle_limit(rsp_call_policy(&call->call), call->request.flags, RESPITE_NEVER);
     long seconds = (long)rsp_min(limit / RESPITE_SECOND, INT32_MAX);
-    curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, seconds == 0 ? 1L : 0L);
-    curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, seconds == 0 ? 0L : seconds - 1);
+    bool fresh = seconds == 0 || rsp_lane_wants_new_connection(&call->call, lane, false);
+    /* Before 8.15 libcurl rounds idleness down to whole seconds. From then on, 0 means no limit. */
+    if (seconds > 0 && curl_version_number() < CURL_VERSION_BITS(8, 15, 0))
+        seconds--;
+    curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, fresh ? 1L : 0L);
+    curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, seconds);
 }
 
 /* One more, because 0 means "for ever" to libcurl, whose rounding can also end a wait early. */
@@ -136,16 +246,30 @@ void respite_curl_prepare(respite_curl_call *call, unsigned lane, CURL *easy)
 {
     rsp_curl_call *self = (rsp_curl_call *)call;
     respite_time now = respite_now();
-    rsp_transfer_prepare(rsp_transfer_start(self, lane, now), easy, self->options.headers, now);
-    set_timeouts(&self->transfers[lane], now);
-    limit_idleness(self, easy);
+    rsp_transfer *transfer = rsp_transfer_start(self, lane, now);
+    rsp_transfer_prepare(transfer, easy, self->options.headers, now);
+    set_timeouts(transfer, now);
+    limit_reuse(self, lane, easy);
+    rsp_curl_set_protocol(easy, rsp_call_policy(&call->call)->protocol, false);
+    if (rsp_method_follows_move(self->options.method)) /* or libcurl sends it on with no body */
+        curl_easy_setopt(easy, CURLOPT_POSTREDIR, (long)CURL_REDIR_POST_301);
+    /* The connection that it may reuse. Older versions do not tell during the transfer. */
+    if (!(self->request.flags & RESPITE_READ_ONLY))
+        curl_easy_getinfo(easy, CURLINFO_ACTIVESOCKET, &transfer->guarded);
 }
 
+/* From 8.20 libcurl runs no callback while it connects, so this must do a callback's work. */
 respite_time respite_curl_deadline(const respite_curl_call *call, unsigned lane)
 {
-    const rsp_transfer *transfer = &((const rsp_curl_call *)call)->transfers[lane];
+    rsp_transfer *transfer = &((rsp_curl_call *)call)->transfers[lane];
     if (!transfer->easy || !respite_curl_is_wanted(call, lane))
         return RESPITE_NEVER;
+    if (!rsp_stage_has_sent(transfer->stage)) {
+        respite_time now = respite_now();
+        rsp_transfer_notice_connection(transfer, now);
+        if (now >= rsp_transfer_deadline(transfer))
+            curl_easy_setopt(transfer->easy, CURLOPT_CONNECTTIMEOUT_MS, 1L);
+    }
     return rsp_transfer_deadline(transfer);
 }
 

@@ -4,6 +4,8 @@
 
 #include "http/names.h"
 
+#include <curl/curl.h>
+
 /* Splits at the colon, or at the semicolon of "Name;". With neither, the name is empty. */
 static inline rsp_header rsp_header_of_line(rsp_text line)
 {
@@ -17,6 +19,13 @@ static inline rsp_header rsp_header_of_line(rsp_text line)
 static inline bool rsp_line_is_header(const char *line, const char *name)
 {
     return rsp_text_is_nocase(rsp_header_of_line(rsp_text_of(line)).name, name);
+}
+
+static inline bool rsp_lines_have(const struct curl_slist *lines, const char *name)
+{
+    while (lines && !rsp_line_is_header(lines->data, name))
+        lines = lines->next;
+    return lines != NULL;
 }
 
 #endif

@@ -1,96 +1,115 @@
-/* respite_perform(): does what the engine says, and waits in one poll() for whatever comes next. */
+/* respite_perform(): does what the engine says, and waits for whatever comes next. */
 #include "base/clock.h"
 #include "base/units.h"
-#include "client/job.h"
-
-#include <sys/eventfd.h>
-#include <unistd.h>
+#include "client/attempt.h"
+#include "client/enforce.h"
 
 #define PROGRESS_INTERVAL (100 * RESPITE_MILLISECOND)
-#define BLIND_QUEUE_INTERVAL (2 * RESPITE_MILLISECOND)
+
+typedef struct job_state {
+    rsp_request request; /* first, as the call's context must point to the request */
+    respite_response *response;
+    rsp_curl_call curl;
+    rsp_sink sink;
+    rsp_enforcer enforcer;
+    rsp_attempt_setup setup;
+    rsp_curl_attempt attempts[RSP_LANES];
+    size_t last_ended; /* in the response's list: the attempt that a sleep would follow */
+    bool begun;
+    bool news; /* for the progress callback */
+    respite_time now;
+} job_state;
+
+static bool is_cancelled(const job_state *job)
+{
+    return respite_canceller_has_fired(job->request.given.canceller);
+}
+
+/* After anything that may have ended an attempt. */
+static void note_end(job_state *job, const rsp_curl_attempt *attempt)
+{
+    if (attempt->open)
+        return;
+    job->news = true;
+    job->last_ended = attempt->index;
+    job->enforcer.ending = attempt->claim_ending;
+}
 
 /* ---- Waiting ---- */
 
-static void wake(void *context)
-{
-    int fd = atomic_load(&((rsp_job *)context)->wake_fd);
-    if (fd >= 0)
-        eventfd_write(fd, 1);
-}
-
-/* Few calls ever queue, so the descriptor is made then; and a slot may have come just before. */
-static respite_time prepare_to_queue(rsp_job *job, respite_time until)
-{
-    eventfd_t wakes = 0;
-    int fd = atomic_load(&job->wake_fd);
-    if (fd >= 0)
-        return eventfd_read(fd, &wakes) == 0 ? job->now : until;
-    fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    atomic_store(&job->wake_fd, fd);
-    return fd >= 0 ? job->now : rsp_min(until, job->now + BLIND_QUEUE_INTERVAL);
-}
-
 typedef struct watch_list {
-    struct pollfd fds[RSP_LANES * RSP_MAX_SOCKETS + 2];
+    struct pollfd fds[RSP_LANES * RSP_MAX_SOCKETS + 1];
     size_t starts[RSP_LANES + 1]; /* lane n has the descriptors from starts[n] to starts[n + 1] */
     size_t count;
 } watch_list;
 
-static respite_time list_lanes(const rsp_job *job, watch_list *list, respite_time until)
+static respite_time list_lanes(const job_state *job, watch_list *list, respite_time until)
 {
     list->count = list->starts[0] = 0;
     for (unsigned index = 0; index < RSP_LANES; index++) {
-        const rsp_lane *lane = &job->lanes[index];
-        if (lane->open) {
-            const rsp_sockets *sockets = rsp_lane_sockets(lane);
+        const rsp_curl_attempt *attempt = &job->attempts[index];
+        if (attempt->open) {
+            const rsp_sockets *sockets = rsp_curl_attempt_sockets(attempt);
             for (size_t i = 0; i < sockets->count; i++)
                 list->fds[list->count++] = sockets->fds[i];
-            until = rsp_min(until, rsp_lane_due(lane));
+            until = rsp_min(until, rsp_curl_attempt_due(attempt, job->now));
         }
         list->starts[index + 1] = list->count;
     }
     return until;
 }
 
-static void list_fd(watch_list *list, int fd)
-{
-    if (fd >= 0)
-        list->fds[list->count++] = (struct pollfd){.fd = fd, .events = POLLIN};
-}
-
-static void drop_losers(rsp_job *job)
+static void drop_losers(job_state *job)
 {
     for (unsigned index = 0; index < RSP_LANES; index++) {
-        if (job->lanes[index].open && !rsp_lane_is_open(&job->curl.call, index))
-            rsp_lane_drop(&job->lanes[index]);
+        if (job->attempts[index].open && !rsp_lane_is_open(&job->curl.call, index)) {
+            rsp_curl_attempt_drop(&job->attempts[index], job->now);
+            job->news = true;
+        }
     }
 }
 
 /* Waits until `until` at most, and moves the open attempts on. A signal only ends the wait. */
-static void turn(rsp_job *job, respite_action action, respite_time until)
+static void drive_attempts(job_state *job, respite_time until)
 {
     watch_list list;
     until = list_lanes(job, &list, until);
-    bool has_sockets = list.count > 0;
-    list_fd(&list, respite_canceller_fd(job->request.canceller));
-    if (action == RESPITE_ACTION_QUEUE)
-        list_fd(&list, atomic_load(&job->wake_fd));
-    if (has_sockets || until > job->now) {
+    if (list.count > 0 || until > job->now) {
+        int fired = respite_canceller_fd(job->request.given.canceller);
+        if (fired >= 0)
+            list.fds[list.count++] = (struct pollfd){.fd = fired, .events = POLLIN};
         struct timespec wait = rsp_timespec(rsp_max(until - respite_now(), 0));
         ppoll(list.fds, list.count, &wait, NULL);
         job->now = respite_now();
     }
     for (unsigned index = 0; index < RSP_LANES; index++) {
         size_t start = list.starts[index];
-        if (job->lanes[index].open && !respite_canceller_has_fired(job->request.canceller))
-            rsp_lane_drive(&job->lanes[index], list.fds + start, list.starts[index + 1] - start);
+        rsp_curl_attempt *attempt = &job->attempts[index];
+        if (!attempt->open || is_cancelled(job))
+            continue;
+        job->now = rsp_curl_attempt_drive(attempt, list.fds + start, list.starts[index + 1] - start,
+                                          job->now);
+        note_end(job, attempt);
         drop_losers(job);
     }
 }
 
+static void wait_until(job_state *job, respite_action action, respite_time until)
+{
+    if (action == RESPITE_ACTION_WAIT) {
+        drive_attempts(job, until);
+        return;
+    }
+    if (action == RESPITE_ACTION_QUEUE)
+        rsp_call_await_turn(&job->curl.call, until);
+    else
+        respite_sleep_until(until, job->request.given.canceller);
+    job->now = respite_now();
+}
+
 /* ---- Progress ---- */
 
-static void report_progress(rsp_job *job, respite_step step)
+static void report_progress(job_state *job, respite_step step)
 {
     respite_progress progress = {.action = step.action,
                                  .until = step.until,
@@ -98,7 +117,7 @@ static void report_progress(rsp_job *job, respite_step step)
                                  .attempt_count = job->response->attempt_count};
     for (unsigned index = 0; index < RSP_LANES; index++) {
         const rsp_transfer *transfer = &job->curl.transfers[index];
-        if (!job->lanes[index].open || transfer->received < progress.received)
+        if (!job->attempts[index].open || transfer->received < progress.received)
             continue;
         progress.until = respite_attempt_deadline(&job->curl.call, index);
         progress.sent = transfer->sent;
@@ -106,13 +125,13 @@ static void report_progress(rsp_job *job, respite_step step)
         progress.received = transfer->received;
         progress.to_receive = transfer->to_receive;
     }
-    job->request.progress(&progress, job->request.context);
+    job->request.given.progress(&progress, job->request.given.context);
 }
 
 /* Returns when the next report is due. */
-static respite_time keep_informed(rsp_job *job, respite_step step, respite_time due)
+static respite_time keep_informed(job_state *job, respite_step step, respite_time due)
 {
-    if (!job->request.progress)
+    if (!job->request.given.progress)
         return RESPITE_NEVER;
     if (!job->news && job->now < due)
         return due;
@@ -123,26 +142,30 @@ static respite_time keep_informed(rsp_job *job, respite_step step, respite_time 
 
 /* ---- The call ---- */
 
-static void cancel(rsp_job *job)
+static void cancel(job_state *job)
 {
     for (unsigned index = 0; index < RSP_LANES; index++) {
-        if (job->lanes[index].open)
-            rsp_lane_fail(&job->lanes[index], RSP_CAUSE_ABANDONED, "cancelled");
+        if (job->attempts[index].open) {
+            rsp_curl_attempt_cancel(&job->attempts[index], job->now);
+            note_end(job, &job->attempts[index]);
+        }
     }
     respite_cancel(&job->curl.call, job->now);
 }
 
-static void note_sleep(rsp_job *job, respite_time until)
+static void note_sleep(job_state *job, respite_time until)
 {
     respite_attempt *attempt = rsp_response_attempt(job->response, job->last_ended);
     if (attempt->sleep == 0)
         attempt->sleep = until - job->now;
 }
 
-static void start_attempt(rsp_job *job, unsigned lane)
+static void start_attempt(job_state *job, unsigned lane)
 {
     if (rsp_response_expect_attempt(job->response)) {
-        rsp_lane_start(job, lane);
+        rsp_curl_attempt_start(&job->attempts[lane], &job->setup, lane, job->now);
+        job->news = true;
+        note_end(job, &job->attempts[lane]);
         return;
     }
     respite_ending ending = rsp_judge_failure(RESPITE_FAILURE_CONNECT, RSP_CAUSE_OURS);
@@ -150,11 +173,11 @@ static void start_attempt(rsp_job *job, unsigned lane)
     respite_finish(&job->curl.call, lane, &ending, job->now);
 }
 
-static void run(rsp_job *job)
+static void run(job_state *job)
 {
     respite_time report_due = 0;
     for (;;) {
-        if (respite_canceller_has_fired(job->request.canceller))
+        if (is_cancelled(job))
             cancel(job);
         respite_step step = respite_poll(&job->curl.call, job->now);
         drop_losers(job);
@@ -167,67 +190,86 @@ static void run(rsp_job *job)
         if (step.action == RESPITE_ACTION_SLEEP)
             note_sleep(job, step.until);
         report_due = keep_informed(job, step, report_due);
-        if (step.action == RESPITE_ACTION_QUEUE)
-            step.until = prepare_to_queue(job, step.until);
-        turn(job, step.action, rsp_min(step.until, report_due));
+        wait_until(job, step.action, rsp_min(step.until, report_due));
     }
 }
 
-static respite_code begin(rsp_job *job, respite_error *error)
+static respite_code begin(job_state *job, respite_dependency *dependency, respite_error *error)
 {
-    const respite_request *request = &job->request;
-    job->pool = rsp_pool_of(job->dependency, error);
-    if (!job->pool || rsp_request_accept(job, error))
+    const rsp_request *request = &job->request;
+    const respite_request *given = &request->given;
+    rsp_pool *pool = rsp_pool_of(dependency, request->dependency_policy, error);
+    if (!pool || rsp_sink_init(&job->sink, request, job->response))
         return error->code;
-    respite_curl_options options = {.method = request->method,
-                                    .headers = job->headers,
-                                    .key = request->key,
+    respite_curl_options options = {.method = given->method,
+                                    .headers = request->headers,
+                                    .key = given->key,
                                     .flags = RESPITE_HEDGEABLE |
-                                             (request->in_doubt ? RESPITE_IN_DOUBT : 0) |
-                                             (rsp_enforce_applies(job) ? RSP_CURL_LEDGER : 0),
-                                    .policy = request->policy,
-                                    .header_function = rsp_receive_header};
-    if (rsp_curl_begin(&job->curl, job->dependency, &options, error))
+                                             (given->in_doubt ? RESPITE_IN_DOUBT : 0) |
+                                             (rsp_enforce_applies(request) ? RSP_CURL_LEDGER : 0)};
+    if (rsp_curl_begin(&job->curl, dependency, request->chosen.policy, &options, error))
         return error->code;
-    respite_set_deadline(&job->curl.call, request->deadline);
-    respite_set_context(&job->curl.call, wake, job);
+    job->begun = true;
+    job->curl.is_judged = given->judge != NULL;
+    job->setup = (rsp_attempt_setup){request, &job->curl, pool, &job->sink, job->response};
+    job->enforcer = (rsp_enforcer){dependency, &job->request, &job->curl, job->response};
+    respite_set_deadline(&job->curl.call, given->deadline);
+    respite_set_context(&job->curl.call, NULL, job);
+    respite_set_canceller(&job->curl.call, given->canceller);
     memcpy(job->response->key, job->curl.key, strlen(job->curl.key));
-    job->now = respite_now();
     return RESPITE_OK;
 }
 
-static void perform(rsp_job *job)
+/* Attempts are still open here only if an exception is passing through. */
+static void end_call(job_state *job)
 {
     respite_response *response = job->response;
-    if (rsp_enforce_applies(job))
-        rsp_enforce_admit(job);
-    run(job);
-    if (job->claim)
-        rsp_enforce_settle(job);
+    job->begun = false;
+    for (unsigned index = 0; index < RSP_LANES; index++) {
+        if (job->attempts[index].open) {
+            rsp_curl_attempt_drop(&job->attempts[index], job->now);
+            note_end(job, &job->attempts[index]);
+            job->enforcer.ending.whole = false;
+        }
+    }
+    rsp_enforce_settle(&job->enforcer, !rsp_sink_was_used(&job->sink));
     response->outcome = respite_end(&job->curl.call);
     response->reason = respite_call_reason(&job->curl.call);
-    rsp_receive_deliver(job);
+}
+
+static void perform(job_state *job)
+{
+    if (rsp_enforce_applies(&job->request))
+        job->setup.claimed = rsp_enforce_admit(&job->enforcer);
+    job->now = respite_now();
+    run(job);
+    end_call(job);
+    rsp_sink_finish(&job->sink);
+}
+
+static void free_job(job_state *job)
+{
+    if (job->begun)
+        end_call(job);
+    rsp_sink_free(&job->sink);
+    rsp_request_free(&job->request);
 }
 
 respite_outcome respite_perform(respite_dependency *dependency, const respite_request *request,
                                 respite_response *response)
 {
-    rsp_job job = {.request = *request,
-                   .response = response,
-                   .dependency = dependency,
-                   .policy =
-                       request->policy ? request->policy : respite_dependency_policy(dependency),
-                   .wake_fd = -1};
+    /* It is large, so each part is filled in when it is first used. */
+    job_state job __attribute__((cleanup(free_job)));
+    job.response = response;
+    job.sink = (rsp_sink){0};
+    job.attempts[0].open = job.attempts[1].open = job.begun = job.news = false;
     rsp_response_init(response);
-    if (begin(&job, &response->error) == RESPITE_OK) {
+    if (!rsp_request_accept(&job.request, request, dependency, &response->error) &&
+        !begin(&job, dependency, &response->error)) {
         perform(&job);
     } else {
         response->outcome = request->in_doubt ? RESPITE_UNKNOWN : RESPITE_FAILED;
         response->reason = RESPITE_REASON_NOT_RETRYABLE;
     }
-    if (job.wake_fd >= 0)
-        close(job.wake_fd);
-    rsp_buffer_free(&job.loaded_body);
-    free(job.headers);
     return response->outcome;
 }

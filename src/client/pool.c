@@ -2,21 +2,22 @@
 
 #include "base/buffer.h"
 #include "base/units.h"
-#include "http/request.h"
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #define SWEEP_INTERVAL (250 * RESPITE_MILLISECOND)
-#define MAX_SITES 64 /* unused ones, beyond those configured: redirects can name any number */
+#define MAX_CLUSTERS 64 /* unused ones, beyond those configured: redirects can name any number */
 
 struct rsp_pool {
     rsp_attachment attachment;
     respite_dependency *dependency;
-    pthread_mutex_t lock; /* taken before the dependency's, and never held over I/O */
-    rsp_site *sites;      /* the last used comes first */
+    const respite_policy *_Atomic checked; /* the last whose `tls` files were found */
+    pthread_mutex_t lock;  /* taken before the dependency's, and never held over I/O */
+    rsp_cluster *clusters; /* the last used comes first */
     respite_time next_sweep;
     rsp_buffer candidates; /* room for rsp_pool_choose() */
 };
@@ -26,11 +27,10 @@ struct rsp_pool {
 static void destroy(rsp_attachment *attachment)
 {
     rsp_pool *pool = (rsp_pool *)attachment;
-    while (pool->sites) {
-        rsp_site *site = pool->sites;
-        pool->sites = site->next;
-        rsp_links_free(site->idle);
-        rsp_site_free(pool->dependency, site);
+    while (pool->clusters) {
+        rsp_cluster *cluster = pool->clusters;
+        pool->clusters = cluster->next;
+        rsp_cluster_free(cluster);
     }
     rsp_buffer_free(&pool->candidates);
     pthread_mutex_destroy(&pool->lock);
@@ -47,10 +47,8 @@ static void after_fork(rsp_attachment *attachment)
                            .lock = PTHREAD_MUTEX_INITIALIZER};
         return;
     }
-    for (rsp_site *site = pool->sites; site; site = site->next) {
-        for (rsp_link *link = site->idle; link; link = link->next)
-            rsp_link_disown(link);
-    }
+    for (rsp_cluster *cluster = pool->clusters; cluster; cluster = cluster->next)
+        rsp_cluster_disown(cluster);
     pthread_mutex_unlock(&pool->lock);
 }
 
@@ -82,13 +80,11 @@ static respite_code check_ready(const respite_policy *policy, respite_error *err
     return check_readable("tls.key", policy->tls.key, error);
 }
 
-rsp_pool *rsp_pool_of(respite_dependency *dependency, respite_error *error)
+static rsp_pool *find_or_attach(respite_dependency *dependency, respite_error *error)
 {
     rsp_attachment *attached = rsp_attached(dependency);
     if (attached)
         return (rsp_pool *)attached;
-    if (check_ready(respite_dependency_policy(dependency), error))
-        return NULL;
     rsp_pool *pool = malloc(sizeof *pool);
     if (!pool) {
         rsp_fail_memory(error);
@@ -103,177 +99,153 @@ rsp_pool *rsp_pool_of(respite_dependency *dependency, respite_error *error)
     return (rsp_pool *)attached;
 }
 
-/* ---- Sites ---- */
-
-static rsp_site *put_first(rsp_pool *pool, rsp_site *site)
+rsp_pool *rsp_pool_of(respite_dependency *dependency, const respite_policy *policy,
+                      respite_error *error)
 {
-    if (site) {
-        site->next = pool->sites;
-        pool->sites = site;
-    }
-    return site;
+    rsp_pool *pool = find_or_attach(dependency, error);
+    if (!pool || atomic_load(&pool->checked) == policy)
+        return pool;
+    if (check_ready(policy, error))
+        return NULL;
+    atomic_store(&pool->checked, policy);
+    return pool;
 }
 
-rsp_site *rsp_pool_hold(rsp_pool *pool, const rsp_origin *origin)
+/* ---- Clusters ---- */
+
+static rsp_cluster *put_first(rsp_pool *pool, rsp_cluster *cluster)
+{
+    if (cluster) {
+        cluster->next = pool->clusters;
+        pool->clusters = cluster;
+    }
+    return cluster;
+}
+
+rsp_cluster *rsp_pool_hold(rsp_pool *pool, const rsp_origin *origin)
 {
     pthread_mutex_lock(&pool->lock);
-    rsp_site **at = &pool->sites;
+    rsp_cluster **at = &pool->clusters;
     while (*at && ((*at)->configured || !rsp_origin_is_same(&(*at)->origin, origin)))
         at = &(*at)->next;
-    rsp_site *site = *at;
-    if (site) {
-        *at = site->next;
+    rsp_cluster *cluster = *at;
+    if (cluster) {
+        *at = cluster->next;
     } else {
-        site = rsp_site_new(pool->dependency, origin, NULL);
+        cluster = rsp_cluster_new(pool->dependency, origin, NULL, NULL);
         pool->next_sweep = 0;
     }
-    if (put_first(pool, site))
-        site->holders++;
+    if (put_first(pool, cluster))
+        cluster->holders++;
     pthread_mutex_unlock(&pool->lock);
-    return site;
+    return cluster;
 }
 
-static rsp_site *configured_site(rsp_pool *pool, const char *endpoint)
+/* Counts through `url`, then `backup`. */
+static rsp_cluster *configured_cluster(rsp_pool *pool, const respite_policy *policy, size_t index)
 {
-    for (rsp_site *site = pool->sites; site; site = site->next) {
-        if (site->configured && strcmp(site->configured, endpoint) == 0)
-            return site;
+    const rsp_list *list = index < policy->url.count ? &policy->url : &policy->backup;
+    const char *endpoint = list->items[list == &policy->url ? index : index - policy->url.count];
+    for (rsp_cluster *cluster = pool->clusters; cluster; cluster = cluster->next) {
+        if (cluster->configured && strcmp(cluster->configured, endpoint) == 0)
+            return cluster;
     }
     rsp_url url;
     if (rsp_url_join(&url, endpoint, "/", NULL))
         return NULL;
     rsp_url_free(&url);
-    return put_first(pool, rsp_site_new(pool->dependency, &url.origin, endpoint));
+    return put_first(pool, rsp_cluster_new(pool->dependency, &url.origin, list, endpoint));
 }
 
 /* The addresses of all the names compete as equals. */
-static rsp_site *choose_site(rsp_pool *pool, respite_call *call, unsigned lane,
-                             rsp_address *address, respite_time now)
+static rsp_cluster *choose_cluster(rsp_pool *pool, respite_call *call, unsigned lane,
+                                   rsp_ip *address, respite_time now)
 {
-    const rsp_list *urls = &rsp_call_policy(call)->url;
-    size_t total = 0;
+    const respite_policy *policy = rsp_call_policy(call);
+    size_t total = 0, backups = 0;
     rsp_buffer_clear(&pool->candidates);
-    for (size_t i = 0; i < urls->count; i++) {
-        rsp_site *site = configured_site(pool, urls->items[i]);
-        if (!site)
+    for (size_t i = 0; i < policy->url.count + policy->backup.count; i++) {
+        rsp_cluster *cluster = configured_cluster(pool, policy, i);
+        if (!cluster)
             return NULL;
-        size_t count = rsp_site_endpoint_count(site);
-        rsp_buffer_append(&pool->candidates, site->endpoints, count * sizeof(void *));
+        size_t count = rsp_cluster_list_endpoints(cluster, &pool->candidates);
+        cluster->used = now;
         total += count;
+        backups += i < policy->url.count ? 0 : count;
     }
     if (pool->candidates.failed)
         return NULL;
 
-    size_t chosen = rsp_choose_endpoint(call, lane, (void *)pool->candidates.data, total, now);
+    rsp_endpoint **candidates = (void *)pool->candidates.data;
+    size_t chosen = rsp_choose_endpoint_or_backup(call, lane, candidates, total, backups, now);
     for (size_t i = 0;; i++) {
-        rsp_site *site = configured_site(pool, urls->items[i]);
-        size_t count = rsp_site_endpoint_count(site);
-        if (chosen < count) {
-            *address = site->addresses.items[chosen];
-            return site;
-        }
-        chosen -= count;
+        rsp_cluster *cluster = configured_cluster(pool, policy, i);
+        if (rsp_cluster_find_endpoint(cluster, &chosen, address))
+            return cluster;
     }
 }
 
-rsp_site *rsp_pool_choose(rsp_pool *pool, respite_call *call, unsigned lane, rsp_address *address,
-                          respite_time now)
+rsp_cluster *rsp_pool_choose(rsp_pool *pool, respite_call *call, unsigned lane, rsp_ip *address,
+                             respite_time now)
 {
     pthread_mutex_lock(&pool->lock);
-    rsp_site *site = choose_site(pool, call, lane, address, now);
-    if (site)
-        site->holders++;
+    rsp_cluster *cluster = choose_cluster(pool, call, lane, address, now);
+    if (cluster)
+        cluster->holders++;
     pthread_mutex_unlock(&pool->lock);
-    return site;
+    return cluster;
 }
 
-/* Returns the links to close, which is I/O. */
-static rsp_link *sweep(rsp_pool *pool, respite_time now)
+static bool is_listed(const respite_policy *policy, const rsp_cluster *cluster)
+{
+    return cluster->configured && (rsp_list_has(&policy->url, rsp_text_of(cluster->configured)) ||
+                                   rsp_list_has(&policy->backup, rsp_text_of(cluster->configured)));
+}
+
+/* Returns the connections to close, which is I/O. */
+static rsp_curl_connection *sweep(rsp_pool *pool, respite_time now)
 {
     const respite_policy *policy = respite_dependency_policy(pool->dependency);
-    rsp_link *spent = NULL;
+    rsp_curl_connection *spent = NULL;
     size_t unused = 0;
-    for (rsp_site **at = &pool->sites; *at;) {
-        rsp_site *site = *at;
-        bool forget = !site->configured && site->holders == 0 &&
-                      (++unused > MAX_SITES || now - site->used >= policy->timeout.idle);
-        rsp_site_sweep(site, policy, forget ? RESPITE_NEVER : now, &spent);
+    for (rsp_cluster **at = &pool->clusters; *at;) {
+        rsp_cluster *cluster = *at;
+        bool forget = cluster->holders == 0 && !is_listed(policy, cluster) &&
+                      ((!cluster->configured && ++unused > MAX_CLUSTERS) ||
+                       now - cluster->used >= policy->timeout.idle);
+        rsp_cluster_sweep(cluster, policy, forget ? RESPITE_NEVER : now, &spent);
         if (forget) {
-            *at = site->next;
-            rsp_site_free(pool->dependency, site);
+            *at = cluster->next;
+            rsp_cluster_free(cluster);
         } else {
-            at = &site->next;
+            at = &cluster->next;
         }
     }
     pool->next_sweep = now + SWEEP_INTERVAL;
     return spent;
 }
 
-void rsp_pool_release(rsp_pool *pool, rsp_site *site, respite_time now)
+void rsp_pool_release(rsp_pool *pool, rsp_cluster *cluster, rsp_curl_connection *idle,
+                      bool keep_hold, respite_time now)
 {
     pthread_mutex_lock(&pool->lock);
-    site->holders--;
-    site->used = now;
-    rsp_link *spent = now >= pool->next_sweep ? sweep(pool, now) : NULL;
+    if (idle)
+        rsp_cluster_put(cluster, idle, now);
+    cluster->holders -= !keep_hold;
+    cluster->used = now;
+    rsp_curl_connection *spent = now >= pool->next_sweep ? sweep(pool, now) : NULL;
     pthread_mutex_unlock(&pool->lock);
-    rsp_links_free(spent);
+    rsp_connections_free(spent);
 }
 
-/* ---- Addresses ---- */
+/* ---- A held cluster ---- */
 
-bool rsp_pool_needs_lookup(rsp_pool *pool, rsp_site *site, respite_time patience, respite_time now)
+void rsp_pool_lock(rsp_pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
-    bool needed = site->addresses.count == 0 || now >= site->expires;
-    if (needed)
-        site->expires = rsp_add(now, patience);
-    pthread_mutex_unlock(&pool->lock);
-    return needed;
 }
 
-bool rsp_pool_learn(rsp_pool *pool, rsp_site *site, const rsp_query *lookup, respite_time now)
+void rsp_pool_unlock(rsp_pool *pool)
 {
-    pthread_mutex_lock(&pool->lock);
-    bool learnt = rsp_site_learn(pool->dependency, site, lookup, now);
-    pthread_mutex_unlock(&pool->lock);
-    return learnt;
-}
-
-size_t rsp_pool_choose_address(rsp_pool *pool, rsp_site *site, respite_call *call, unsigned lane,
-                               const rsp_addresses *tried, rsp_address *address, respite_time now)
-{
-    pthread_mutex_lock(&pool->lock);
-    size_t count = rsp_site_choose(site, call, lane, tried, address, now);
-    pthread_mutex_unlock(&pool->lock);
-    return count;
-}
-
-/* ---- Links ---- */
-
-rsp_link *rsp_pool_take(rsp_pool *pool, rsp_site *site, const rsp_address *address,
-                        const respite_policy *policy, unsigned flags, respite_time now)
-{
-    for (;;) {
-        pthread_mutex_lock(&pool->lock);
-        rsp_link *link = rsp_site_take(site, address);
-        pthread_mutex_unlock(&pool->lock);
-        if (!link)
-            return rsp_link_new(&site->origin, address);
-        if (rsp_link_has_spoken(link)) {
-            rsp_links_free(link);
-            continue;
-        }
-        if (now - link->idle_since >= rsp_idle_limit(policy, flags, link->server_idle))
-            rsp_link_hang_up(link);
-        return link;
-    }
-}
-
-void rsp_pool_put(rsp_pool *pool, rsp_site *site, rsp_link *link, respite_time now)
-{
-    link->idle_since = now;
-    pthread_mutex_lock(&pool->lock);
-    link->next = site->idle;
-    site->idle = link;
     pthread_mutex_unlock(&pool->lock);
 }

@@ -1,48 +1,70 @@
-/* Where an answer leads, and what may go along. libcurl would send a PUT again, and our key. */
-#include "client/job.h"
+#include "client/redirect.h"
 
-#define MAX_REDIRECTS 20
+#define DEFAULT_MAX_REDIRECTS 20
 
-bool rsp_redirect_is_due(const rsp_lane *lane)
+bool rsp_redirect_is_due(const respite_request *request, const rsp_transfer *transfer,
+                         const rsp_head *head)
 {
-    int status = lane->head.status;
-    return lane->job->request.follow_redirects && !rsp_transfer_is_told_unknown(lane->transfer) &&
-           (status == 302 || status == 303 || rsp_status_moves_request(status)) &&
-           rsp_head_find(&lane->head, "Location");
+    return request->follow_redirects && !rsp_transfer_is_told_unknown(transfer) &&
+           (head->status == 302 || head->status == 303 || rsp_status_moves_request(head->status)) &&
+           rsp_head_find(head, "Location");
 }
 
-/* After a 301, 302 or 303 the write may have been done, so the next request only reads. */
-static bool becomes_get(const rsp_lane *lane)
+/* After a 302 or 303 the write may have been done, so the next request only reads. */
+static bool becomes_get(const rsp_curl_call *call, int status)
 {
-    const rsp_job *job = lane->job;
-    if (lane->head.status > 303 || strcmp(job->request.method, "HEAD") == 0)
+    if (strcmp(call->options.method, "HEAD") == 0)
         return false;
-    return lane->head.status == 303 || !(job->curl.request.flags & RESPITE_READ_ONLY);
+    return status == 303 || (status == 302 && !(call->request.flags & RESPITE_READ_ONLY));
 }
 
-const char *rsp_redirect_follow(rsp_lane *lane, rsp_url *next)
+static bool is_one_too_many(const rsp_redirects *redirects, const respite_request *request)
 {
-    const rsp_curl_call *curl = &lane->job->curl;
-    if (lane->redirects++ == MAX_REDIRECTS)
-        return "too many redirects";
-    const char *location = rsp_head_find(&lane->head, "Location");
-    respite_code code = rsp_url_resolve(next, &lane->hop.url, location);
-    if (code == RESPITE_ERROR_MEMORY) {
-        rsp_fail_memory(&lane->job->response->error);
-        return "out of memory";
-    }
-    if (code != RESPITE_OK)
-        return "its Location is not an HTTP URL";
+    int most = request->max_redirects ? request->max_redirects : DEFAULT_MAX_REDIRECTS;
+    return most < 0 || redirects->count == (size_t)most;
+}
 
-    bool foreign = lane->foreign || !rsp_origin_is_same(&next->origin, &lane->hop.url.origin);
-    bool as_get = lane->as_get || becomes_get(lane);
-    if (foreign && !as_get && curl->request.key_honoured && rsp_call_in_doubt(&curl->call)) {
-        rsp_url_free(next);
+static const char *take(rsp_redirects *redirects, rsp_transfer *transfer, const rsp_head *head,
+                        bool leaves_origin)
+{
+    const rsp_curl_call *call = transfer->owner;
+    bool foreign = redirects->foreign || leaves_origin;
+    bool as_get = redirects->as_get || becomes_get(call, head->status);
+    if (foreign && !as_get && call->request.key_honoured && rsp_call_in_doubt(&call->call))
         return "it leads to another host, where the key would not stop a second write";
-    }
-    lane->foreign = lane->transfer->keyless = foreign;
-    lane->as_get = as_get;
+    redirects->foreign = transfer->keyless = foreign;
+    redirects->as_get = as_get;
+    redirects->count++;
     return NULL;
+}
+
+const char *rsp_redirect_follow(rsp_redirects *redirects, const respite_request *request,
+                                rsp_transfer *transfer, const rsp_head *head, rsp_url *url,
+                                respite_error *error)
+{
+    if (rsp_transfer_ends_at_redirect(transfer))
+        return "this write is not sent on; use the new URL";
+    if (is_one_too_many(redirects, request))
+        return "too many redirects";
+    rsp_url next;
+    size_t heads_before = redirects->heads.size;
+    respite_code code = rsp_url_resolve(&next, url, rsp_head_find(head, "Location"));
+    rsp_head_write(head, &redirects->heads);
+    const char *refusal = "its Location is not an HTTP URL";
+    if (code == RESPITE_ERROR_MEMORY || redirects->heads.failed) {
+        rsp_fail_memory(error);
+        refusal = "out of memory";
+    } else if (code == RESPITE_OK) {
+        refusal = take(redirects, transfer, head, !rsp_origin_is_same(&next.origin, &url->origin));
+    }
+    if (refusal) {
+        redirects->heads.size = heads_before;
+        rsp_url_free(&next);
+    } else {
+        rsp_url_free(url);
+        *url = next;
+    }
+    return refusal;
 }
 
 static bool starts_with(rsp_text name, const char *prefix)
@@ -67,17 +89,18 @@ static bool is_harmless(rsp_text name)
     return false;
 }
 
-static bool belongs_to_write(rsp_text name)
+static bool belongs_to_write(const rsp_curl_call *call, rsp_text name)
 {
     return starts_with(name, "Content-") || starts_with(name, "If-") ||
            rsp_text_is_nocase(name, "Transfer-Encoding") || rsp_text_is_nocase(name, "Expect") ||
-           rsp_text_is_nocase(name, RSP_HEADER_KEY);
+           rsp_text_is_nocase(name, call->key_name);
 }
 
-bool rsp_redirect_keeps_header(const rsp_lane *lane, rsp_text name)
+bool rsp_redirects_keep_header(const rsp_redirects *redirects, const rsp_curl_call *call,
+                               rsp_text name)
 {
-    bool was_rewritten = lane->as_get && strcmp(lane->job->request.method, "GET") != 0;
-    if (was_rewritten && belongs_to_write(name))
+    bool was_rewritten = redirects->as_get && strcmp(call->options.method, "GET") != 0;
+    if (was_rewritten && belongs_to_write(call, name))
         return false;
-    return !lane->foreign || is_harmless(name);
+    return !redirects->foreign || is_harmless(name);
 }

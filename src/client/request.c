@@ -1,11 +1,12 @@
-/* Checks a request, and puts it on an easy handle. */
+#include "client/request.h"
+
 #include "base/units.h"
 #include "client/header_line.h"
-#include "client/job.h"
 
 #include <stdlib.h>
 
 #define DEFAULT_MAX_RESPONSE ((size_t)64 << 20)
+#define UNREADABLE "the request's body could not be read"
 
 /* ---- Checking ---- */
 
@@ -36,119 +37,159 @@ static respite_code check_header(const respite_request *request, size_t index, r
     return RESPITE_OK;
 }
 
-static respite_code accept_headers(rsp_job *job, respite_error *error)
+static respite_code accept_headers(rsp_request *request, respite_error *error)
 {
-    const char *const *lines = job->request.headers;
+    const char *const *lines = request->given.headers;
     size_t count = 0;
     for (; lines && lines[count]; count++) {
-        if (check_header(&job->request, count, error))
+        if (check_header(&request->given, count, error))
             return RESPITE_ERROR_INVALID;
     }
     if (count == 0)
         return RESPITE_OK;
-    job->headers = malloc(count * sizeof *job->headers);
-    if (!job->headers)
+    struct curl_slist *nodes = malloc(count * sizeof *nodes);
+    if (!nodes)
         return rsp_fail_memory(error);
     for (size_t i = 0; i < count; i++)
-        job->headers[i] =
-            (struct curl_slist){(char *)lines[i], i + 1 < count ? &job->headers[i + 1] : NULL};
-    job->header_count = count;
+        nodes[i] = (struct curl_slist){(char *)lines[i], i + 1 < count ? &nodes[i + 1] : NULL};
+    request->headers = nodes;
+    request->header_count = count;
     return RESPITE_OK;
 }
 
-static respite_code accept_url(rsp_job *job, respite_error *error)
+static respite_code accept_url(rsp_request *request, respite_error *error)
 {
-    const char *url = job->request.url;
-    if (!url)
-        return rsp_fail(error, RESPITE_ERROR_INVALID, "the request has no URL");
+    const char *url = request->given.url;
+    const rsp_list *endpoints = &request->chosen.policy->url;
     if (url[0] != '/')
-        return rsp_url_parse(&job->url, url, error);
-    if (job->policy->url.count == 0)
+        return rsp_url_parse(&request->url, url, error);
+    if (endpoints->count == 0)
         return rsp_fail(error, RESPITE_ERROR_INVALID,
                         "the URL is only a path, and there is no `url` setting for it to follow");
-    respite_code code = rsp_url_join(&job->url, job->policy->url.items[0], url, error);
-    rsp_url_free(&job->url);
+    respite_code code = rsp_url_join(&request->url, endpoints->items[0], url, error);
+    rsp_url_free(&request->url);
     return code;
 }
 
-respite_code rsp_request_accept(rsp_job *job, respite_error *error)
+static const char *fault_of(const respite_request *given)
 {
-    respite_request *request = &job->request;
-    if (!request->method)
-        request->method = has_body(request) ? "POST" : "GET";
-    if (!request->max_response)
-        request->max_response = DEFAULT_MAX_RESPONSE;
-    if (!request->deadline)
-        request->deadline = RESPITE_NEVER;
-
-    if (request->body && request->source)
-        return rsp_fail(error, RESPITE_ERROR_INVALID, "the request has both a body and a source");
-    if (request->body_size > 0 && !has_body(request))
-        return rsp_fail(error, RESPITE_ERROR_INVALID, "the request has a body_size, but no body");
-    if (request->body_size > 0 && strcmp(request->method, "HEAD") == 0)
-        return rsp_fail(error, RESPITE_ERROR_INVALID, "a HEAD request cannot have a body");
-    respite_code code = accept_url(job, error);
-    return code ? code : accept_headers(job, error);
+    if (!given->url)
+        return "the request has no URL";
+    if (given->body && given->source)
+        return "the request has both a body and a source";
+    if (given->body_size > 0 && !has_body(given))
+        return "the request has a body_size, but no body";
+    if (given->body_size > 0 && strcmp(given->method, "HEAD") == 0)
+        return "a HEAD request cannot have a body";
+    if (given->ip_version != 0 && given->ip_version != 4 && given->ip_version != 6)
+        return "ip_version must be 4 or 6, or 0 for both";
+    return NULL;
 }
 
-/* ---- Applying ---- */
+respite_code rsp_request_accept(rsp_request *request, const respite_request *given,
+                                const respite_dependency *dependency, respite_error *error)
+{
+    respite_request *own = &request->given;
+    *own = *given;
+    request->headers = NULL;
+    request->header_count = 0;
+    request->loaded_body = NULL;
+    if (!own->method)
+        own->method = has_body(own) ? "POST" : "GET";
+    if (!own->max_response)
+        own->max_response = DEFAULT_MAX_RESPONSE;
+    if (!own->deadline)
+        own->deadline = RESPITE_NEVER;
+    const char *fault = fault_of(own);
+    if (fault)
+        return rsp_fail(error, RESPITE_ERROR_INVALID, "%s", fault);
+
+    request->dependency_policy = respite_dependency_policy(dependency);
+    rsp_curl_choose_policy(&request->chosen, request->dependency_policy, own->policy, own->method,
+                           own->url);
+    respite_code code = accept_url(request, error);
+    return code ? code : accept_headers(request, error);
+}
+
+respite_code rsp_request_load_body(rsp_request *request, respite_error *error)
+{
+    respite_request *given = &request->given;
+    if (!given->source)
+        return RESPITE_OK;
+    request->loaded_body = malloc(given->body_size + 1);
+    if (!request->loaded_body)
+        return rsp_fail_memory(error);
+    if (!given->source(request->loaded_body, given->body_size, 0, given->context))
+        return rsp_fail(error, RESPITE_ERROR_SYSTEM, UNREADABLE);
+    given->body = request->loaded_body;
+    given->source = NULL;
+    return RESPITE_OK;
+}
+
+void rsp_request_free(rsp_request *request)
+{
+    free(request->headers);
+    free(request->loaded_body);
+}
+
+/* ---- Method and body ---- */
 
 static size_t read_source(char *buffer, size_t one, size_t room, void *context)
 {
     (void)one;
-    rsp_lane *lane = context;
-    const respite_request *request = &lane->job->request;
-    size_t left = request->body_size - lane->hop.body_offset;
+    rsp_sender *sender = context;
+    const respite_request *given = &sender->request->given;
+    size_t left = given->body_size - sender->body_offset;
     size_t size = left < room ? left : room;
-    if (size > 0 && !request->source(buffer, size, lane->hop.body_offset, request->context)) {
-        rsp_lane_blame_us(lane, RESPITE_ERROR_SYSTEM, "the request's body could not be read");
-        return CURL_READFUNC_ABORT;
-    }
-    lane->hop.body_offset += size;
-    return size;
+    if (size > 0 && !given->source(buffer, size, sender->body_offset, given->context))
+        sender->failed = rsp_fail(sender->error, RESPITE_ERROR_SYSTEM, UNREADABLE) != RESPITE_OK;
+    sender->body_offset += size;
+    return sender->failed || rsp_transfer_is_overdue(sender->transfer, respite_now())
+               ? CURL_READFUNC_ABORT
+               : size;
 }
 
 static int seek_source(void *context, curl_off_t offset, int from)
 {
     (void)from; /* libcurl only ever rewinds */
-    ((rsp_lane *)context)->hop.body_offset = (size_t)offset;
+    ((rsp_sender *)context)->body_offset = (size_t)offset;
     return CURL_SEEKFUNC_OK;
 }
 
-static void apply_body(rsp_lane *lane, CURL *easy)
+static void set_body(rsp_sender *sender, CURL *easy)
 {
-    const respite_request *request = &lane->job->request;
-    lane->hop.body_offset = 0;
-    curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_size);
-    if (!request->source) {
-        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body ? request->body : "");
+    const respite_request *given = &sender->request->given;
+    sender->body_offset = 0;
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)given->body_size);
+    if (!given->source) {
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, given->body ? given->body : "");
         return;
     }
     curl_easy_setopt(easy, CURLOPT_POSTFIELDS, NULL);
     curl_easy_setopt(easy, CURLOPT_POST, 1L);
     curl_easy_setopt(easy, CURLOPT_READFUNCTION, read_source);
-    curl_easy_setopt(easy, CURLOPT_READDATA, lane);
+    curl_easy_setopt(easy, CURLOPT_READDATA, sender);
     curl_easy_setopt(easy, CURLOPT_SEEKFUNCTION, seek_source);
-    curl_easy_setopt(easy, CURLOPT_SEEKDATA, lane);
+    curl_easy_setopt(easy, CURLOPT_SEEKDATA, sender);
 }
 
-static bool sends_body(const rsp_lane *lane)
+static bool sends_body(const rsp_sender *sender)
 {
-    const respite_request *request = &lane->job->request;
-    if (lane->as_get || strcmp(request->method, "HEAD") == 0)
+    const respite_request *given = &sender->request->given;
+    if (sender->redirects->as_get || strcmp(given->method, "HEAD") == 0)
         return false;
     /* Many servers refuse these without a Content-Length, even of 0. */
-    return has_body(request) || rsp_method_takes_key(rsp_text_of(request->method)) ||
-           strcmp(request->method, "PUT") == 0;
+    return has_body(given) || strcmp(given->method, "POST") == 0 ||
+           strcmp(given->method, "PUT") == 0 || strcmp(given->method, "PATCH") == 0;
 }
 
-static CURLcode apply_method(rsp_lane *lane, CURL *easy)
+static CURLcode set_method(rsp_sender *sender, CURL *easy)
 {
-    const char *method = lane->as_get ? "GET" : lane->job->request.method;
+    const char *method = sender->redirects->as_get ? "GET" : sender->request->given.method;
     const char *implied = "GET";
     curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
-    if (sends_body(lane)) {
-        apply_body(lane, easy);
+    if (sends_body(sender)) {
+        set_body(sender, easy);
         implied = "POST";
     } else if (strcmp(method, "HEAD") == 0) {
         curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
@@ -157,73 +198,63 @@ static CURLcode apply_method(rsp_lane *lane, CURL *easy)
     return curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, strcmp(method, implied) ? method : NULL);
 }
 
+/* ---- Headers ---- */
+
 static bool is_ours_to_write(rsp_text name)
 {
     return rsp_text_is_nocase(name, RSP_HEADER_TIMEOUT) ||
            rsp_text_is_nocase(name, RSP_HEADER_ATTEMPT);
 }
 
-static bool list_headers(rsp_lane *lane, struct curl_slist **list)
+/* Many servers read only one baggage header, so a retry's mark joins the caller's own. */
+static char *mark_if_baggage(rsp_sender *sender, char *line, rsp_header header)
+{
+    const rsp_transfer *transfer = sender->transfer;
+    if (!rsp_text_is_nocase(header.name, RSP_HEADER_BAGGAGE) || sender->baggage.size > 0 ||
+        (transfer->owner->request.flags & RESPITE_WITHIN_RETRY) ||
+        !rsp_lane_marks_retry(&transfer->owner->call, transfer->lane))
+        return line;
+    rsp_buffer_printf(&sender->baggage, RSP_HEADER_BAGGAGE ": %.*s%s" RSP_BAGGAGE_RETRY,
+                      RSP_TEXT_ARGS(header.value), header.value.size > 0 ? "," : "");
+    return sender->baggage.data;
+}
+
+/* Puts those that this request gets in front of `*list`. */
+static bool list_headers(rsp_sender *sender, struct curl_slist **list)
 {
     /* libcurl would call any body a form. */
     static char no_type[] = "Content-Type:";
-    const rsp_job *job = lane->job;
-    bool typed = !sends_body(lane);
-    *list = NULL;
-    if (job->header_count == 0 && typed)
+    const rsp_request *request = sender->request;
+    bool typed = !sends_body(sender);
+    if (request->header_count == 0 && typed)
         return true;
-    rsp_buffer_clear(&lane->header_list);
-    if (!rsp_buffer_reserve(&lane->header_list, (job->header_count + 1) * sizeof **list))
+    rsp_buffer_clear(&sender->header_list);
+    rsp_buffer_clear(&sender->baggage);
+    if (!rsp_buffer_reserve(&sender->header_list, (request->header_count + 1) * sizeof **list))
         return false;
 
-    struct curl_slist *node = (void *)lane->header_list.data;
-    for (size_t i = job->header_count; i-- > 0;) {
-        rsp_text name = rsp_header_of_line(rsp_text_of(job->headers[i].data)).name;
-        if (is_ours_to_write(name) || !rsp_redirect_keeps_header(lane, name))
+    struct curl_slist *node = (void *)sender->header_list.data;
+    for (size_t i = request->header_count; i-- > 0;) {
+        char *line = request->headers[i].data;
+        rsp_header header = rsp_header_of_line(rsp_text_of(line));
+        if (is_ours_to_write(header.name) ||
+            !rsp_redirects_keep_header(sender->redirects, sender->transfer->owner, header.name))
             continue;
-        typed = typed || rsp_text_is_nocase(name, "Content-Type");
-        *node = (struct curl_slist){job->headers[i].data, *list};
+        typed = typed || rsp_text_is_nocase(header.name, "Content-Type");
+        *node = (struct curl_slist){mark_if_baggage(sender, line, header), *list};
         *list = node++;
     }
     if (!typed) {
         *node = (struct curl_slist){no_type, *list};
         *list = node;
     }
-    return true;
+    return !sender->baggage.failed;
 }
 
-static bool apply_tls(const respite_policy *policy, CURL *easy)
-{
-    curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, policy->tls.verify ? 1L : 0L);
-    curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, policy->tls.verify ? 2L : 0L);
-    if (policy->tls.ca) {
-        /* It replaces the system's authorities, which libcurl would otherwise keep trusting. */
-        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
-        if (curl_easy_setopt(easy, CURLOPT_CAINFO, policy->tls.ca))
-            return false;
-    }
-    return !curl_easy_setopt(easy, CURLOPT_SSLCERT, policy->tls.cert) &&
-           !curl_easy_setopt(easy, CURLOPT_SSLKEY, policy->tls.key);
-}
-
-/* What the hook may change. */
-static bool apply_defaults(rsp_lane *lane, CURL *easy)
-{
-    const rsp_site *site = lane->hop.site;
-    const char *socket = site->configured ? rsp_endpoint_socket(site->configured) : NULL;
-    rsp_link *link = lane->hop.link;
-    curl_easy_setopt(easy, CURLOPT_RESOLVE, link->names);
-    if (link->has_defaults)
-        return true;
-    link->has_defaults = true;
-    if (socket && curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, socket))
-        return false;
-    return !site->origin.secure ||
-           apply_tls(respite_dependency_policy(lane->job->dependency), easy);
-}
+/* ---- The whole handle ---- */
 
 /* Undoes what a hook may have set that would break a promise of ours. */
-static void overrule_hook(const rsp_lane *lane, CURL *easy)
+static void overrule_hook(const rsp_sender *sender, CURL *easy)
 {
     curl_easy_setopt(easy, CURLOPT_CURLU, NULL);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, 0L);
@@ -231,31 +262,50 @@ static void overrule_hook(const rsp_lane *lane, CURL *easy)
     curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, 0L);
     curl_easy_setopt(easy, CURLOPT_FAILONERROR, 0L);
     curl_easy_setopt(easy, CURLOPT_SHARE, NULL);
-    if (lane->foreign) {
+    if (sender->redirects->foreign) {
         curl_easy_setopt(easy, CURLOPT_USERPWD, NULL);
         curl_easy_setopt(easy, CURLOPT_XOAUTH2_BEARER, NULL);
         curl_easy_setopt(easy, CURLOPT_COOKIE, NULL);
     }
 }
 
-bool rsp_request_apply(rsp_lane *lane)
+static respite_code set_options(const rsp_sender *sender, rsp_curl_connection *connection,
+                                rsp_protocol protocol)
 {
-    const respite_request *request = &lane->job->request;
-    CURL *easy = lane->hop.link->easy;
-    struct curl_slist *headers = NULL;
-    if (!apply_defaults(lane, easy))
-        return rsp_lane_blame_us(lane, RESPITE_ERROR_MEMORY, "out of memory");
-    if (request->configure) {
-        lane->hop.link->customised = true;
-        if (!request->configure(easy, request->context))
-            return rsp_lane_blame_us(lane, RESPITE_ERROR_SYSTEM, "the configure callback failed");
-        overrule_hook(lane, easy);
-    }
-    if (curl_easy_setopt(easy, CURLOPT_URL, lane->hop.url.text) || apply_method(lane, easy) ||
-        !list_headers(lane, &headers))
-        return rsp_lane_blame_us(lane, RESPITE_ERROR_MEMORY, "out of memory");
-    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, rsp_receive_body);
-    curl_easy_setopt(easy, CURLOPT_WRITEDATA, lane);
-    rsp_transfer_prepare(lane->transfer, easy, headers, lane->job->now);
+    const respite_request *given = &sender->request->given;
+    CURL *easy = connection->easy;
+    if (!rsp_connection_set_defaults(connection, sender->request->dependency_policy, protocol,
+                                     given->configure || given->proxy || given->ip_version) ||
+        (given->proxy && curl_easy_setopt(easy, CURLOPT_PROXY, given->proxy)))
+        return rsp_fail_memory(sender->error);
+    if (given->ip_version)
+        curl_easy_setopt(easy, CURLOPT_IPRESOLVE,
+                         (long)(given->ip_version == 4 ? CURL_IPRESOLVE_V4 : CURL_IPRESOLVE_V6));
+    if (!given->configure)
+        return RESPITE_OK;
+    if (!given->configure(easy, given->context))
+        return rsp_fail(sender->error, RESPITE_ERROR_SYSTEM, "the configure callback failed");
+    overrule_hook(sender, easy);
+    if (protocol == RSP_PROTOCOL_HTTP1)
+        rsp_curl_set_protocol(easy, protocol, false);
+    return RESPITE_OK;
+}
+
+bool rsp_sender_prepare(rsp_sender *sender, rsp_curl_connection *connection, rsp_protocol protocol,
+                        const char *url, struct curl_slist *more, respite_time now)
+{
+    CURL *easy = connection->easy;
+    if (set_options(sender, connection, protocol))
+        return false;
+    if (curl_easy_setopt(easy, CURLOPT_URL, url) || set_method(sender, easy) ||
+        !list_headers(sender, &more))
+        return !rsp_fail_memory(sender->error);
+    rsp_transfer_prepare(sender->transfer, easy, more, now);
     return true;
+}
+
+void rsp_sender_free(rsp_sender *sender)
+{
+    rsp_buffer_free(&sender->header_list);
+    rsp_buffer_free(&sender->baggage);
 }

@@ -4,7 +4,7 @@
 
 /* What a response owns. It is kept in `reserved`, so that the response may be moved. */
 typedef struct storage {
-    char *head, *body;
+    char *head, *body, *redirects;
     respite_response_header *headers;
     respite_attempt *attempts;
     size_t attempt_room;
@@ -55,6 +55,26 @@ static respite_response_header header_after(const char *previous)
     return (respite_response_header){name, name + strlen(name) + 1};
 }
 
+bool rsp_head_copy(rsp_head *to, const rsp_head *from)
+{
+    to->status = from->status;
+    to->count = from->count;
+    rsp_buffer_clear(&to->text);
+    rsp_buffer_append(&to->text, from->text.data, from->text.size);
+    return !to->text.failed;
+}
+
+void rsp_head_write(const rsp_head *head, rsp_buffer *out)
+{
+    respite_response_header header = {.value = head->text.data};
+    rsp_buffer_printf(out, "%s\r\n", head->text.data);
+    for (size_t i = 0; i < head->count; i++) {
+        header = header_after(header.value);
+        rsp_buffer_printf(out, "%s: %s\r\n", header.name, header.value);
+    }
+    rsp_buffer_puts(out, "\r\n");
+}
+
 const char *rsp_head_find(const rsp_head *head, const char *name)
 {
     respite_response_header header = {.value = head->text.data};
@@ -68,7 +88,7 @@ const char *rsp_head_find(const rsp_head *head, const char *name)
 
 void rsp_response_init(respite_response *response)
 {
-    *response = (respite_response){.status_line = "", .body = ""};
+    *response = (respite_response){.status_line = "", .body = "", .redirect_heads = ""};
 }
 
 void rsp_response_forget_answer(respite_response *response)
@@ -77,7 +97,10 @@ void rsp_response_forget_answer(respite_response *response)
     free(owned->head);
     free(owned->headers);
     response->headers = owned->headers = NULL;
-    owned->head = NULL;
+    free(owned->redirects);
+    response->redirect_url = owned->head = owned->redirects = NULL;
+    response->redirect_heads = "";
+    response->redirect_count = 0;
     response->status = 0;
     response->status_line = "";
     response->header_count = 0;
@@ -105,6 +128,21 @@ bool rsp_response_take_head(respite_response *response, rsp_head *head)
     const char *replayed = respite_response_find(response, RSP_HEADER_REPLAYED);
     response->replayed = replayed && rsp_text_is_nocase(rsp_text_of(replayed), "true");
     *head = (rsp_head){0};
+    return true;
+}
+
+bool rsp_response_set_redirects(respite_response *response, size_t count, rsp_text heads,
+                                const char *url)
+{
+    rsp_buffer both = {0};
+    append_string(&both, heads);
+    rsp_buffer_puts(&both, url);
+    char *text = rsp_buffer_take(&both);
+    if (!text)
+        return false;
+    response->redirect_heads = storage_of(response)->redirects = text;
+    response->redirect_url = text + strlen(text) + 1;
+    response->redirect_count = count;
     return true;
 }
 

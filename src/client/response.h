@@ -21,6 +21,12 @@ void rsp_head_add(rsp_head *head, rsp_header header);
 /* A line that starts with a space goes on with the last value (RFC 9112, section 5.2). */
 void rsp_head_continue(rsp_head *head, rsp_text more);
 
+/* False without memory. */
+bool rsp_head_copy(rsp_head *to, const rsp_head *from);
+
+/* Appends it as HTTP/1.1 writes it, with the empty line. */
+void rsp_head_write(const rsp_head *head, rsp_buffer *out);
+
 /* The first value of this name, or NULL. */
 const char *rsp_head_find(const rsp_head *head, const char *name);
 
@@ -31,6 +37,10 @@ void rsp_response_forget_answer(respite_response *response);
 
 /* Moves the head into the response, in place of its answer. False without memory. */
 bool rsp_response_take_head(respite_response *response, rsp_head *head);
+
+/* After that: copies in what is known of the redirects that led to it. False without memory. */
+bool rsp_response_set_redirects(respite_response *response, size_t count, rsp_text heads,
+                                const char *url);
 
 /* Moves the body in, which may be empty. */
 void rsp_response_take_body(respite_response *response, rsp_buffer *body);

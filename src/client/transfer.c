@@ -1,10 +1,16 @@
 /* Follows a transfer through libcurl's callbacks, as its error codes do not say what was sent. */
 #include "client/transfer.h"
 
+#include "base/units.h"
 #include "client/header_line.h"
 
+#include <netinet/in.h>
 #include <stdio.h>
 #include <sys/socket.h>
+
+/* The headers that we add. libcurl passes over an empty line. */
+enum { EXPECT_LINE, BAGGAGE_LINE, KEY_LINE, ATTEMPT_LINE, TIMEOUT_LINE, LINE_COUNT };
+static char no_line[] = "";
 
 static void enter(rsp_transfer *transfer, respite_failure stage, respite_time now)
 {
@@ -14,41 +20,58 @@ static void enter(rsp_transfer *transfer, respite_failure stage, respite_time no
 
 static bool has_sent(const rsp_transfer *transfer)
 {
-    return transfer->stage >= RESPITE_FAILURE_SEND;
+    return rsp_stage_has_sent(transfer->stage);
 }
 
-static void begin_request(rsp_transfer *transfer, respite_time now)
+static bool is_write(const rsp_transfer *transfer)
+{
+    return !(transfer->owner->request.flags & RESPITE_READ_ONLY);
+}
+
+void rsp_transfer_restart(rsp_transfer *transfer, respite_time now)
 {
     enter(transfer, RESPITE_FAILURE_DNS, now);
     transfer->sockets[0] = transfer->sockets[1] = CURL_SOCKET_BAD;
     transfer->sent = transfer->to_send = transfer->received = transfer->to_receive = 0;
-    transfer->timed_out = transfer->resend_refused = false;
+    transfer->reused = transfer->timed_out = transfer->resend_stopped = false;
     transfer->answer.status = 0;
 }
 
 rsp_transfer *rsp_transfer_start(rsp_curl_call *call, unsigned lane, respite_time now)
 {
     rsp_transfer *transfer = &call->transfers[lane];
-    transfer->owner = call;
-    transfer->lane = lane;
-    transfer->header_data = call->options.header_data;
-    transfer->redirected = transfer->keyless = false;
-    begin_request(transfer, now);
+    *transfer = (rsp_transfer){.owner = call,
+                               .lane = lane,
+                               .header_function = call->options.header_function,
+                               .header_data = call->options.header_data,
+                               .guarded = CURL_SOCKET_BAD};
+    rsp_transfer_restart(transfer, now);
     return transfer;
 }
 
 bool rsp_transfer_is_told_unknown(const rsp_transfer *transfer)
 {
-    return transfer->answer.outcome_unknown &&
-           !(transfer->owner->request.flags & RESPITE_READ_ONLY);
+    return transfer->answer.outcome_unknown && is_write(transfer);
+}
+
+/*
+ * Some servers say 301 for "moved", and some after a POST that they have done. Neither a GET nor a
+ * second write is right for both.
+ */
+bool rsp_transfer_ends_at_redirect(rsp_transfer *transfer)
+{
+    if (transfer->answer.status == 301 && is_write(transfer) && !transfer->redirected &&
+        !rsp_method_follows_move(transfer->owner->options.method))
+        transfer->redirected = transfer->must_stop = true;
+    return transfer->must_stop;
 }
 
 void rsp_transfer_follow(rsp_transfer *transfer, respite_time now)
 {
-    if ((transfer->answer.status >= 301 && transfer->answer.status <= 303) ||
-        rsp_transfer_is_told_unknown(transfer))
+    if (rsp_transfer_ends_at_redirect(transfer) || transfer->answer.status == 302 ||
+        transfer->answer.status == 303 || rsp_transfer_is_told_unknown(transfer))
         transfer->redirected = true;
-    begin_request(transfer, now);
+    rsp_transfer_restart(transfer, now);
 }
 
 /* ---- Where it has got to ---- */
@@ -65,8 +88,7 @@ static void notice_new_round(rsp_transfer *transfer, respite_time now)
     rsp_transfer_follow(transfer, now);
 }
 
-/* Asks the kernel, as some versions of libcurl report a connection only after its handshake. */
-static void notice_connection(rsp_transfer *transfer, respite_time now)
+void rsp_transfer_notice_connection(rsp_transfer *transfer, respite_time now)
 {
     for (size_t i = 0; i < 2 && transfer->stage == RESPITE_FAILURE_CONNECT; i++) {
         struct sockaddr_storage peer;
@@ -77,7 +99,7 @@ static void notice_connection(rsp_transfer *transfer, respite_time now)
     }
 }
 
-rsp_phase rsp_stage_phase(respite_failure stage)
+static rsp_phase phase_of(respite_failure stage)
 {
     switch (stage) {
     case RESPITE_FAILURE_DNS:
@@ -95,8 +117,18 @@ rsp_phase rsp_stage_phase(respite_failure stage)
 
 respite_time rsp_transfer_deadline(const rsp_transfer *transfer)
 {
-    return rsp_phase_deadline(&transfer->owner->call, transfer->lane,
-                              rsp_stage_phase(transfer->stage), transfer->since);
+    return rsp_phase_deadline(&transfer->owner->call, transfer->lane, phase_of(transfer->stage),
+                              transfer->since);
+}
+
+bool rsp_transfer_is_overdue(rsp_transfer *transfer, respite_time now)
+{
+    if (now < respite_attempt_deadline(&transfer->owner->call, transfer->lane))
+        return false;
+    if (transfer->stage == RESPITE_FAILURE_DNS) /* it had its address, or a pooled connection */
+        transfer->stage = RESPITE_FAILURE_CONNECT;
+    transfer->timed_out = true;
+    return true;
 }
 
 static void notice_bytes(rsp_transfer *transfer, curl_off_t to_send, curl_off_t sent,
@@ -119,9 +151,9 @@ static int on_progress(void *context, curl_off_t to_receive, curl_off_t received
         return 1;
     respite_time now = respite_now();
     notice_new_round(transfer, now);
-    notice_connection(transfer, now);
+    rsp_transfer_notice_connection(transfer, now);
     transfer->to_receive = to_receive;
-    if (has_sent(transfer) && !transfer->resend_refused)
+    if (has_sent(transfer) && !transfer->resend_stopped)
         notice_bytes(transfer, to_send, sent, received, now);
     transfer->timed_out = now >= rsp_transfer_deadline(transfer);
     return transfer->timed_out;
@@ -129,16 +161,35 @@ static int on_progress(void *context, curl_off_t to_receive, curl_off_t received
 
 /* ---- Sending once ---- */
 
+/*
+ * libcurl sends a request again by itself when a reused connection dies, and when an HTTP/2 server
+ * refuses it or asks for HTTP/1.1. respite_perform() tells these apart and resends for itself. On
+ * the user's handles that cannot be done, so only the latter two are allowed, for what is
+ * repeatable.
+ */
+static bool may_begin_request(rsp_transfer *transfer, respite_time now)
+{
+    const rsp_curl_call *owner = transfer->owner;
+    notice_new_round(transfer, now);
+    if (!has_sent(transfer))
+        return !transfer->must_stop;
+    if (!owner->own_handles || !(owner->request.flags & RESPITE_REPEATABLE) || transfer->reused ||
+        transfer->resent || transfer->keyless || transfer->spent) {
+        transfer->resend_stopped = true;
+        return false;
+    }
+    transfer->resent = true;
+    rsp_transfer_restart(transfer, now);
+    return true;
+}
+
 static int on_socket(void *context, curl_socket_t socket, curlsocktype purpose)
 {
     (void)purpose;
     rsp_transfer *transfer = context;
     respite_time now = respite_now();
-    notice_new_round(transfer, now);
-    if (has_sent(transfer)) {
-        transfer->resend_refused = true;
+    if (!may_begin_request(transfer, now))
         return CURL_SOCKOPT_ERROR;
-    }
     if (transfer->stage != RESPITE_FAILURE_CONNECT)
         enter(transfer, RESPITE_FAILURE_CONNECT, now);
     transfer->sockets[1] = transfer->sockets[0]; /* IPv4 and IPv6 may race */
@@ -164,20 +215,67 @@ static void keep_key_at_origin(rsp_transfer *transfer)
     else if (transfer->first_origin != hash_origin(transfer->easy))
         transfer->keyless = true;
     if (transfer->keyless)
-        transfer->key_header[sizeof RSP_HEADER_KEY] = '\0';
+        transfer->headers[KEY_LINE].data = no_line;
 }
 
-/* libcurl keeps a PUT, and any custom method, across a 301 or 302. */
-static bool would_repeat_write(const rsp_transfer *transfer)
+/* After a redirect that libcurl has followed by itself, which may or may not change the method. */
+static bool write_goes_astray(rsp_transfer *transfer)
 {
     const char *method = NULL;
-    if (transfer->owner->request.flags & RESPITE_READ_ONLY)
-        return false;
     if (transfer->keyless && rsp_call_in_doubt(&transfer->owner->call) && !transfer->redirected)
         return true;
-    return transfer->redirected &&
-           curl_easy_getinfo(transfer->easy, CURLINFO_EFFECTIVE_METHOD, &method) == CURLE_OK &&
-           method && strcmp(method, "GET") != 0;
+    if (transfer->round == 0 ||
+        curl_easy_getinfo(transfer->easy, CURLINFO_EFFECTIVE_METHOD, &method) || !method)
+        return false;
+    return strcmp(method, transfer->redirected ? "GET" : transfer->owner->options.method) != 0;
+}
+
+/* The user did not say where the handle goes, so its route is found only now. */
+static bool route_forbids(rsp_transfer *transfer)
+{
+    const rsp_curl_call *owner = transfer->owner;
+    const char *url = NULL;
+    if (!owner->unrouted || transfer->round > 0 ||
+        curl_easy_getinfo(transfer->easy, CURLINFO_EFFECTIVE_URL, &url) || !url)
+        return false;
+    rsp_request_policy chosen;
+    rsp_curl_choose_policy(&chosen, owner->unrouted, owner->options.policy, owner->options.method,
+                           url);
+    const respite_policy *policy = chosen.policy;
+    rsp_request_traits traits = {.method = rsp_text_of(owner->options.method),
+                                 .has_key = owner->key[0] != '\0'};
+    transfer->spent = !(rsp_classify_request(policy, &traits).flags & RESPITE_REPEATABLE);
+    return rsp_curl_needs_ledger(policy, traits.method, traits.has_key);
+}
+
+void rsp_socket_reset_on_close(int socket, bool reset)
+{
+    setsockopt(socket, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = reset},
+               sizeof(struct linger));
+}
+
+static bool has_local_port(curl_socket_t socket, int port)
+{
+    struct sockaddr_in6 own = {0}; /* the port stands at the same place for IPv4 */
+    socklen_t size = sizeof own;
+    return socket != CURL_SOCKET_BAD && getsockname(socket, (struct sockaddr *)&own, &size) == 0 &&
+           own.sin6_family != AF_UNIX && ntohs(own.sin6_port) == port;
+}
+
+/* We are not told when the user's handle closes its socket, so that is prepared for beforehand. */
+static void guard_socket(rsp_transfer *transfer, int local_port)
+{
+    curl_socket_t candidates[] = {transfer->sockets[0], transfer->sockets[1], transfer->guarded,
+                                  CURL_SOCKET_BAD};
+    curl_easy_getinfo(transfer->easy, CURLINFO_ACTIVESOCKET, &candidates[3]);
+    for (size_t i = 0; i < RSP_COUNT(candidates); i++) {
+        if (has_local_port(candidates[i], local_port)) {
+            transfer->guarded = candidates[i];
+            rsp_socket_reset_on_close(transfer->guarded, true);
+            return;
+        }
+    }
+    transfer->guarded = CURL_SOCKET_BAD;
 }
 
 /* Every request has this header, and snprintf() would add a hundredth to its cost. */
@@ -193,20 +291,22 @@ static void write_timeout_header(rsp_transfer *transfer, int64_t ms)
 /* Runs before each request leaves. Until it has, nothing was sent: no error code proves that. */
 static int on_send(void *context, char *peer, char *local, int peer_port, int local_port)
 {
-    (void)peer, (void)local, (void)peer_port, (void)local_port;
+    (void)peer, (void)local, (void)peer_port;
     rsp_transfer *transfer = context;
     const respite_call *call = &transfer->owner->call;
     respite_time now = respite_now();
-    notice_new_round(transfer, now);
-    if (has_sent(transfer)) {
-        transfer->resend_refused = true;
+    if (!rsp_lane_is_open(call, transfer->lane) || !may_begin_request(transfer, now) ||
+        rsp_transfer_is_overdue(transfer, now))
         return CURL_PREREQFUNC_ABORT;
-    }
-    if (transfer->key_header[0])
+    if (transfer->owner->own_handles && transfer->headers[KEY_LINE].data)
         keep_key_at_origin(transfer);
-    if (!rsp_lane_is_open(call, transfer->lane) || would_repeat_write(transfer))
-        return CURL_PREREQFUNC_ABORT;
+    if (transfer->owner->own_handles && is_write(transfer)) {
+        if (write_goes_astray(transfer) || route_forbids(transfer))
+            return CURL_PREREQFUNC_ABORT;
+        guard_socket(transfer, local_port);
+    }
 
+    transfer->reused = transfer->sockets[0] == CURL_SOCKET_BAD;
     enter(transfer, RESPITE_FAILURE_HEADERS, now);
     write_timeout_header(transfer, rsp_advertised_timeout_ms(call, transfer->lane, now));
     return CURL_PREREQFUNC_OK;
@@ -222,8 +322,10 @@ static void end_headers(rsp_transfer *transfer)
         return;
     }
     enter(transfer, RESPITE_FAILURE_BODY, respite_now());
+    if (transfer->guarded != CURL_SOCKET_BAD && transfer->sent >= transfer->to_send)
+        rsp_socket_reset_on_close(transfer->guarded, false);
     /* Any other status may yet be followed by a redirect or by authentication. */
-    if (status < 300)
+    if (status < 300 && !transfer->owner->is_judged)
         respite_answered(&transfer->owner->call, transfer->lane, transfer->since);
 }
 
@@ -233,6 +335,7 @@ static void read_header_line(rsp_transfer *transfer, rsp_text line)
         long status = 0;
         curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
         rsp_answer_init(&transfer->answer, (int)status);
+        transfer->is_http2 = line.size > 5 && line.data[5] == '2';
     } else if (line.data[0] == '\r' || line.data[0] == '\n') {
         end_headers(transfer);
     } else {
@@ -246,19 +349,21 @@ static size_t on_header(char *line, size_t one, size_t size, void *context)
     rsp_transfer *transfer = context;
     if (size > 0 && has_sent(transfer) && transfer->stage != RESPITE_FAILURE_BODY)
         read_header_line(transfer, (rsp_text){line, size});
-    const respite_curl_options *options = &transfer->owner->options;
-    if (!options->header_function)
+    if (!transfer->header_function)
         return size;
-    return options->header_function(line, one, size, transfer->header_data);
+    return transfer->header_function(line, one, size, transfer->header_data);
 }
 
 /* ---- Preparing ---- */
 
-static bool has_header(const struct curl_slist *headers, const char *name)
+bool rsp_lines_mark_retry(const struct curl_slist *lines)
 {
-    while (headers && !rsp_line_is_header(headers->data, name))
-        headers = headers->next;
-    return headers != NULL;
+    for (; lines; lines = lines->next) {
+        rsp_header header = rsp_header_of_line(rsp_text_of(lines->data));
+        if (rsp_header_marks_retry(header.name, header.value))
+            return true;
+    }
+    return false;
 }
 
 /* Puts ours in front of the caller's list, which is neither copied nor changed. */
@@ -266,25 +371,27 @@ static struct curl_slist *add_headers(rsp_transfer *transfer, struct curl_slist 
 {
     /* Waiting to be told to continue would spend a second of the attempt on many servers. */
     static char no_expect[] = "Expect:";
-    const rsp_curl_call *owner = transfer->owner;
+    static char baggage[] = RSP_HEADER_BAGGAGE ": " RSP_BAGGAGE_RETRY;
+    rsp_curl_call *owner = transfer->owner;
     unsigned attempt = rsp_lane_attempt(&owner->call, transfer->lane);
+    bool marks =
+        rsp_lane_marks_retry(&owner->call, transfer->lane) && !rsp_lines_mark_retry(headers);
+    bool keyed =
+        owner->key[0] && !owner->key_in_headers && !transfer->keyless && !transfer->redirected;
 
-    transfer->timeout_header[0] = transfer->attempt_header[0] = transfer->key_header[0] = '\0';
+    transfer->timeout_header[0] = '\0';
     if (attempt > 1)
         snprintf(transfer->attempt_header, sizeof transfer->attempt_header,
                  RSP_HEADER_ATTEMPT ": %u", attempt);
-    if (owner->key[0] && !owner->key_in_headers && !transfer->keyless && !transfer->redirected)
-        snprintf(transfer->key_header, sizeof transfer->key_header, RSP_HEADER_KEY ": %s",
-                 owner->key);
-
-    char *ours[] = {has_header(headers, "Expect") ? NULL : no_expect,
-                    transfer->key_header[0] ? transfer->key_header : NULL,
-                    attempt > 1 ? transfer->attempt_header : NULL, transfer->timeout_header};
-    for (size_t i = 0; i < RSP_COUNT(ours); i++) {
-        if (ours[i]) {
-            transfer->headers[i] = (struct curl_slist){.data = ours[i], .next = headers};
+    char *ours[LINE_COUNT] = {[EXPECT_LINE] = rsp_lines_have(headers, "Expect") ? NULL : no_expect,
+                              [BAGGAGE_LINE] = marks ? baggage : NULL,
+                              [KEY_LINE] = keyed ? owner->key_line : NULL,
+                              [ATTEMPT_LINE] = attempt > 1 ? transfer->attempt_header : NULL,
+                              [TIMEOUT_LINE] = transfer->timeout_header};
+    for (size_t i = 0; i < LINE_COUNT; i++) {
+        transfer->headers[i] = (struct curl_slist){.data = ours[i], .next = headers};
+        if (ours[i])
             headers = &transfer->headers[i];
-        }
     }
     return headers;
 }
@@ -294,7 +401,7 @@ void rsp_transfer_prepare(rsp_transfer *transfer, CURL *easy, struct curl_slist 
 {
     transfer->easy = easy;
     transfer->round = 0;
-    begin_request(transfer, now);
+    rsp_transfer_restart(transfer, now);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, add_headers(transfer, headers));
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
@@ -348,6 +455,13 @@ static rsp_cause cause_of(CURLcode result)
     }
 }
 
+static bool has_connected(const rsp_transfer *transfer)
+{
+    curl_off_t microseconds = 0;
+    curl_easy_getinfo(transfer->easy, CURLINFO_CONNECT_TIME_T, &microseconds);
+    return transfer->stage == RESPITE_FAILURE_CONNECT && transfer->round == 0 && microseconds > 0;
+}
+
 static bool tunnel_was_refused(const rsp_transfer *transfer)
 {
     long status = 0;
@@ -358,7 +472,9 @@ static bool tunnel_was_refused(const rsp_transfer *transfer)
 rsp_cause rsp_transfer_diagnose(rsp_transfer *transfer, CURLcode result)
 {
     notice_new_round(transfer, transfer->since);
-    if (transfer->resend_refused)
+    if (transfer->must_stop)
+        return RSP_CAUSE_OURS;
+    if (transfer->resend_stopped)
         return RSP_CAUSE_BROKE;
     if (transfer->timed_out)
         return RSP_CAUSE_TIMED_OUT;
@@ -367,7 +483,8 @@ rsp_cause rsp_transfer_diagnose(rsp_transfer *transfer, CURLcode result)
     if (has_sent(transfer))
         return cause;
     /* These can pass through a stage between two callbacks. */
-    if (cause == RSP_CAUSE_BAD_CERTIFICATE || result == CURLE_SSL_CONNECT_ERROR)
+    if (cause == RSP_CAUSE_BAD_CERTIFICATE || result == CURLE_SSL_CONNECT_ERROR ||
+        (cause == RSP_CAUSE_TIMED_OUT && has_connected(transfer)))
         transfer->stage = RESPITE_FAILURE_TLS;
     else if (result == CURLE_COULDNT_CONNECT || result == CURLE_PROXY ||
              tunnel_was_refused(transfer))
@@ -375,22 +492,54 @@ rsp_cause rsp_transfer_diagnose(rsp_transfer *transfer, CURLcode result)
     return result == CURLE_UNSUPPORTED_PROTOCOL ? RSP_CAUSE_OURS : cause;
 }
 
-static respite_ending allow_for_redirects(const rsp_transfer *transfer, respite_ending ending)
+/* Adds what the attempt's earlier requests, and its connection, mean for this ending. */
+static respite_ending allow_for_history(const rsp_transfer *transfer, respite_ending ending)
 {
     rsp_request_class request = transfer->owner->request;
+    if (transfer->reused)
+        ending.facts |= RSP_FACT_REUSED;
+    if (transfer->resent && ending.failure != RESPITE_FAILURE_NONE)
+        ending.facts |= RESPITE_FACT_PERHAPS;
     if (transfer->redirected)
         rsp_judge_after_redirect(request, &ending);
     /* Its key made it repeatable, and the key did not go along. */
-    if (transfer->keyless && request.key_honoured && (ending.facts & RESPITE_FACT_PERHAPS))
+    if ((transfer->spent || (transfer->keyless && request.key_honoured)) &&
+        (ending.facts & RESPITE_FACT_PERHAPS))
         ending.facts |= RESPITE_FACT_SPENT;
     return ending;
+}
+
+void rsp_transfer_take_verdict(rsp_transfer *transfer, const respite_verdict *verdict)
+{
+    respite_verdict *own = &transfer->verdict;
+    *own = *verdict;
+    own->transient = verdict->transient || verdict->throttled;
+    own->failed = verdict->failed || own->transient || verdict->not_applied;
+    own->not_applied = verdict->not_applied && !transfer->answer.outcome_unknown;
+}
+
+static void apply_verdict(const respite_verdict *verdict, respite_ending *ending)
+{
+    ending->retry_after = rsp_max(ending->retry_after, verdict->retry_after);
+    if (ending->failure == RESPITE_FAILURE_NONE) {
+        ending->failure = RESPITE_FAILURE_STATUS;
+        ending->facts |= RESPITE_FACT_PERHAPS;
+    }
+    if (verdict->not_applied)
+        ending->facts &= ~(unsigned)RESPITE_FACT_PERHAPS;
+    if (verdict->transient)
+        ending->facts = (ending->facts | RESPITE_FACT_TRANSIENT) & ~(unsigned)RESPITE_FACT_WELL;
+    if (verdict->throttled)
+        ending->facts = (ending->facts | RESPITE_FACT_THROTTLED) & ~(unsigned)RESPITE_FACT_ILL;
 }
 
 respite_ending rsp_transfer_judge_answer(const rsp_transfer *transfer)
 {
     const rsp_curl_call *owner = transfer->owner;
-    return allow_for_redirects(transfer,
-                               rsp_judge_answer(&owner->call, owner->request, &transfer->answer));
+    respite_ending ending = rsp_judge_answer(&owner->call, owner->request, &transfer->answer);
+    if (transfer->verdict.failed)
+        apply_verdict(&transfer->verdict, &ending);
+    return allow_for_history(transfer, ending);
 }
 
 respite_ending rsp_transfer_judge_failure(const rsp_transfer *transfer, rsp_cause cause)
@@ -398,5 +547,24 @@ respite_ending rsp_transfer_judge_failure(const rsp_transfer *transfer, rsp_caus
     respite_ending ending = rsp_judge_failure(transfer->stage, cause);
     if (transfer->stage == RESPITE_FAILURE_BODY)
         rsp_judge_broken_answer(&transfer->answer, &ending);
-    return allow_for_redirects(transfer, ending);
+    if (transfer->unprocessed)
+        ending.facts = RESPITE_FACT_TRANSIENT;
+    return allow_for_history(transfer, ending);
+}
+
+rsp_claim_ending rsp_transfer_claim_ending(const rsp_transfer *transfer)
+{
+    const respite_verdict *verdict = &transfer->verdict;
+    rsp_claim_ending ending = {.sent = (has_sent(transfer) && !transfer->unprocessed) ||
+                                       transfer->redirected,
+                               .whole = transfer->is_whole,
+                               .redirected = transfer->redirected};
+    if (transfer->stage == RESPITE_FAILURE_BODY)
+        rsp_claim_ending_read_head(&ending, rsp_call_policy(&transfer->owner->call),
+                                   &transfer->answer);
+    if (verdict->not_applied || (verdict->transient && ending.status / 100 == 4))
+        ending.frees_key = true;
+    else if (verdict->failed && ending.status < 400) /* a replay would call it a success */
+        ending.outcome_unknown = true;
+    return ending;
 }

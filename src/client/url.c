@@ -7,6 +7,11 @@
 #define CURLU_PUNYCODE 0
 #endif
 
+#if !CURL_AT_LEAST_VERSION(7, 81, 0)
+#define CURLUE_BAD_HOSTNAME CURLUE_MALFORMED_INPUT
+#define CURLUE_BAD_SCHEME CURLUE_UNSUPPORTED_SCHEME
+#endif
+
 #define PROXY_PORT 1080 /* libcurl's default */
 
 static CURLUcode read_host(CURLU *parsed, rsp_origin *origin)

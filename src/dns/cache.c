@@ -11,13 +11,20 @@ static rsp_slots only(size_t slot)
     return UINT64_C(1) << slot;
 }
 
+size_t rsp_cache_find(const rsp_address_cache *cache, const rsp_ip *ip)
+{
+    for (rsp_slots left = cache->known; left; left &= left - 1) {
+        size_t slot = (size_t)__builtin_ctzll(left);
+        if (rsp_ip_is_same(&cache->addresses[slot], ip))
+            return slot;
+    }
+    return RSP_MAX_ADDRESSES;
+}
+
 static rsp_slots find(const rsp_address_cache *cache, const rsp_ip *ip)
 {
-    for (size_t slot = 0; slot < RSP_MAX_ADDRESSES; slot++) {
-        if (rsp_slots_have(cache->known, slot) && rsp_ip_is_same(&cache->addresses[slot], ip))
-            return only(slot);
-    }
-    return 0;
+    size_t slot = rsp_cache_find(cache, ip);
+    return slot < RSP_MAX_ADDRESSES ? only(slot) : 0;
 }
 
 rsp_slots rsp_cache_learn(rsp_address_cache *cache, const rsp_lookup_result *result,
@@ -41,6 +48,15 @@ rsp_slots rsp_cache_learn(rsp_address_cache *cache, const rsp_lookup_result *res
         cache->known |= only(slot);
     }
     return (before | cache->known) & ~kept;
+}
+
+void rsp_cache_keep_to_family(const rsp_address_cache *cache, rsp_address_tries *tries,
+                              sa_family_t family)
+{
+    for (size_t slot = 0; slot < RSP_MAX_ADDRESSES; slot++) {
+        if (rsp_slots_have(cache->known, slot) && cache->addresses[slot].family != family)
+            tries->slots |= only(slot);
+    }
 }
 
 void rsp_cache_try(const rsp_address_cache *cache, rsp_address_tries *tries, size_t slot)

@@ -46,6 +46,9 @@ static inline bool rsp_cache_serves_stale(const rsp_address_cache *cache)
 rsp_slots rsp_cache_learn(rsp_address_cache *cache, const rsp_lookup_result *result,
                           respite_time now);
 
+/* The slot of an address, or RSP_MAX_ADDRESSES if the name does not have it. */
+size_t rsp_cache_find(const rsp_address_cache *cache, const rsp_ip *ip);
+
 /* The addresses that one attempt has tried. Start from {0}. */
 typedef struct rsp_address_tries {
     rsp_slots slots;
@@ -57,6 +60,10 @@ static inline bool rsp_cache_has_untried(const rsp_address_cache *cache,
 {
     return (cache->known & ~tries->slots) != 0;
 }
+
+/* Counts the addresses of any other family as tried. */
+void rsp_cache_keep_to_family(const rsp_address_cache *cache, rsp_address_tries *tries,
+                              sa_family_t family);
 
 /* Notes that the attempt tries this slot. */
 void rsp_cache_try(const rsp_address_cache *cache, rsp_address_tries *tries, size_t slot);

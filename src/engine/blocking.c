@@ -98,3 +98,8 @@ respite_outcome respite_end(respite_call *call)
         respite_cancel(call, respite_now());
     return rsp_call_of(call)->outcome;
 }
+
+void rsp_call_await_turn(respite_call *call, respite_time until)
+{
+    await_turn(rsp_call_of(call), until);
+}

@@ -103,6 +103,9 @@ const char *rsp_refusal_text(respite_refusal refusal);
 /* Before the first poll: takes back RESPITE_IN_DOUBT, since the earlier call was not applied. */
 void rsp_call_clear_doubt(respite_call *call);
 
+/* Blocks a queued call until it is woken, its canceller fires, or `until` comes. */
+void rsp_call_await_turn(respite_call *call, respite_time until);
+
 /* Stops a call that has made no attempt, with reason `ledger` and the outcome given. */
 void rsp_call_stop_at_ledger(respite_call *call, respite_outcome outcome, respite_time now);
 

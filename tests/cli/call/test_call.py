@@ -316,7 +316,7 @@ def test_a_bad_proxys_password_is_not_shown(call, serve, proxy):
 
 
 @pytest.mark.parametrize("status, method, then", [
-    (301, "POST", "GET"), (302, "PUT", "GET"), (303, "DELETE", "GET"),
+    (301, "PUT", "PUT"), (302, "PUT", "GET"), (303, "DELETE", "GET"),
     (307, "POST", "POST"), (308, "PUT", "PUT")])
 def test_redirected_writes(call, serve, status, method, then):
     server = serve(moved(status, "next page"), OK)
