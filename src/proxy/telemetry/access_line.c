@@ -2,33 +2,28 @@
 #include "proxy/telemetry/access_line.h"
 
 #include "base/units.h"
+#include "proxy/telemetry/json.h"
+#include "proxy/telemetry/trace.h"
 
-#include <jansson.h>
-#include <stdio.h>
-
-/* What a caller sent may be any bytes. All but printable ASCII are written as a URL would be. */
 static json_t *bytes_json(rsp_text text)
 {
-    if (text.size == 0)
-        return json_null();
-    rsp_buffer safe = {0};
-    for (size_t i = 0; i < text.size; i++) {
-        unsigned char c = (unsigned char)text.data[i];
-        if (c >= ' ' && c <= '~')
-            rsp_buffer_append(&safe, &c, 1);
-        else
-            rsp_buffer_printf(&safe, "%%%02X", c);
-    }
-    json_t *string = safe.failed ? NULL : json_stringn(safe.data, safe.size);
-    rsp_buffer_free(&safe);
-    return string;
+    return text.size > 0 ? proxy_json_bytes(text) : json_null();
 }
 
-/* A name from the configuration is UTF-8, unless it came from a flag. */
 static json_t *name_json(rsp_text name)
 {
-    json_t *string = name.size > 0 ? json_stringn(name.data, name.size) : NULL;
-    return string ? string : bytes_json(name);
+    return name.size > 0 ? proxy_json_name(name) : json_null();
+}
+
+static json_t *word_json(const char *word)
+{
+    return word ? json_string(word) : json_null();
+}
+
+static json_t *trace_json(const proxy_trace *trace)
+{
+    char id[PROXY_TRACEPARENT_SIZE];
+    return word_json(trace->span_id != 0 ? proxy_trace_show_id(trace->trace_id, 2, id) : NULL);
 }
 
 static json_t *status_json(int status)
@@ -54,9 +49,11 @@ static json_t *time_json(struct timespec time)
 static json_t *attempt_json(const proxy_history_entry *attempt)
 {
     const char *failure = attempt->failure ? respite_failure_name(attempt->failure) : NULL;
-    return json_pack("{ss? sb so sf sf}", "failure", failure, "timed_out", attempt->timed_out,
-                     "status", status_json(attempt->status), "ms", in_ms(attempt->duration),
-                     "sleep_ms", in_ms(attempt->sleep));
+    return json_pack("{ss? sb so sf sf sb sb ss? ss?}", "failure", failure, "timed_out",
+                     attempt->timed_out, "status", status_json(attempt->status), "ms",
+                     in_ms(attempt->duration), "sleep_ms", in_ms(attempt->sleep), "cancelled",
+                     attempt->cancelled, "hedge", attempt->is_hedge, "fault", attempt->fault,
+                     "grpc_code", attempt->grpc_code);
 }
 
 static json_t *history_json(const proxy_access *access)
@@ -94,6 +91,10 @@ static json_t *access_json(const proxy_access *access)
         {"bytes_in", json_integer(access->call.bytes_in)},
         {"bytes_out", json_integer(access->call.bytes_out)},
         {"traceparent", bytes_json(access->traceparent)},
+        {"request_id", bytes_json(access->request_id)},
+        {"trace_id", trace_json(&access->trace)},
+        {"grpc_code", word_json(access->call.grpc_code)},
+        {"detail", word_json(access->call.detail)},
         {"history", history_json(access)},
     };
     json_t *line = json_object();
@@ -106,20 +107,12 @@ static json_t *access_json(const proxy_access *access)
     return NULL;
 }
 
-static int append(const char *bytes, size_t size, void *out)
-{
-    rsp_buffer_append(out, bytes, size);
-    return 0;
-}
-
 bool proxy_access_line(const proxy_access *access, rsp_buffer *out)
 {
     size_t start = out->size;
-    json_t *line = access_json(access);
-    int status = json_dump_callback(line, append, out, JSON_COMPACT | JSON_REAL_PRECISION(15));
-    json_decref(line);
+    proxy_json_write(access_json(access), JSON_COMPACT | JSON_REAL_PRECISION(15), out);
     rsp_buffer_puts(out, "\n");
-    if (status == 0 && !out->failed)
+    if (!out->failed)
         return true;
     out->size = start;
     out->failed = false;

@@ -7,14 +7,17 @@
 
 #include <time.h>
 
+#define PROXY_ACCESS_TEXTS 9
+
 /* A call that has ended. Any text may be empty. */
 typedef struct proxy_access {
+    rsp_text dependency, route, client, endpoint, method, path, key, traceparent, request_id;
     struct timespec ended;
     respite_time duration;
-    rsp_text dependency, route, client, endpoint, method, path, key, traceparent;
-    proxy_call_event call; /* but for its texts, which are above */
-    const proxy_history_entry *history;
+    proxy_call_event call; /* but for its borrowed texts, which are above */
+    proxy_trace trace;
     size_t history_count;
+    proxy_history_entry history[PROXY_MAX_HISTORY]; /* last, so that it can be cut short */
 } proxy_access;
 
 /* Appends the line and its newline. Returns false, with `out` as it was, if memory ran out. */

@@ -7,4 +7,7 @@
 /* Writes "respite: ..." as one line on standard error, from any thread. */
 RSP_PRINTF(1) void proxy_log(const char *format, ...);
 
+/* Has changes of its breakers, and of why its calls are refused, logged. Before its first call. */
+void proxy_log_events(respite_dependency *dependency);
+
 #endif

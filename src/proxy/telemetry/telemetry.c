@@ -1,6 +1,8 @@
 #include "proxy/telemetry/telemetry.h"
 
 #include "proxy/telemetry/access_log.h"
+#include "proxy/telemetry/counts.h"
+#include "proxy/telemetry/tracer.h"
 
 void proxy_record_begin(proxy_record *record, proxy_telemetry *telemetry,
                         const proxy_request_event *request)
@@ -9,6 +11,9 @@ void proxy_record_begin(proxy_record *record, proxy_telemetry *telemetry,
     record->request = *request;
     record->trace = (proxy_trace){0};
     record->history_count = 0;
+    if (telemetry->tracer)
+        record->trace = proxy_trace_begin(proxy_tracer_sampler(telemetry->tracer),
+                                          request->traceparent, &telemetry->random);
 }
 
 /* NULL if there is no log, or its line has no room for this attempt. */
@@ -23,6 +28,14 @@ static proxy_history_entry *history_entry(proxy_record *record, unsigned number)
 
 void proxy_record_attempt(proxy_record *record, const proxy_attempt_event *attempt)
 {
+    proxy_telemetry *telemetry = record->telemetry;
+    if (record->request.counts && !attempt->cancelled)
+        proxy_count_attempt(record->request.counts, telemetry->thread,
+                            attempt->ended - attempt->started);
+    if (record->request.counts && attempt->fault)
+        proxy_count_fault(record->request.counts, telemetry->thread);
+    if (record->trace.sampled)
+        proxy_tracer_add_attempt(telemetry->tracer, record, attempt);
     proxy_history_entry *entry = history_entry(record, attempt->number);
     if (entry)
         *entry = (proxy_history_entry){attempt->failure,   attempt->timed_out,
@@ -41,12 +54,21 @@ void proxy_record_sleep(proxy_record *record, unsigned number, respite_time slee
 
 void proxy_record_end(proxy_record *record, const proxy_call_event *call)
 {
-    proxy_access_log_write(record->telemetry->access_log, record, call);
+    proxy_telemetry *telemetry = record->telemetry;
+    if (record->request.counts)
+        proxy_count_response(record->request.counts, telemetry->thread, call->status,
+                             call->grpc_code);
+    if (record->trace.sampled)
+        proxy_tracer_add_call(telemetry->tracer, record, call);
+    if (telemetry->access_log)
+        proxy_access_log_write(telemetry->access_log, record, call);
 }
 
 bool proxy_record_traceparent(const proxy_record *record, unsigned number,
                               char text[PROXY_TRACEPARENT_SIZE])
 {
-    (void)record, (void)number, (void)text;
-    return false;
+    if (record->trace.span_id == 0)
+        return false;
+    proxy_trace_show_parent(&record->trace, number, text);
+    return true;
 }

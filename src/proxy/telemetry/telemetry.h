@@ -6,6 +6,7 @@
 #ifndef PROXY_TELEMETRY_TELEMETRY_H
 #define PROXY_TELEMETRY_TELEMETRY_H
 
+#include "base/random.h"
 #include "base/text.h"
 
 #include <respite/respite.h>
@@ -18,7 +19,7 @@ typedef struct proxy_telemetry {
     struct proxy_access_log *access_log; /* or NULL */
     struct proxy_tracer *tracer;         /* or NULL */
     unsigned thread;                     /* which shard of the counts it adds to */
-    uint64_t random;                     /* the state from which it draws ids */
+    rsp_random random;                   /* for ids */
 } proxy_telemetry;
 
 /* A request, as its head gave it. Any text may be empty. All are borrowed until the record ends. */
