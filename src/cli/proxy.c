@@ -2,12 +2,15 @@
 #include "cli/command.h"
 #include "proxy/server/server.h"
 
+#include <stdio.h>
+
 enum {
     CONFIG,
     LISTEN,
     TO,
     DEPENDENCY,
     ACCESS_LOG,
+    TEST,
     /* The rest stand for top-level keys of the file. */
     ADMIN,
     LEDGER,
@@ -25,6 +28,8 @@ static const cli_flag flags[] = {
                     "Serve only this dependency of the file. With no file, name the one that "
                     "--to gives (default: default)"},
     [ACCESS_LOG] = {"access-log", 0, "FILE", "Write a line of JSON for each call; - is stdout"},
+    [TEST] = {"test", 0, NULL,
+              "Do all that a start does but listen or touch the ledger; exit 0 or 2"},
     [ADMIN] = {"admin", 0, "ADDR", "Serve /metrics, /healthz and /status here"},
     [LEDGER] = {"ledger", 0, "LEDGER", "A SQLite file or a postgresql:// URL, for keys: enforce"},
     [THREADS] = {"threads", 0, "N", "Event loops (default: one for each CPU)"},
@@ -67,6 +72,15 @@ static respite_config *load(const void *context, respite_error *error)
     return NULL;
 }
 
+static int test(const proxy_options *options)
+{
+    respite_error error = {0};
+    if (proxy_try(options, &error) != RESPITE_OK)
+        return cli_fail(CLI_EXIT_USAGE, "%s", error.message);
+    puts("The proxy can start with this configuration.");
+    return CLI_EXIT_OK;
+}
+
 static int run(const cli_arguments *arguments)
 {
     bool has_listen = cli_has(arguments, LISTEN), has_to = cli_has(arguments, TO);
@@ -77,7 +91,10 @@ static int run(const cli_arguments *arguments)
                         "proxy needs either -c FILE, or --listen ADDR and --to URL");
 
     respite_error error = {0};
-    proxy_options options = {load, arguments, cli_value(arguments, ACCESS_LOG)};
+    proxy_options options = {load, arguments, cli_value(arguments, ACCESS_LOG),
+                             arguments->command_line};
+    if (cli_has(arguments, TEST))
+        return test(&options);
     respite_code code = proxy_serve(&options, &error);
     if (code == RESPITE_OK)
         return CLI_EXIT_OK;
@@ -90,12 +107,14 @@ const cli_command cli_proxy = {
     .summary = "Give any program timeouts, safe retries and idempotency keys",
     .usage = "-c FILE [options]\n--listen ADDR --to URL [options]",
     .description =
-        "An HTTP/1.1 reverse proxy that applies a policy to every request. Point a program at it "
+        "A reverse proxy for HTTP/1.1, HTTP/2 and gRPC that applies a policy to every request. "
+        "Point a program at it "
         "in place of its dependency, or put it in front of an API with --idempotency.keys "
         "enforce.\n\n"
         "  respite proxy --listen 127.0.0.1:8001 --to https://prices.internal\n\n"
         "Flags override the file, for every dependency and route. SIGHUP reloads the file and "
-        "reopens the access log. SIGTERM or SIGINT waits for the calls in flight and exits 0.",
+        "the certificates. SIGUSR1 reopens the access log. SIGUSR2 starts the program anew and "
+        "hands it the listeners. SIGTERM or SIGINT waits for the calls in flight and exits 0.",
     .flags = flags,
     .flag_count = RSP_COUNT(flags),
     .takes_settings = true,

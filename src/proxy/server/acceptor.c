@@ -69,6 +69,8 @@ static void refuse(proxy_listener *listener, int fd, const char *detail)
         acceptor->warned_at = acceptor->loop->now;
         proxy_log("refusing connections: %s", detail);
     }
+    if (listener->tls) /* no answer could be read without a handshake, which there is no room for */
+        return;
     proxy_writer out = {.bytes.memory = &acceptor->loop->memory};
     put_refusal(&out, &(proxy_problem){.status = 503,
                                        .error = "connection_limit_reached",
@@ -93,11 +95,14 @@ static void admit(proxy_listener *listener, int fd, const proxy_address *from)
         refuse(listener, fd, TOO_MANY_CONNECTIONS);
     else if (fd >= acceptor->descriptor_ceiling)
         refuse(listener, fd, TOO_MANY_DESCRIPTORS);
-    else if (!proxy_worker_adopt(worker, fd, from, listener->index))
+    else if (!proxy_worker_adopt(worker, fd, from, listener->index, listener->tls))
         refuse(listener, fd, "the proxy is out of memory");
     else
         return;
-    park(acceptor, fd);
+    if (listener->tls)
+        close(fd);
+    else
+        park(acceptor, fd);
 }
 
 static int open_spare(void)

@@ -4,16 +4,15 @@
  */
 #include "proxy/server/admin.h"
 
-#include "base/units.h"
-#include "config/route.h"
+#include "proxy/server/admin_request.h"
 #include "proxy/server/negotiate.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #define SLOTS 64
-#define LIFETIME (10 * RESPITE_SECOND)
-#define CROWDED_LIFETIME (100 * RESPITE_MILLISECOND) /* enough to make a request in */
-#define PLAIN_TEXT "text/plain; charset=utf-8"
+#define CROWDED_TIMEOUT (100 * RESPITE_MILLISECOND) /* enough to make a request in */
+#define TIME_TO_FINISH RESPITE_SECOND
 
 typedef struct slot {
     proxy_inbound inbound;
@@ -27,130 +26,49 @@ struct proxy_admin {
     proxy_viewer viewer;
     void *context;
     proxy_listener *listener;
+    proxy_admin_requests requests;
     proxy_timer timer;
+    respite_time finish_by; /* 0 until it is finishing */
     size_t taken;
     slot slots[SLOTS];
 };
 
-typedef struct request {
-    proxy_upstream upstream;
-    proxy_caller *caller;
-    slot *slot;
-    proxy_task task;
-    int status;
-    const char *type;
-    rsp_buffer body;
-} request;
+/* ---- Requests ---- */
 
-/* ---- Answering ---- */
-
-static void free_request(request *self)
+static proxy_view view(proxy_admin_requests *requests)
 {
-    proxy_loop_undefer(self->slot->inbound.loop, &self->task);
-    rsp_buffer_free(&self->body);
-    free(self);
+    proxy_admin *admin = PROXY_OWNER(requests, proxy_admin, requests);
+    return admin->viewer(admin->context);
 }
 
-static void send_answer(proxy_task *task)
+static void yield(proxy_admin_requests *requests)
 {
-    request *self = PROXY_OWNER(task, request, task);
-    const rsp_header fields[] = {{rsp_text_of("Content-Type"), rsp_text_of(self->type)},
-                                 {rsp_text_of("Allow"), rsp_text_of("GET, HEAD")},
-                                 {rsp_text_of("Cache-Control"), rsp_text_of("no-store")},
-                                 {rsp_text_of("X-Content-Type-Options"), rsp_text_of("nosniff")}};
-    rsp_head head = {.status = self->body.failed ? 500 : self->status,
-                     .fields = {fields, RSP_COUNT(fields)},
-                     .length = (int64_t)self->body.size,
-                     .has_body = true};
-    self->slot->inbound.ops->drain(&self->slot->inbound);
-    self->caller->ops->send(self->caller, &(rsp_part){&head, rsp_buffer_text(&self->body), true});
-    free_request(self);
-}
-
-static void answer(request *self, int status, const char *type)
-{
-    self->status = status;
-    self->type = type;
-    proxy_loop_defer(self->slot->inbound.loop, &self->task);
-}
-
-static void say(request *self, int status, const char *line)
-{
-    rsp_buffer_printf(&self->body, "%s\n", line);
-    answer(self, status, PLAIN_TEXT);
-}
-
-static void serve(request *self, const rsp_head *head)
-{
-    proxy_admin *admin = self->slot->admin;
-    rsp_text path = rsp_target_path(head->target);
-    proxy_view view = admin->viewer(admin->context);
-    if (!rsp_text_is(head->method, "GET") && !rsp_text_is(head->method, "HEAD")) {
-        say(self, 405, "only GET and HEAD are served here");
-    } else if (rsp_text_is(path, "/metrics")) {
-        proxy_status_metrics(&view, &self->body);
-        answer(self, 200, "text/plain; version=0.0.4; charset=utf-8");
-    } else if (rsp_text_is(path, "/status")) {
-        proxy_status_json(&view, &self->body);
-        answer(self, 200, "application/json");
-    } else if (rsp_text_is(path, "/healthz")) {
-        say(self, view.draining ? 503 : 200, view.draining ? "draining" : "ok");
-    } else {
-        say(self, 404, "try /metrics, /healthz or /status");
-    }
-}
-
-static void on_part(proxy_upstream *upstream, const rsp_part *part)
-{
-    if (part->head)
-        serve(PROXY_OWNER(upstream, request, upstream), part->head);
-}
-
-static void on_consumed(proxy_upstream *upstream, size_t count)
-{
-    (void)upstream, (void)count;
-}
-
-static void on_reset(proxy_upstream *upstream, proxy_trouble why)
-{
-    (void)why;
-    free_request(PROXY_OWNER(upstream, request, upstream));
-}
-
-static void on_refuse(proxy_upstream *upstream, const rsp_head *known, int status,
-                      const char *detail)
-{
-    (void)known;
-    request *self = PROXY_OWNER(upstream, request, upstream);
-    if (self->status == 0)
-        say(self, status, detail);
+    proxy_admin_listen(PROXY_OWNER(requests, proxy_admin, requests), NULL);
 }
 
 static proxy_upstream *open_request(proxy_handler *handler, proxy_caller *caller,
                                     const proxy_arrival *arrival)
 {
     (void)arrival;
-    static const proxy_upstream_ops ops = {on_part, on_consumed, on_reset, on_refuse};
-    request *self = malloc(sizeof *self);
-    if (!self)
-        return NULL;
-    *self = (request){{&ops, LIFETIME}, caller, PROXY_OWNER(handler, slot, handler), {send_answer}};
-    return &self->upstream;
+    slot *self = PROXY_OWNER(handler, slot, handler);
+    return proxy_admin_request_open(&self->admin->requests, &self->inbound, &self->since, caller);
 }
 
 /* ---- Connections ---- */
 
-static void update_listener(proxy_admin *admin)
+static void update(proxy_admin *admin)
 {
     if (admin->listener)
         proxy_listener_set_accepting(admin->listener, admin->taken < SLOTS);
+    if (admin->finish_by != 0 && admin->taken == 0)
+        proxy_loop_break(admin->loop);
 }
 
 static void on_closed(proxy_inbound *inbound)
 {
     slot *self = PROXY_OWNER(inbound, slot, inbound);
     self->admin->taken--;
-    update_listener(self->admin);
+    update(self->admin);
     self->admin = NULL;
 }
 
@@ -158,13 +76,14 @@ static void close_overdue(proxy_timer *timer)
 {
     proxy_admin *admin = PROXY_OWNER(timer, proxy_admin, timer);
     respite_time now = admin->loop->now;
-    respite_time lifetime = admin->taken == SLOTS ? CROWDED_LIFETIME : LIFETIME;
+    respite_time timeout = admin->taken == SLOTS ? CROWDED_TIMEOUT : PROXY_ADMIN_TIMEOUT;
+    bool is_late = admin->finish_by != 0 && now >= admin->finish_by;
     for (slot *each = admin->slots; each < admin->slots + SLOTS; each++) {
-        if (each->admin && now - each->since >= lifetime)
+        if (each->admin && (is_late || now - each->since >= timeout))
             each->inbound.ops->close(&each->inbound);
     }
     if (admin->taken > 0)
-        proxy_loop_set_timer(admin->loop, timer, now + CROWDED_LIFETIME);
+        proxy_loop_set_timer(admin->loop, timer, now + CROWDED_TIMEOUT);
 }
 
 static void on_accepted(proxy_listener *listener, int fd, const proxy_address *from)
@@ -179,8 +98,8 @@ static void on_accepted(proxy_listener *listener, int fd, const proxy_address *f
                    admin,
                    admin->loop->now};
     if (admin->taken++ == 0)
-        proxy_loop_set_timer(admin->loop, &admin->timer, admin->loop->now + CROWDED_LIFETIME);
-    update_listener(admin);
+        proxy_loop_set_timer(admin->loop, &admin->timer, admin->loop->now + CROWDED_TIMEOUT);
+    update(admin);
     if (!proxy_negotiate(&self->inbound, fd, NULL))
         on_closed(&self->inbound);
 }
@@ -188,8 +107,10 @@ static void on_accepted(proxy_listener *listener, int fd, const proxy_address *f
 proxy_admin *proxy_admin_new(proxy_loop *loop, proxy_viewer viewer, void *context)
 {
     proxy_admin *admin = malloc(sizeof *admin);
-    if (admin)
-        *admin = (proxy_admin){loop, viewer, context, .timer.fire = close_overdue};
+    if (!admin)
+        return NULL;
+    *admin = (proxy_admin){loop, viewer, context, .requests = {loop, view, yield}, {close_overdue}};
+    TAILQ_INIT(&admin->requests.waiting);
     return admin;
 }
 
@@ -201,15 +122,40 @@ void proxy_admin_listen(proxy_admin *admin, proxy_listener *listener)
         return;
     listener->accepted = on_accepted;
     listener->owner = admin;
-    update_listener(admin);
+    update(admin);
 }
 
-void proxy_admin_close(proxy_admin *admin)
+proxy_listener *proxy_admin_listener(const proxy_admin *admin)
+{
+    return admin->listener;
+}
+
+void proxy_admin_finish(proxy_admin *admin)
 {
     proxy_admin_listen(admin, NULL);
+    admin->finish_by = admin->loop->now + TIME_TO_FINISH;
     for (slot *each = admin->slots; each < admin->slots + SLOTS; each++) {
         if (each->admin)
-            each->inbound.ops->close(&each->inbound);
+            each->inbound.ops->drain(&each->inbound);
     }
-    proxy_timers_remove(&admin->loop->timers, &admin->timer);
+    update(admin);
+}
+
+void proxy_admin_ask_for_port(const rsp_address *address)
+{
+    static const char request[] = "GET /healthz HTTP/1.0\r\n" PROXY_HEADER_SUCCESSOR ": 1\r\n\r\n";
+    const struct timeval patience = {1};
+    proxy_address holder;
+    char answer[512];
+    if (proxy_resolve_listen(address, &holder, NULL) != RESPITE_OK)
+        return;
+    int fd = socket(holder.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return;
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    if (connect(fd, &holder.any, holder.size) == 0 &&
+        send(fd, request, sizeof request - 1, MSG_NOSIGNAL) > 0)
+        recv(fd, answer, sizeof answer, 0);
+    close(fd);
 }

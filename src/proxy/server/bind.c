@@ -17,16 +17,16 @@ static respite_code cannot_listen(respite_error *error, const char *shown, const
     return rsp_fail(error, RESPITE_ERROR_SYSTEM, "cannot listen on %s: %s", shown, why);
 }
 
-static int bind_socket(const struct sockaddr *address, socklen_t size)
+static int bind_socket(const proxy_address *address)
 {
-    int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -1;
-    if (address->sa_family != AF_UNIX) {
+    if (address->any.sa_family != AF_UNIX) {
         setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-        proxy_socket_tune(fd, address);
+        proxy_socket_tune(fd, &address->any);
     }
-    if (bind(fd, address, size) == 0)
+    if (bind(fd, &address->any, address->size) == 0)
         return fd;
     int error = errno;
     close(fd);
@@ -53,8 +53,14 @@ static const struct addrinfo *preferred(const struct addrinfo *found)
     return found;
 }
 
-static respite_code bind_tcp(proxy_bound *bound, const rsp_address *address, respite_error *error)
+respite_code proxy_resolve_listen(const rsp_address *address, proxy_address *resolved,
+                                  respite_error *error)
 {
+    *resolved = (proxy_address){sizeof resolved->local, .local.sun_family = AF_UNIX};
+    if (address->kind == RSP_ADDRESS_UNIX) {
+        snprintf(resolved->local.sun_path, sizeof resolved->local.sun_path, "%s", address->path);
+        return RESPITE_OK;
+    }
     char port[8];
     snprintf(port, sizeof port, "%u", address->port);
     struct addrinfo hints = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM};
@@ -62,12 +68,9 @@ static respite_code bind_tcp(proxy_bound *bound, const rsp_address *address, res
     int status = getaddrinfo(address->host, port, &hints, &found);
     if (status != 0)
         return cannot_listen(error, address->shown, gai_strerror(status));
-    bound->fd = bind_socket(preferred(found)->ai_addr, preferred(found)->ai_addrlen);
-    int why = errno;
+    resolved->size = preferred(found)->ai_addrlen;
+    memcpy(&resolved->v6, preferred(found)->ai_addr, resolved->size);
     freeaddrinfo(found);
-    if (bound->fd < 0)
-        return cannot_listen(error, address->shown, strerror(why));
-    show_chosen_port(bound);
     return RESPITE_OK;
 }
 
@@ -85,28 +88,41 @@ static void remove_if_stale(const struct sockaddr_un *local)
     close(probe);
 }
 
-static respite_code bind_unix(proxy_bound *bound, const rsp_address *address, respite_error *error)
+/* Any user may connect, as to a port on loopback. The folder's permissions can narrow that. */
+static void note_file(proxy_bound *bound, const char *path)
 {
-    struct sockaddr_un local = {.sun_family = AF_UNIX};
-    snprintf(local.sun_path, sizeof local.sun_path, "%s", address->path);
-    remove_if_stale(&local);
-    bound->fd = bind_socket((const struct sockaddr *)&local, sizeof local);
-    if (bound->fd < 0)
-        return cannot_listen(error, address->shown, strerror(errno));
     struct stat file;
-    if (lstat(address->path, &file) == 0) {
-        bound->path = strdup(address->path);
-        bound->inode = file.st_ino;
-    }
-    return RESPITE_OK;
+    if (lstat(path, &file) != 0 || !S_ISSOCK(file.st_mode))
+        return;
+    if (!bound->is_shared)
+        chmod(path, 0666);
+    bound->path = strdup(path);
+    bound->inode = file.st_ino;
 }
 
-respite_code proxy_bind(proxy_bound *bound, const rsp_address *address, respite_error *error)
+respite_code proxy_bind(proxy_bound *bound, const rsp_address *address, const char *owner,
+                        proxy_inherited *inherited, respite_error *error)
 {
-    *bound = (proxy_bound){.fd = -1};
+    proxy_address resolved;
+    bool is_unix = address->kind == RSP_ADDRESS_UNIX, is_managed = false;
+    if (proxy_resolve_listen(address, &resolved, error) != RESPITE_OK)
+        return RESPITE_ERROR_SYSTEM;
+    int fd = proxy_inherited_take(inherited, &resolved, owner, &is_managed);
+    if (fd < 0 && is_unix)
+        remove_if_stale(&resolved.local);
+    *bound = (proxy_bound){fd >= 0 ? fd : bind_socket(&resolved), PROXY_SOCKET_FIXED, fd >= 0};
+    if (bound->fd < 0)
+        return cannot_listen(error, address->shown, strerror(errno));
+    if (is_managed)
+        bound->kind = PROXY_SOCKET_MANAGED;
+    else if (!is_unix && address->port == 0)
+        bound->kind = PROXY_SOCKET_ANY_PORT;
     snprintf(bound->shown, sizeof bound->shown, "%s", address->shown);
-    return address->kind == RSP_ADDRESS_UNIX ? bind_unix(bound, address, error)
-                                             : bind_tcp(bound, address, error);
+    if (is_unix)
+        note_file(bound, address->path);
+    else
+        show_chosen_port(bound);
+    return RESPITE_OK;
 }
 
 respite_code proxy_bound_listen(const proxy_bound *bound, respite_error *error)
@@ -119,7 +135,8 @@ respite_code proxy_bound_listen(const proxy_bound *bound, respite_error *error)
 void proxy_bound_forget(proxy_bound *bound)
 {
     struct stat file;
-    if (bound->path && lstat(bound->path, &file) == 0 && file.st_ino == bound->inode)
+    if (bound->path && !bound->is_shared && lstat(bound->path, &file) == 0 &&
+        file.st_ino == bound->inode)
         unlink(bound->path);
     free(bound->path);
     bound->path = NULL;

@@ -9,6 +9,7 @@ typedef struct staging {
     proxy_deployment *deployment;
     proxy_snapshot *snapshot;
     const respite_config *config;
+    proxy_tls *const *listen_tls;
     proxy_update **updates;     /* one for each worker */
     proxy_listener **listeners; /* one for each dependency; some are in use already */
     bool moves_admin;
@@ -45,7 +46,8 @@ static proxy_listener *listener_for(const proxy_deployment *deployment,
         if (proxy_listens_alike(&deployment->snapshot->config->dependencies[i], dependency))
             return deployment->listeners[i];
     }
-    return proxy_listener_open(deployment->loop, &dependency->listen, error);
+    return proxy_listener_open(deployment->loop, &dependency->listen, dependency->name,
+                               deployment->inherited, error);
 }
 
 static respite_code stage_listeners(staging *stage, respite_error *error)
@@ -71,7 +73,13 @@ static respite_code stage_admin(staging *stage, respite_error *error)
     stage->moves_admin = !old || rsp_address_compare(&old->config->admin, address) != 0;
     if (!stage->moves_admin || address->kind == RSP_ADDRESS_NONE)
         return RESPITE_OK;
-    stage->admin = proxy_listener_open(stage->deployment->loop, address, error);
+    proxy_deployment *deployment = stage->deployment;
+    stage->admin = proxy_listener_open(deployment->loop, address, "", deployment->inherited, error);
+    if (!stage->admin && !old) {
+        proxy_admin_ask_for_port(address);
+        stage->admin =
+            proxy_listener_open(deployment->loop, address, "", deployment->inherited, error);
+    }
     if (stage->admin && proxy_bound_listen(&stage->admin->bound, error) == RESPITE_OK)
         return RESPITE_OK;
     rsp_error_context(error, "admin");
@@ -155,9 +163,12 @@ static void commit_listeners(const staging *stage)
     proxy_deployment_close_listeners(deployment);
     deployment->listeners = stage->listeners;
     for (size_t i = 0; i < stage->config->dependency_count; i++) {
-        if (stage->listeners[i])
-            proxy_acceptor_serve(deployment->acceptor, stage->listeners[i], dependencies[i].name,
-                                 i);
+        proxy_listener *listener = stage->listeners[i];
+        if (!listener)
+            continue;
+        proxy_tls_drop(listener->tls);
+        listener->tls = proxy_tls_hold(stage->listen_tls[i]);
+        proxy_acceptor_serve(deployment->acceptor, listener, dependencies[i].name, i);
     }
 }
 
@@ -169,19 +180,20 @@ static void commit(const staging *stage)
         proxy_admin_listen(deployment->admin, stage->admin);
     if (stage->admin)
         proxy_log("admin: listening on %s", stage->admin->bound.shown);
-    proxy_snapshot_take_effect(stage->snapshot);
+    if (!proxy_snapshot_take_effect(stage->snapshot))
+        proxy_log("warning: out of memory, so some budgets, breakers and limits stay as they were");
     atomic_store(&deployment->shared->meter.limit, stage->config->max_buffered);
     deployment->acceptor->max_connections = stage->config->max_connections;
     for (size_t i = 0; i < deployment->shared->worker_count; i++)
         proxy_update_install(stage->updates[i]);
     proxy_snapshot_drop(deployment->snapshot);
-    deployment->snapshot = stage->snapshot;
+    deployment->snapshot = proxy_snapshot_hold(stage->snapshot);
 }
 
 respite_code proxy_deploy(proxy_deployment *deployment, proxy_pending *pending,
                           respite_error *error)
 {
-    staging stage = {deployment, pending->snapshot, pending->snapshot->config};
+    staging stage = {deployment, pending->snapshot, pending->snapshot->config, pending->listen_tls};
     rsp_ledger_service *ledger =
         pending->ledger ? pending->ledger : atomic_load(&deployment->shared->ledger);
     bool is_staged = stage_updates(&stage, error) == RESPITE_OK &&
@@ -192,11 +204,44 @@ respite_code proxy_deploy(proxy_deployment *deployment, proxy_pending *pending,
     if (is_staged) {
         atomic_store(&deployment->shared->ledger, ledger);
         commit(&stage);
-        *pending = (proxy_pending){0};
+        pending->ledger = NULL;
     } else {
         abandon(&stage);
-        proxy_pending_discard(pending);
     }
+    proxy_pending_discard(pending);
     free(stage.updates);
     return is_staged ? RESPITE_OK : error->code;
+}
+
+/* ---- Upgrading ---- */
+
+/* The admin port's comes after those of the dependencies. Any may be NULL. */
+static proxy_listener *listener_at(const proxy_deployment *deployment, size_t index)
+{
+    return index < listener_count(deployment) ? deployment->listeners[index]
+                                              : proxy_admin_listener(deployment->admin);
+}
+
+void proxy_deployment_offer(const proxy_deployment *deployment, proxy_upgrade *upgrade)
+{
+    for (size_t i = 0; i <= listener_count(deployment); i++) {
+        const proxy_listener *each = listener_at(deployment, i);
+        if (each && each->bound.kind != PROXY_SOCKET_MANAGED)
+            proxy_upgrade_offer(upgrade, each->bound.fd, each->bound.kind,
+                                each->dependency ? each->dependency : "");
+    }
+    for (size_t i = 0; i < deployment->inherited->count; i++) {
+        const proxy_inherited_socket *each = &deployment->inherited->sockets[i];
+        if (each->kind == PROXY_SOCKET_MANAGED)
+            proxy_upgrade_offer(upgrade, each->fd, each->kind, "");
+    }
+}
+
+void proxy_deployment_share(proxy_deployment *deployment, bool is_shared)
+{
+    for (size_t i = 0; i <= listener_count(deployment); i++) {
+        proxy_listener *each = listener_at(deployment, i);
+        if (each)
+            each->bound.is_shared = is_shared || each->bound.kind == PROXY_SOCKET_MANAGED;
+    }
 }

@@ -59,11 +59,11 @@ static void retry(proxy_timer *timer)
     proxy_listener_set_accepting(listener, listener->is_accepting);
 }
 
-proxy_listener *proxy_listener_open(proxy_loop *loop, const rsp_address *address,
-                                    respite_error *error)
+proxy_listener *proxy_listener_open(proxy_loop *loop, const rsp_address *address, const char *owner,
+                                    proxy_inherited *inherited, respite_error *error)
 {
     proxy_bound bound;
-    if (proxy_bind(&bound, address, error) != RESPITE_OK)
+    if (proxy_bind(&bound, address, owner, inherited, error) != RESPITE_OK)
         return NULL;
     proxy_listener *listener = malloc(sizeof *listener);
     proxy_socket *socket = listener ? proxy_socket_open(loop, bound.fd) : NULL;
@@ -84,7 +84,8 @@ void proxy_listener_close(proxy_listener *listener)
 {
     if (!listener)
         return;
-    accept_many(listener, SOMAXCONN);
+    accept_many(listener, listener->bound.is_shared ? 0 : SOMAXCONN);
+    proxy_tls_drop(listener->tls);
     proxy_timers_remove(&listener->loop->timers, &listener->retry);
     proxy_bound_forget(&listener->bound);
     proxy_socket_close(listener->socket);

@@ -13,6 +13,7 @@ typedef struct proxy_listener {
     void *owner;
     const char *dependency; /* NULL unless it serves one */
     size_t index;           /* of that dependency, in the snapshot in force */
+    proxy_tls *tls;         /* or NULL. It drops this as it closes */
 
     proxy_bound bound;
     proxy_loop *loop;
@@ -21,9 +22,9 @@ typedef struct proxy_listener {
     bool is_accepting;
 } proxy_listener;
 
-/* Takes the address, but does not listen yet. NULL on failure. */
-proxy_listener *proxy_listener_open(proxy_loop *loop, const rsp_address *address,
-                                    respite_error *error);
+/* As proxy_bind(). NULL on failure. */
+proxy_listener *proxy_listener_open(proxy_loop *loop, const rsp_address *address, const char *owner,
+                                    proxy_inherited *inherited, respite_error *error);
 
 /* Starts or pauses. Meanwhile callers wait in the kernel's queue. */
 void proxy_listener_set_accepting(proxy_listener *listener, bool is_accepting);
@@ -31,7 +32,7 @@ void proxy_listener_set_accepting(proxy_listener *listener, bool is_accepting);
 /* The next connection's descriptor, or -1 with errno set. */
 int proxy_listener_accept(const proxy_listener *listener, proxy_address *from);
 
-/* Takes in the callers that are already waiting, and closes. Accepts NULL. */
+/* Takes in the callers that are already waiting, unless it is shared, and closes. Accepts NULL. */
 void proxy_listener_close(proxy_listener *listener);
 
 #endif

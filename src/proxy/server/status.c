@@ -1,13 +1,10 @@
-/* The bodies of /status and /metrics. Jansson's functions accept the NULL of a failed one. */
-#include "proxy/server/status.h"
+/* The body of /status. Jansson's functions accept the NULL of a failed one. */
+#include "proxy/server/page.h"
 
-#include "base/units.h"
 #include "engine/driver.h"
-#include "ledger/service/service.h"
+#include "proxy/telemetry/json.h"
 
-#include <inttypes.h>
-#include <jansson.h>
-#include <stdlib.h>
+#include <unistd.h>
 
 /* Returns `value`, or frees it if one of its parts could not be made. */
 static json_t *whole(json_t *value, int failed)
@@ -57,126 +54,135 @@ static json_t *policy_json(const rsp_scope *scope)
     return whole(policy, failed);
 }
 
-static json_t *routes_json(const rsp_config_dependency *dependency)
-{
-    json_t *routes = json_array();
-    int failed = !routes;
-    for (size_t i = 0; i < dependency->route_count; i++) {
-        const rsp_route *route = &dependency->routes[i];
-        failed |= json_array_append_new(routes, json_pack("{ss so}", "route", route->shown,
-                                                          "policy", policy_json(&route->scope)));
-    }
-    return whole(routes, failed);
-}
-
 /* ---- State ---- */
 
 static void add_endpoint(const rsp_endpoint_status *status, void *context)
 {
     json_t **endpoints = context;
     json_t *endpoint =
-        json_pack("{so sI sI sI sI}", "endpoint", text_json(status->label), "in_flight",
+        json_pack("{so sI sI sI sI sb}", "endpoint", text_json(status->label), "in_flight",
                   (json_int_t)status->in_flight, "attempts", (json_int_t)status->attempts,
-                  "failures", (json_int_t)status->failures, "out_for_ms", in_ms(status->out_for));
+                  "failures", (json_int_t)status->failures, "out_for_ms", in_ms(status->out_for),
+                  "down", status->is_down);
     *endpoints = whole(*endpoints, json_array_append_new(*endpoints, endpoint));
 }
 
-static json_t *dependency_json(const rsp_config_dependency *configured,
-                               respite_dependency *dependency, respite_time now)
+static json_t *breaker_json(const respite_policy *policy, const rsp_dependency_status *status)
 {
-    const respite_policy *policy = configured->scope.policy;
-    rsp_dependency_status status = rsp_dependency_status_at(dependency, now);
+    return json_pack("{sb ss sI}", "enabled", policy->breaker.enabled, "state",
+                     respite_breaker_state_name(status->breaker), "open_for_ms",
+                     in_ms(status->breaker_open_for));
+}
+
+static json_t *limit_json(const respite_policy *policy, const rsp_dependency_status *status)
+{
+    return json_pack("{sI sI sI sI sb so sI}", "concurrency", (json_int_t)policy->limit.concurrency,
+                     "in_flight", (json_int_t)status->in_flight, "queued",
+                     (json_int_t)status->queued, "current", (json_int_t)status->concurrency_limit,
+                     "overloaded", status->overloaded, "rate",
+                     status->rate_limit > 0 ? json_real(status->rate_limit) : json_null(),
+                     "held_for_ms", in_ms(status->held_for));
+}
+
+static json_t *refusing_json(respite_refusal refusal)
+{
+    if (refusal == RESPITE_REFUSAL_NONE)
+        return json_null();
+    return json_pack("{ss ss}", "cause", respite_refusal_name(refusal), "detail",
+                     rsp_refusal_text(refusal));
+}
+
+static json_t *route_json(const rsp_route *route, respite_dependency *dependency, respite_time now)
+{
+    const respite_policy *policy = route->scope.policy;
+    json_t *json = json_pack("{ss}", "route", route->shown);
+    int failed = 0;
+    if (policy->route.own_breaker || policy->route.own_limits) {
+        rsp_dependency_status status = rsp_route_status_at(dependency, policy, now);
+        failed |= json_object_set_new(json, "refusing", refusing_json(status.refusing));
+        if (policy->route.own_breaker)
+            failed |= json_object_set_new(json, "breaker", breaker_json(policy, &status));
+        if (policy->route.own_limits)
+            failed |= json_object_set_new(json, "limit", limit_json(policy, &status));
+    }
+    return whole(json, failed | json_object_set_new(json, "policy", policy_json(&route->scope)));
+}
+
+static json_t *routes_json(const proxy_service *service, respite_time now)
+{
+    json_t *routes = json_array();
+    int failed = !routes;
+    for (size_t i = 0; i < service->config->route_count; i++)
+        failed |= json_array_append_new(
+            routes, route_json(&service->config->routes[i], service->dependency, now));
+    return whole(routes, failed);
+}
+
+static json_t *dependency_json(const proxy_service *service, respite_time now)
+{
+    const rsp_scope *scope = &service->config->scope;
+    rsp_dependency_status status = rsp_dependency_status_at(service->dependency, now);
     json_t *endpoints = json_array();
-    rsp_endpoints_visit(dependency, now, add_endpoint, &endpoints);
+    rsp_endpoints_visit(service->dependency, now, add_endpoint, &endpoints);
 
     json_t *budget =
-        json_pack("{sb so}", "enabled", policy->budget.enabled, "left",
+        json_pack("{sb so}", "enabled", scope->policy->budget.enabled, "left",
                   status.budget_left < 0 ? json_null() : json_integer(status.budget_left));
-    json_t *breaker = json_pack("{sb ss sI}", "enabled", policy->breaker.enabled, "state",
-                                respite_breaker_state_name(status.breaker), "open_for_ms",
-                                in_ms(status.breaker_open_for));
-    json_t *limit =
-        json_pack("{sI sI sI}", "concurrency", (json_int_t)policy->limit.concurrency, "in_flight",
-                  (json_int_t)status.in_flight, "queued", (json_int_t)status.queued);
     json_t *unknown = json_pack("{sI sI}", "count", (json_int_t)status.unknown_records, "oldest_ms",
                                 in_ms(status.oldest_unknown_age));
-    const char *listen = configured->listen.shown;
-    return json_pack("{so so so so so so so so}", "listen", text_json(listen ? listen : ""),
-                     "budget", budget, "breaker", breaker, "limit", limit, "endpoints", endpoints,
-                     "unknown_records", unknown, "policy", policy_json(&configured->scope),
-                     "routes", routes_json(configured));
+    return json_pack("{so so so so so so so so so}", "listen",
+                     text_json(service->config->listen.shown), "refusing",
+                     refusing_json(status.refusing), "budget", budget, "breaker",
+                     breaker_json(scope->policy, &status), "limit",
+                     limit_json(scope->policy, &status), "endpoints", endpoints, "unknown_records",
+                     unknown, "policy", policy_json(scope), "routes", routes_json(service, now));
 }
 
-static json_t *dependencies_json(const proxy_view *view, respite_time now)
+static json_t *process_json(const proxy_view *view)
 {
-    json_t *dependencies = json_object();
-    int failed = 0;
-    for (size_t i = 0; i < view->snapshot->config->dependency_count; i++) {
-        const rsp_config_dependency *configured = &view->snapshot->config->dependencies[i];
-        if (view->snapshot->services[i].dependency)
-            failed |= json_object_set_new(
-                dependencies, configured->name,
-                dependency_json(configured, view->snapshot->services[i].dependency, now));
+    const respite_config *config = view->snapshot->config;
+    return json_pack("{ss sI sb s{sI sI} s{sI sI} so}", "version", respite_version(), "pid",
+                     (json_int_t)getpid(), "draining", view->draining, "connections", "open",
+                     (json_int_t)view->connections, "max", (json_int_t)config->max_connections,
+                     "buffered", "bytes", (json_int_t)view->buffered, "max",
+                     (json_int_t)config->max_buffered, "ledger",
+                     view->ledger ? rsp_ledger_service_status(view->ledger) : json_null());
+}
+
+/* ---- Pieces ---- */
+
+/* Appends an object's members without its braces, each line further in by `margin`. */
+static void write_members(json_t *object, const char *margin, rsp_buffer *out)
+{
+    rsp_buffer text = {0};
+    proxy_json_write(object, JSON_INDENT(2) | JSON_EMBED | JSON_REAL_PRECISION(6), &text);
+    out->failed |= text.failed;
+    const char *line = rsp_buffer_text(&text).data;
+    for (const char *end = NULL; *line && (end = strchr(line + 1, '\n')); line = end) {
+        rsp_buffer_puts(out, "\n");
+        rsp_buffer_puts(out, margin);
+        rsp_buffer_append(out, line + 1, (size_t)(end - line - 1));
     }
-    return whole(dependencies, failed);
+    rsp_buffer_free(&text);
 }
 
-static void append_taken(rsp_buffer *out, char *text)
+bool proxy_write_status(proxy_page *page, rsp_buffer *out)
 {
-    rsp_buffer_puts(out, text ? text : "");
-    out->failed |= !text;
-    free(text);
-}
-
-void proxy_status_json(const proxy_view *view, rsp_buffer *out)
-{
-    json_t *status = json_pack(
-        "{ss sb s{sI sI} s{sI sI} so so}", "version", respite_version(), "draining", view->draining,
-        "connections", "open", (json_int_t)view->connections, "max",
-        (json_int_t)view->snapshot->config->max_connections, "buffered", "bytes",
-        (json_int_t)view->buffered, "max", (json_int_t)view->snapshot->config->max_buffered,
-        "ledger", view->ledger ? rsp_ledger_service_status(view->ledger) : json_null(),
-        "dependencies", dependencies_json(view, respite_now()));
-    append_taken(out, json_dumps(status, JSON_INDENT(2)));
-    json_decref(status);
-}
-
-/* ---- Metrics ---- */
-
-static char *dependency_metrics(const proxy_view *view)
-{
-    respite_dependency **served = calloc(view->snapshot->config->dependency_count, sizeof(void *));
-    if (!served)
-        return NULL;
-    size_t count = 0;
-    for (size_t i = 0; i < view->snapshot->config->dependency_count; i++)
-        if (view->snapshot->services[i].dependency)
-            served[count++] = view->snapshot->services[i].dependency;
-    char *text = respite_metrics(served, count);
-    free(served);
-    return text;
-}
-
-void proxy_status_metrics(const proxy_view *view, rsp_buffer *out)
-{
-    const struct {
-        const char *name, *type, *help;
-        int64_t value;
-    } rows[] = {
-        {"draining", "gauge", "1 once the proxy is shutting down.", view->draining},
-        {"connections", "gauge", "Open connections from callers.", view->connections},
-        {"buffered_bytes", "gauge", "Bytes that count against max_buffered.", view->buffered},
-        {"refused_total", "counter", "Callers turned away at one of the proxy's own limits.",
-         view->refused},
-        {"reload_failures_total", "counter", "Reloads that kept the old configuration.",
-         view->reload_failures},
-        {"log_dropped_total", "counter", "Lines that the access log lost.",
-         view->log_lines_dropped},
-    };
-    append_taken(out, dependency_metrics(view));
-    for (size_t i = 0; i < RSP_COUNT(rows); i++) {
-        rsp_buffer_printf(out, "# HELP respite_proxy_%s %s\n", rows[i].name, rows[i].help);
-        rsp_buffer_printf(out, "# TYPE respite_proxy_%s %s\n", rows[i].name, rows[i].type);
-        rsp_buffer_printf(out, "respite_proxy_%s %" PRId64 "\n", rows[i].name, rows[i].value);
+    const proxy_snapshot *snapshot = page->view.snapshot;
+    if (page->piece == 0) {
+        rsp_buffer_puts(out, "{");
+        write_members(process_json(&page->view), "", out);
+        rsp_buffer_puts(out, ",\n  \"dependencies\": {");
     }
+    const proxy_service *service = &snapshot->services[page->piece++];
+    if (service->dependency) {
+        rsp_buffer_puts(out, page->has_items ? "," : "");
+        write_members(
+            json_pack("{so}", service->config->name, dependency_json(service, respite_now())), "  ",
+            out);
+        page->has_items = true;
+    }
+    bool has_more = page->piece < snapshot->config->dependency_count;
+    rsp_buffer_puts(out, has_more ? "" : "\n  }\n}\n");
+    return has_more;
 }

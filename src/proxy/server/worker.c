@@ -22,6 +22,7 @@ typedef struct handoff {
     connection *connection;
     int fd;
     size_t index;
+    proxy_tls *tls;
 } handoff;
 
 struct proxy_update {
@@ -103,12 +104,14 @@ static void on_handoff(proxy_loop_message *message)
     proxy_worker *worker = worker_of(self);
     self->target = proxy_cluster_set_target(worker->clusters, arrived->index);
     LIST_INSERT_HEAD(&worker->connections, self, entry);
-    if (!proxy_negotiate(&self->inbound, arrived->fd, NULL))
+    if (!proxy_negotiate(&self->inbound, arrived->fd, arrived->tls))
         on_closed(&self->inbound);
+    proxy_tls_drop(arrived->tls);
     free(arrived);
 }
 
-bool proxy_worker_adopt(proxy_worker *worker, int fd, const proxy_address *from, size_t index)
+bool proxy_worker_adopt(proxy_worker *worker, int fd, const proxy_address *from, size_t index,
+                        proxy_tls *tls)
 {
     connection *self = malloc(sizeof *self);
     handoff *sent = self ? malloc(sizeof *sent) : NULL;
@@ -118,7 +121,7 @@ bool proxy_worker_adopt(proxy_worker *worker, int fd, const proxy_address *from,
     }
     *self = (connection){{&worker->loop, &self->handler, self->address, .closed = on_closed},
                          {open_exchange}};
-    *sent = (handoff){{on_handoff}, self, fd, index};
+    *sent = (handoff){{on_handoff}, self, fd, index, proxy_tls_hold(tls)};
     proxy_address_show(from, self->address);
     atomic_fetch_add(&worker->shared->connections, 1);
     proxy_loop_post(&worker->loop, &sent->message);
@@ -127,12 +130,21 @@ bool proxy_worker_adopt(proxy_worker *worker, int fd, const proxy_address *from,
 
 /* ---- Reloading ---- */
 
+/* A caller that came in without TLS, or without a certificate, must not outlast that rule. */
+static bool admits_alike(const respite_policy *a, const respite_policy *b)
+{
+    const char *first = a->listen_tls.client_ca, *second = b->listen_tls.client_ca;
+    return !a->listen_tls.cert == !b->listen_tls.cert &&
+           (first && second ? strcmp(first, second) == 0 : first == second);
+}
+
 /* A connection belongs to the address that it came to, whichever dependency is there now. */
 static proxy_target *target_at(proxy_cluster_set *clusters, const rsp_config_dependency *old)
 {
     const respite_config *config = proxy_cluster_set_snapshot(clusters)->config;
     for (size_t i = 0; i < config->dependency_count; i++) {
-        if (proxy_listens_alike(&config->dependencies[i], old))
+        const rsp_config_dependency *each = &config->dependencies[i];
+        if (proxy_listens_alike(each, old) && admits_alike(each->scope.policy, old->scope.policy))
             return proxy_cluster_set_target(clusters, i);
     }
     return NULL;
@@ -240,7 +252,11 @@ static void *work(void *context)
 
 static respite_code start(proxy_worker *worker, proxy_shared *shared, respite_error *error)
 {
-    if (proxy_loop_open(&worker->loop, &shared->meter, error) != RESPITE_OK)
+    proxy_telemetry *telemetry = &worker->telemetry;
+    *telemetry =
+        (proxy_telemetry){shared->access_log, shared->tracer, (unsigned)shared->worker_count};
+    if (rsp_entropy(&telemetry->random, sizeof telemetry->random, error) != RESPITE_OK ||
+        proxy_loop_open(&worker->loop, &shared->meter, error) != RESPITE_OK)
         return error->code;
     worker->shared = shared;
     worker->index = shared->worker_count;
@@ -248,8 +264,7 @@ static respite_code start(proxy_worker *worker, proxy_shared *shared, respite_er
                                           .refused = &shared->refused,
                                           .ledger = ledger_of,
                                           .ended = on_exchange_ended,
-                                          .telemetry = &worker->telemetry};
-    worker->telemetry.access_log = shared->access_log;
+                                          .telemetry = telemetry};
     worker->trim.fire = trim;
     worker->drain.deliver = on_drain;
     worker->abort.deliver = on_abort;

@@ -4,6 +4,7 @@
 
 #include "ledger/service/service.h"
 #include "proxy/telemetry/access_log.h"
+#include "proxy/telemetry/tracer.h"
 #include "proxy/upstream/cluster_set.h"
 
 typedef struct proxy_worker proxy_worker;
@@ -13,6 +14,7 @@ typedef struct proxy_shared {
     proxy_meter meter;
     _Atomic int64_t connections, refused;
     proxy_access_log *access_log;         /* or NULL */
+    proxy_tracer *tracer;                 /* or NULL */
     _Atomic(rsp_ledger_service *) ledger; /* NULL until a configuration names one */
 
     proxy_worker **workers; /* the main thread's */
@@ -39,7 +41,8 @@ void proxy_update_install(proxy_update *update);
 void proxy_update_discard(proxy_update *update);
 
 /* Gives it a connection to the snapshot's dependency of this index. False if memory ran out. */
-bool proxy_worker_adopt(proxy_worker *worker, int fd, const proxy_address *from, size_t index);
+bool proxy_worker_adopt(proxy_worker *worker, int fd, const proxy_address *from, size_t index,
+                        proxy_tls *tls);
 
 /* It closes idle connections, and finishes when its calls have. */
 void proxy_worker_drain(proxy_worker *worker);

@@ -5,6 +5,7 @@
 #include "proxy/telemetry/span.h"
 
 #include "base/units.h"
+#include "policy/url.h"
 #include "proxy/telemetry/json.h"
 #include "proxy/telemetry/trace.h"
 
@@ -132,38 +133,26 @@ static bool put_call(const proxy_span *span, rsp_buffer *out)
     return put_error(out, call->grpc_code ? call->grpc_code : respite_reason_name(call->reason));
 }
 
-/* An endpoint's label is "SCHEME://HOST[:PORT]" or "unix:PATH", and then perhaps more. */
+/* An endpoint's label is its entry of `url`, perhaps followed by "#PLACE" or " ADDRESS". */
 static void put_endpoint(const proxy_span *span, rsp_buffer *out)
 {
-    rsp_text rest = span->endpoint;
-    rsp_text url = rsp_text_split(&rest, ' ');
     put_text(out, "respite.endpoint", span->endpoint);
-    rest = url;
-    url = rsp_text_split(&rest, '#');
-    rest = url;
-    rsp_text scheme = rsp_text_split(&rest, ':');
-    if (rsp_text_is(scheme, "unix") || rest.size < 2) {
-        put_text(out, "server.address", rest);
-        return;
+    rsp_buffer url = {0};
+    rsp_buffer_append(&url, span->endpoint.data, span->endpoint.size);
+    const char *label = rsp_buffer_text(&url).data, *socket = rsp_endpoint_socket(label);
+    if (socket) {
+        put_text(out, "server.address", rsp_text_of(socket));
+    } else if (strstr(label, "://")) {
+        url.size = strcspn(label, "# ");
+        url.size -= url.data[url.size - 1] == '/';
+        url.data[url.size] = '\0';
+        rsp_endpoint_parts parts = rsp_endpoint_split(label);
+        put_text(out, "server.address", parts.host);
+        put_number(out, "server.port", parts.port);
+        rsp_buffer_append(&url, span->path.data, span->path.size);
+        put_text(out, "url.full", rsp_buffer_text(&url));
     }
-    rest = rsp_text_skip(rest, 2);
-    rsp_text host = rsp_text_split(&rest, '/');
-    const char *colon = memrchr(host.data, ':', host.size);
-    int64_t port = 0;
-    if (colon && rsp_parse_count(rsp_text_skip(host, (size_t)(colon + 1 - host.data)), &port))
-        host.size = (size_t)(colon - host.data);
-    else
-        port = rsp_text_is_nocase(scheme, "https") ? 443 : 80;
-    if (host.size > 2 && host.data[0] == '[')
-        host = (rsp_text){host.data + 1, host.size - 2};
-    put_text(out, "server.address", host);
-    put_number(out, "server.port", port);
-
-    rsp_buffer full = {0};
-    rsp_buffer_append(&full, url.data, url.size - (url.data[url.size - 1] == '/'));
-    rsp_buffer_append(&full, span->path.data, span->path.size);
-    put_text(out, "url.full", rsp_buffer_text(&full));
-    rsp_buffer_free(&full);
+    rsp_buffer_free(&url);
 }
 
 static bool put_attempt(const proxy_span *span, rsp_buffer *out)
