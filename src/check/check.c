@@ -17,7 +17,8 @@ static void judge(const check_rule *rule, const check_subject *subject, verdict 
 {
     rsp_buffer_clear(&v->text);
     v->finding = (check_finding){rule->name, subject->dependency, subject->route};
-    v->holds = rule->holds(subject, &v->finding, &v->text);
+    v->holds = !rsp_list_has(&subject->scope->accept, rsp_text_of(rule->name)) &&
+               rule->holds(subject, &v->finding, &v->text);
     check_show_changes(&v->finding, &v->text);
 }
 
@@ -77,11 +78,45 @@ static int compare_findings(const void *left, const void *right)
     return order != 0 ? order : strcmp(a->rule, b->rule);
 }
 
+static respite_code vet_accepted(const respite_config *config, const rsp_scope *scope,
+                                 respite_error *error)
+{
+    for (size_t i = 0; i < scope->accept.count; i++) {
+        rsp_nearest nearest = {.typed = scope->accept.items[i]};
+        size_t rule = 0;
+        for (; rule < check_rule_count && strcmp(check_rules[rule].name, nearest.typed) != 0;
+             rule++)
+            rsp_nearest_offer(&nearest, check_rules[rule].name);
+        if (rule < check_rule_count)
+            continue;
+        const char *close = rsp_nearest_if_close(&nearest);
+        return rsp_fail(error, RESPITE_ERROR_INVALID, "%s:%u: accept: check has no rule %s%s%s%s",
+                        config->path, scope->accept_line,
+                        rsp_quote(rsp_text_of(nearest.typed)).text, close ? "; did you mean " : "",
+                        close ? close : "", close ? "?" : "");
+    }
+    return RESPITE_OK;
+}
+
+static respite_code vet_all_accepted(const respite_config *config, respite_error *error)
+{
+    respite_code code = RESPITE_OK;
+    for (size_t i = 0; !code && i < config->dependency_count; i++) {
+        const rsp_config_dependency *dependency = &config->dependencies[i];
+        code = vet_accepted(config, &dependency->scope, error);
+        for (size_t j = 0; !code && j < dependency->route_count; j++)
+            code = vet_accepted(config, &dependency->routes[j].scope, error);
+    }
+    return code;
+}
+
 respite_code check_run(const respite_config *config, check_report *report, respite_error *error)
 {
     *report = (check_report){.config = config, .graph = check_graph_new(config)};
-    if (!report->graph)
+    if (!report->graph || rsp_config_find_unservable(config, &report->refusal) != RESPITE_OK)
         return rsp_fail_memory(error);
+    if (vet_all_accepted(config, error) != RESPITE_OK)
+        return RESPITE_ERROR_INVALID;
     rsp_buffer findings = {0};
     for (size_t i = 0; i < config->dependency_count; i++)
         for (size_t j = 0; j < check_rule_count; j++)

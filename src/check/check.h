@@ -5,6 +5,7 @@
 #include "config/config.h"
 
 #define CHECK_MAX_CHANGES 4
+#define CHECK_FAULT_RULE "fault-left-on"
 
 /* One step of a fix: a setting or fact, and its new value as a user would write it. */
 typedef struct check_change {
@@ -29,9 +30,10 @@ typedef struct check_report {
     check_finding *findings; /* in the order of their lines */
     size_t finding_count;
     struct check_graph *graph;
+    rsp_unservable refusal;
 } check_report;
 
-/* Fails only if memory runs out. Free the report either way. */
+/* Fails if `accept` names no rule, or memory runs out. Free the report either way. */
 respite_code check_run(const respite_config *config, check_report *report, respite_error *error);
 void check_report_free(check_report *report);
 

@@ -74,7 +74,8 @@ void check_show_changes(const check_finding *finding, rsp_buffer *out)
 {
     for (size_t i = 0; i < finding->change_count; i++) {
         const char *joint = i + 1 == finding->change_count ? " and" : ",";
+        const char *value = finding->changes[i].value;
         rsp_buffer_printf(out, "%s %s to %s", i == 0 ? "; set" : joint, finding->changes[i].setting,
-                          finding->changes[i].value);
+                          strcmp(value, CHECK_EMPTY_LIST) == 0 ? "[]" : value);
     }
 }

@@ -4,6 +4,9 @@
 
 #include "check/check.h"
 
+/* The value that every source of settings reads as a list with no items. */
+#define CHECK_EMPTY_LIST "none"
+
 void check_suggest(check_finding *finding, const char *setting, const char *value);
 void check_suggest_count(check_finding *finding, const char *setting, int64_t count);
 

@@ -96,6 +96,27 @@ respite_time check_headers_wait(const respite_policy *policy)
                    rsp_min(policy->timeout.attempt, policy->timeout.total));
 }
 
+static bool is_empty(const rsp_statuses *statuses)
+{
+    return memcmp(statuses, &(rsp_statuses){0}, sizeof *statuses) == 0;
+}
+
+/* With nothing repeatable and no answer that is retried, only what never arrived is sent again. */
+int64_t check_arrivals(const respite_policy *policy)
+{
+    bool repeats = policy->retry.methods.count > 0 || policy->idempotency.keys == RSP_KEYS_SEND ||
+                   !is_empty(&policy->retry.on) ||
+                   (!is_empty(&policy->grpc.retry_on) && !is_empty(&policy->grpc.unapplied));
+    return repeats ? policy->retry.attempts : 1;
+}
+
+/* Only an unmarked request is retried, unless the layer disregards the mark. */
+int64_t check_amplification_with_baggage(const check_node *node, int64_t attempts, bool is_nested)
+{
+    return rsp_add(rsp_multiply(node->unmarked, attempts),
+                   rsp_multiply(node->marked, is_nested ? attempts : 1));
+}
+
 int64_t check_amplification(const check_node *node)
 {
     return rsp_multiply(node->above, node->attempts);
@@ -108,10 +129,12 @@ static void pass_down(const walk *w, size_t index)
     check_node *node = &w->nodes[index];
     const rsp_route *hasty = NULL;
     respite_time patience = check_headers_wait(dependency->scope.policy);
-    node->attempts = dependency->scope.policy->retry.attempts;
+    node->attempts = check_arrivals(dependency->scope.policy);
+    node->is_nested = dependency->scope.policy->retry.nested;
     for (size_t i = 0; i < dependency->route_count; i++) {
         const respite_policy *policy = dependency->routes[i].scope.policy;
-        node->attempts = rsp_max(node->attempts, policy->retry.attempts);
+        node->attempts = rsp_max(node->attempts, check_arrivals(policy));
+        node->is_nested |= policy->retry.nested;
         if (check_headers_wait(policy) < patience) {
             patience = check_headers_wait(policy);
             hasty = &dependency->routes[i];
@@ -123,6 +146,10 @@ static void pass_down(const walk *w, size_t index)
             continue;
         if (callee->via == CHECK_NOBODY || check_amplification(node) > callee->above) {
             callee->above = check_amplification(node);
+            callee->unmarked = rsp_multiply(node->unmarked, node->is_nested ? node->attempts : 1);
+            callee->marked =
+                check_amplification_with_baggage(node, node->attempts, node->is_nested) -
+                callee->unmarked;
             callee->via = index;
             callee->retrier = node->attempts > 1 ? index : node->retrier;
         }
@@ -146,6 +173,7 @@ check_graph *check_graph_new(const respite_config *config)
         w.nodes = graph->nodes;
         for (size_t i = 0; i < count; i++)
             w.nodes[i] = (check_node){.above = 1,
+                                      .unmarked = 1,
                                       .via = CHECK_NOBODY,
                                       .retrier = CHECK_NOBODY,
                                       .patience = RESPITE_NEVER,

@@ -8,10 +8,12 @@
 
 /* A chain never takes the call that would close a cycle. Indexes are the configuration's. */
 typedef struct check_node {
-    int64_t attempts; /* the most that it or any of its routes makes */
-    int64_t above;    /* the largest product of attempts over it; it stops at INT64_MAX */
-    size_t via;       /* its caller on that chain */
-    size_t retrier;   /* the nearest layer on that chain that retries */
+    int64_t attempts;         /* the most check_arrivals() of it and its routes */
+    bool is_nested;           /* one of them has retry.nested */
+    int64_t above;            /* the largest product of attempts over it; it stops at INT64_MAX */
+    int64_t unmarked, marked; /* that chain's requests, if all pass the retry baggage on */
+    size_t via;               /* its caller on that chain */
+    size_t retrier;           /* the nearest layer on that chain that retries */
 
     respite_time patience;  /* the shortest wait for headers among its callers, or RESPITE_NEVER */
     size_t impatient;       /* whose that is, */
@@ -27,6 +29,12 @@ typedef struct check_graph {
 
 /* The caller free()s it. NULL if memory ran out. */
 check_graph *check_graph_new(const respite_config *config);
+
+/* How many of a call's attempts can reach the dependency. */
+int64_t check_arrivals(const respite_policy *policy);
+
+/* How many requests come through a layer, where the retry baggage is passed on above it. */
+int64_t check_amplification_with_baggage(const check_node *node, int64_t attempts, bool is_nested);
 
 /* How many requests one call at the top of a chain can become here. */
 int64_t check_amplification(const check_node *node);

@@ -40,7 +40,7 @@ static json_t *route_json(const rsp_route *route, const check_node *node)
     return json_pack("{ss so so sI}", "route", route->shown, "plan_ms",
                      milliseconds(rsp_policy_plan(policy)), "total_ms",
                      milliseconds(policy->timeout.total), "amplification",
-                     (json_int_t)rsp_multiply(node->above, policy->retry.attempts));
+                     (json_int_t)rsp_multiply(node->above, check_arrivals(policy)));
 }
 
 static json_t *dependency_json(const rsp_config_dependency *dependency, const check_node *node)

@@ -156,11 +156,28 @@ static bool ttl_too_short(const check_subject *subject, check_finding *finding, 
 
 /* ---- Load ---- */
 
+/* A single attempt would also give up moving past an endpoint that is down, as in a deploy. */
+static void suggest_no_repeats(check_finding *finding, const respite_policy *policy)
+{
+    if (policy->idempotency.keys == RSP_KEYS_SEND) {
+        check_suggest_count(finding, "retry.attempts", 1);
+        return;
+    }
+    respite_policy fixed = *policy;
+    fixed.retry.on = (rsp_statuses){0};
+    fixed.retry.methods.count = 0;
+    check_suggest(finding, "retry.on", CHECK_EMPTY_LIST);
+    check_suggest(finding, "retry.methods", CHECK_EMPTY_LIST);
+    if (check_arrivals(&fixed) > 1)
+        check_suggest(finding, "grpc.retry_on", CHECK_EMPTY_LIST);
+}
+
 static bool amplification(const check_subject *subject, check_finding *finding, rsp_buffer *text)
 {
     const check_node *node = subject->node;
-    int64_t attempts = subject->policy->retry.attempts;
-    if (!retries(subject) || node->above == 1)
+    const respite_policy *policy = subject->policy;
+    int64_t attempts = check_arrivals(policy);
+    if (attempts == 1 || node->above == 1)
         return false;
     finding->line = rsp_scope_line(subject->scope, "retry.attempts");
     rsp_buffer_printf(text, "calls to %s are retried too, so one call can become ",
@@ -169,7 +186,10 @@ static bool amplification(const check_subject *subject, check_finding *finding, 
     rsp_buffer_printf(text, " × %" PRId64 " = ", attempts);
     check_show_product(rsp_multiply(node->above, attempts), text);
     rsp_buffer_puts(text, " requests here");
-    check_suggest_count(finding, "retry.attempts", 1);
+    int64_t sum = check_amplification_with_baggage(node, attempts, policy->retry.nested);
+    if (sum < rsp_multiply(node->above, attempts))
+        rsp_buffer_printf(text, ", or %" PRId64 " if the services pass `baggage` on", sum);
+    suggest_no_repeats(finding, policy);
     return true;
 }
 
@@ -201,27 +221,40 @@ static bool no_budget(const check_subject *subject, check_finding *finding, rsp_
     finding->line = rsp_scope_line(subject->scope, "budget.enabled");
     rsp_buffer_printf(text,
                       "with no retry budget, an outage can bring %" PRId64 " × the usual load",
-                      subject->node->attempts);
+                      rsp_max(subject->node->attempts, subject->policy->retry.attempts));
     check_suggest(finding, "budget.enabled", "true");
     return true;
+}
+
+/* Calls a second, in millionths. Those past limit.rate are refused, and hold no worker for long. */
+static int64_t admitted_rate(const check_subject *subject)
+{
+    rsp_rate limit = subject->policy->limit.rate;
+    int64_t stated = subject->scope->facts.rate.value;
+    if (limit.count == 0 || subject->policy->timeout.queue >= subject->policy->timeout.total)
+        return stated;
+    return rsp_min(stated, limit.count * RSP_ONE / (limit.period / RESPITE_SECOND));
 }
 
 static bool pool_exhaustion(const check_subject *subject, check_finding *finding, rsp_buffer *text)
 {
     const respite_policy *policy = subject->policy;
-    int64_t rate = subject->scope->facts.rate.value;
+    int64_t rate = admitted_rate(subject);
+    /* The dependency's ceiling covers a route that has a limit of its own. */
+    int64_t ceiling =
+        rsp_min(policy->limit.concurrency, subject->dependency->scope.policy->limit.concurrency);
     int64_t workers = subject->scope->facts.workers.value;
     /* Nothing is divided before the comparison, so equal sides round alike. */
     double scale = (double)RSP_ONE * (double)RESPITE_SECOND;
     double waiting = (double)rate * (double)policy->timeout.total;
-    if (workers == 0 || waiting < (double)workers * scale || policy->limit.concurrency < workers)
+    if (workers == 0 || waiting < (double)workers * scale || ceiling < workers)
         return false;
     finding->line = rsp_scope_line(subject->scope, "limit.concurrency");
     rsp_buffer_printf(text,
                       "a stall holds %s/s × %s = %.10g calls ≥ %" PRId64
                       " workers, and limit.concurrency %" PRId64 " lets it take them all",
                       rsp_show_decimal(rate, RSP_ONE).text, SHOW(policy->timeout.total),
-                      waiting / scale, workers, policy->limit.concurrency);
+                      waiting / scale, workers, ceiling);
     check_suggest_count(finding, "limit.concurrency", rsp_max(workers / 2, 1));
     if (workers == 1)
         check_suggest_count(finding, "workers", 2);
@@ -275,6 +308,30 @@ static bool enforce_hidden(const check_subject *subject, check_finding *finding,
     return true;
 }
 
+/* ---- The proxy ---- */
+
+static bool fault_left_on(const check_subject *subject, check_finding *finding, rsp_buffer *text)
+{
+    if (subject->policy->fault.share == 0)
+        return false;
+    finding->line = rsp_scope_line(subject->scope, "fault.share");
+    rsp_buffer_printf(text, "the proxy injects a fault into %s of attempts, on purpose",
+                      rsp_show_ratio(subject->policy->fault.share).text);
+    check_suggest(finding, "fault.share", "0%");
+    return true;
+}
+
+/* A finding rather than an error, since a flag such as --ledger may supply what the file lacks. */
+static bool proxy_refuses(const check_subject *subject, check_finding *finding, rsp_buffer *text)
+{
+    const rsp_unservable *refusal = &subject->report->refusal;
+    if (subject->route || refusal->dependency != subject->dependency)
+        return false;
+    finding->line = refusal->line;
+    rsp_buffer_printf(text, "the proxy would refuse to start, saying \"%s\"", refusal->why.message);
+    return true;
+}
+
 const check_rule check_rules[] = {
     {"plan-exceeds-total", plan_exceeds_total},
     {"total-exceeds-caller", total_exceeds_caller},
@@ -287,6 +344,8 @@ const check_rule check_rules[] = {
     {"pool-exhaustion", pool_exhaustion},
     {"cycle", cycle},
     {"enforce-hidden", enforce_hidden},
+    {CHECK_FAULT_RULE, fault_left_on},
+    {"proxy-refuses", proxy_refuses},
 };
 
 const size_t check_rule_count = RSP_COUNT(check_rules);

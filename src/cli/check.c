@@ -96,6 +96,9 @@ const cli_command cli_check = {
         "  rate: 100            your calls to it each second\n"
         "  workers: 200         your threads or workers that those calls can hold\n"
         "\n"
+        "`accept: [RULE, ...]` waives rules for a dependency or a route. `respite proxy --test` "
+        "also tries the certificates.\n"
+        "\n"
         "Exits 0 with no findings, 1 with some, and 2 if the file cannot be read.",
     .flags = flags,
     .flag_count = RSP_COUNT(flags),

@@ -101,6 +101,17 @@ respite_code rsp_config_set(respite_config *config, const char *key, const char 
  */
 respite_code rsp_config_check_servable(const respite_config *config, respite_error *error);
 
+/* The same for a dependency that has `listen`, in parts. `dependency` is NULL if none is at fault.
+ */
+typedef struct rsp_unservable {
+    const rsp_config_dependency *dependency;
+    unsigned line;
+    respite_error why;
+} rsp_unservable;
+
+/* Fails only if memory runs out. */
+respite_code rsp_config_find_unservable(const respite_config *config, rsp_unservable *found);
+
 /* Returns NULL for an unknown name, with an error that suggests a close one. */
 const rsp_config_dependency *rsp_config_find(const respite_config *config, const char *name,
                                              respite_error *error);

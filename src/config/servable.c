@@ -1,13 +1,16 @@
-/* What the proxy needs of a configuration, and `check`, `call` and `run` do not. */
+/* What the proxy needs of a configuration, and `call` and `run` do not. */
 #include "config/config.h"
 
 #include <stdlib.h>
 
-static respite_code at_line(const respite_config *config, unsigned line, respite_error *error)
+#define IS_A_LOOP " is its own `listen` address, so every call would go round in a loop"
+
+static void refuse(rsp_unservable *found, const rsp_config_dependency *dependency, unsigned line,
+                   const char *why)
 {
-    if (config->path && line > 0)
-        rsp_error_context(error, "%s:%u", config->path, line);
-    return RESPITE_ERROR_INVALID;
+    found->dependency = dependency;
+    found->line = line;
+    rsp_fail(&found->why, RESPITE_ERROR_INVALID, "%s: %s", dependency->name, why);
 }
 
 static const rsp_scope *first_enforcing(const rsp_config_dependency *dependency)
@@ -27,80 +30,89 @@ static bool leads_to(const rsp_list *endpoints, const rsp_address *address)
     return false;
 }
 
-static respite_code check_dependency(const respite_config *config,
-                                     const rsp_config_dependency *dependency, respite_error *error)
+static void check_dependency(const respite_config *config, const rsp_config_dependency *dependency,
+                             rsp_unservable *found)
 {
-    if (dependency->scope.policy->url.count == 0) {
-        rsp_fail(error, RESPITE_ERROR_INVALID, "%s: has `listen`, but no `url` to send calls to",
-                 dependency->name);
-        return at_line(config, dependency->scope.line, error);
-    }
-    const respite_policy *policy = dependency->scope.policy;
-    bool url_loops = leads_to(&policy->url, &dependency->listen);
-    if (url_loops || leads_to(&policy->backup, &dependency->listen)) {
-        const char *setting = url_loops ? "url" : "backup";
-        rsp_fail(error, RESPITE_ERROR_INVALID,
-                 "%s: `%s` is its own `listen` address, so every call would go round in a loop",
-                 dependency->name, setting);
-        return at_line(config, rsp_scope_line(&dependency->scope, setting), error);
-    }
-    if (dependency->enforces && !config->ledger) {
-        rsp_fail(error, RESPITE_ERROR_INVALID,
-                 "%s: `idempotency.keys: enforce` needs a `ledger`: a file for one machine, or a "
-                 "postgresql:// URL that all replicas share",
-                 dependency->name);
-        return at_line(config, rsp_scope_line(first_enforcing(dependency), "idempotency.keys"),
-                       error);
-    }
-    return RESPITE_OK;
+    const rsp_scope *scope = &dependency->scope;
+    if (scope->policy->url.count == 0)
+        refuse(found, dependency, scope->line, "has `listen`, but no `url` to send calls to");
+    else if (leads_to(&scope->policy->url, &dependency->listen))
+        refuse(found, dependency, rsp_scope_line(scope, "url"), "`url`" IS_A_LOOP);
+    else if (leads_to(&scope->policy->backup, &dependency->listen))
+        refuse(found, dependency, rsp_scope_line(scope, "backup"), "`backup`" IS_A_LOOP);
+    else if (dependency->enforces && !config->ledger)
+        refuse(found, dependency, rsp_scope_line(first_enforcing(dependency), "idempotency.keys"),
+               "`idempotency.keys: enforce` needs a `ledger`: a file for one machine, or a "
+               "postgresql:// URL that all replicas share");
 }
 
-static int compare_addresses(const void *left, const void *right)
+static int compare_listeners(const void *left, const void *right)
 {
-    const rsp_address *a = left;
-    const rsp_address *b = right;
-    int order = rsp_address_compare(a, b);
-    return order != 0 ? order : (a->line > b->line) - (a->line < b->line);
+    const rsp_config_dependency *a = *(const rsp_config_dependency *const *)left;
+    const rsp_config_dependency *b = *(const rsp_config_dependency *const *)right;
+    int order = rsp_address_compare(&a->listen, &b->listen);
+    return order != 0 ? order : (a > b) - (a < b);
 }
 
-/* Listeners may share a port with SO_REUSEPORT, so binding would not catch this. */
-static respite_code check_distinct(const respite_config *config, rsp_address *addresses,
-                                   size_t count, respite_error *error)
+static void check_distinct(const respite_config *config, const rsp_config_dependency **served,
+                           size_t count, rsp_unservable *found)
 {
-    qsort(addresses, count, sizeof *addresses, compare_addresses);
-    for (size_t i = 1; i < count; i++) {
-        const rsp_address *address = &addresses[i];
+    qsort(served, count, sizeof(rsp_config_dependency *), compare_listeners);
+    for (size_t i = 0; !found->dependency && i < count; i++) {
+        const rsp_address *address = &served[i]->listen;
         bool is_any_port = address->kind == RSP_ADDRESS_TCP && address->port == 0;
-        if (!is_any_port && rsp_address_compare(address - 1, address) == 0) {
-            rsp_fail(error, RESPITE_ERROR_INVALID,
+        if (!is_any_port &&
+            (rsp_address_compare(&config->admin, address) == 0 ||
+             (i > 0 && rsp_address_compare(&served[i - 1]->listen, address) == 0))) {
+            *found = (rsp_unservable){served[i], address->line};
+            rsp_fail(&found->why, RESPITE_ERROR_INVALID,
                      "%s is used twice; `admin` and each `listen` need an address of their own",
                      address->shown);
-            return at_line(config, address->line, error);
         }
     }
+}
+
+respite_code rsp_config_find_unservable(const respite_config *config, rsp_unservable *found)
+{
+    *found = (rsp_unservable){0};
+    const rsp_config_dependency **served =
+        calloc(config->dependency_count, sizeof(rsp_config_dependency *));
+    if (!served)
+        return RESPITE_ERROR_MEMORY;
+    size_t count = 0;
+    for (size_t i = 0; !found->dependency && i < config->dependency_count; i++) {
+        if (config->dependencies[i].listen.kind == RSP_ADDRESS_NONE)
+            continue;
+        served[count++] = &config->dependencies[i];
+        check_dependency(config, &config->dependencies[i], found);
+    }
+    check_distinct(config, served, count, found);
+    free(served);
     return RESPITE_OK;
+}
+
+static bool serves_any(const respite_config *config)
+{
+    for (size_t i = 0; i < config->dependency_count; i++) {
+        if (config->dependencies[i].listen.kind != RSP_ADDRESS_NONE)
+            return true;
+    }
+    return false;
 }
 
 respite_code rsp_config_check_servable(const respite_config *config, respite_error *error)
 {
-    rsp_address *addresses = calloc(config->dependency_count + 1, sizeof *addresses);
-    if (!addresses)
+    rsp_unservable found;
+    if (rsp_config_find_unservable(config, &found) != RESPITE_OK)
         return rsp_fail_memory(error);
-    size_t count = 0;
-    respite_code code = RESPITE_OK;
-    for (size_t i = 0; !code && i < config->dependency_count; i++) {
-        if (config->dependencies[i].listen.kind == RSP_ADDRESS_NONE)
-            continue;
-        addresses[count++] = config->dependencies[i].listen;
-        code = check_dependency(config, &config->dependencies[i], error);
-    }
-    if (count == 0) {
+    if (found.dependency)
+        rsp_fail(error, RESPITE_ERROR_INVALID, "%s", found.why.message);
+    else if (!serves_any(config))
         rsp_fail(error, RESPITE_ERROR_INVALID, "no dependency has a `listen` address to serve");
-        code = at_line(config, config->dependencies[0].scope.line, error);
-    }
-    addresses[count++] = config->admin;
-    if (!code)
-        code = check_distinct(config, addresses, count, error);
-    free(addresses);
-    return code;
+    else
+        return RESPITE_OK;
+    unsigned line = found.dependency ? found.line : config->dependencies[0].scope.line;
+    if (config->path && line > 0)
+        rsp_error_context(error, "%s:%u", config->path, line);
+    return RESPITE_ERROR_INVALID;
 }

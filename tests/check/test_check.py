@@ -46,6 +46,8 @@ EDGES = [
     ("ttl-too-short", {"idempotency.ttl": "1s"}, "idempotency.keys", "enforce", "send"),
     ("pool-exhaustion", {"rate": 10}, "workers", 63, 64),
     ("pool-exhaustion", {"rate": 1000}, "workers", 1024, 1025),
+    ("pool-exhaustion", {"rate": 1000, "workers": 63}, "limit.rate", "600/m", "599/m"),
+    ("fault-left-on", {"fault.status": 503}, "fault.share", "0.1%", "0%"),
 ]
 
 
@@ -186,6 +188,76 @@ def test_a_callers_routes_count(report):
         "b": {}})
     assert result["dependencies"]["b"]["amplification"] == 6
     assert "the 3s that a call to a /quick waits" in result["findings"][1]["message"]
+
+
+NEVER_ARRIVED = {"retry.on": [], "retry.methods": []}
+
+
+@pytest.mark.parametrize("inner, requests, fix", [
+    ({}, 9, {"retry.on": "none", "retry.methods": "none"}),
+    (NEVER_ARRIVED, 3, None),
+    ({**NEVER_ARRIVED, **ENFORCE}, 3, None),
+    ({**NEVER_ARRIVED, "idempotency.keys": "send"}, 9, {"retry.attempts": "1"}),
+    ({**NEVER_ARRIVED, "grpc.unapplied": ["UNAVAILABLE"]}, 9,
+     {"retry.on": "none", "retry.methods": "none", "grpc.retry_on": "none"}),
+])
+def test_a_layer_that_repeats_only_what_never_arrived_does_not_amplify(
+        report, inner, requests, fix):
+    result = report({"a": {"calls": ["b"], "timeout.attempt": "1m"}, "b": inner})
+    assert result["dependencies"]["b"]["amplification"] == requests
+    assert [each["fix"] for each in result["findings"]] == ([fix] if fix else [])
+
+
+@pytest.mark.parametrize("nested, said", [
+    ("", "27 requests here, or 7 if"), ("a", "27 requests here, or 15 if"),
+    ("b", "27 requests here, or 15 if"), ("c", "27 requests here, or 15 if"),
+    ("abc", "27 requests here; set")])
+def test_what_the_baggage_saves(report, nested, said):
+    chain = {"a": {"calls": ["b"]}, "b": {"calls": ["c"]}, "c": {}}
+    result = report({name: {**chain[name], "retry.nested": name in nested} for name in chain})
+    assert [said in each["message"] for each in result["findings"]
+            if (each["rule"], each["dependency"]) == ("amplification", "c")] == [True]
+
+
+def test_a_route_has_its_own_limit_under_its_dependencys(report):
+    busy = {"rate": 100, "workers": 50}
+    result = report({
+        "a": {"limit.concurrency": 9, "routes": [{"prefix": "/", **busy, "limit.concurrency": 99}]},
+        "b": {"routes": [{"prefix": "/own", **busy, "limit.concurrency": 10},
+                         {"prefix": "/shared", **busy}]}})
+    assert found(result) == {("pool-exhaustion", "b", "/shared")}
+
+
+def test_an_accepted_rule_is_not_reported(report):
+    wrong = {"server_idle": "1s", "backoff.jitter": "none"}
+    result = report({
+        "a": {**wrong, "accept": ["no-jitter"], "routes": [{"prefix": "/", "backoff.base": "1ms"}]},
+        "b": {"routes": [{"prefix": "/x", **wrong, "accept": ["idle-outlasts-server"]}]}})
+    assert found(result) == {("idle-outlasts-server", "a", None), ("no-jitter", "b", "/x")}
+
+
+@pytest.mark.parametrize("name, ending", [
+    ("amplifcation", '"amplifcation"; did you mean amplification?\n'), ("all", '"all"\n')])
+def test_accepting_no_rule_is_a_mistake(check, name, ending):
+    done = check(f"dependencies:\n  a:\n    routes:\n      - prefix: /\n        accept: [{name}]\n")
+    assert (done.code, "r.yaml:5" in done.err, done.err.endswith(ending)) == (2, True, True)
+
+
+SERVED = {"listen": "127.0.0.1:1", "url": "http://127.0.0.1:2"}
+
+
+@pytest.mark.parametrize("dependencies, named", [
+    ({"a": {"listen": "127.0.0.1:1"}}, "url"), ({"a": {**SERVED, **ENFORCE}}, "ledger"),
+    ({"b": SERVED, "a": SERVED}, "twice"),
+    ({"a": {**SERVED, "url": "http://127.0.0.1:1"}}, "loop")])
+def test_what_the_proxy_refuses_is_a_finding(report, respite, dependencies, named):
+    [finding] = report(dependencies)["findings"]
+    assert (finding["rule"], finding["dependency"]) == ("proxy-refuses", "a")
+    refused = respite("proxy", "-c", "r.yaml")
+    assert (refused.code, named in finding["message"]) == (2, True)
+    assert f"r.yaml:{finding['line']}: " in refused.err
+    dependencies["a"] = {**dependencies["a"], "accept": ["proxy-refuses"]}
+    assert found(report(dependencies)) == set()
 
 
 def test_a_very_long_chain(check):
