@@ -48,6 +48,7 @@ proxy_cluster_set *proxy_cluster_set_new(proxy_loop *loop, proxy_snapshot *snaps
         added->cluster.target = (proxy_target){.connector.connect = connect_target,
                                                .config = service->config,
                                                .dependency = service->dependency,
+                                               .counts = service->counts,
                                                .warned = &service->warned,
                                                .hold = hold_target,
                                                .drop = drop_target};

@@ -2,6 +2,7 @@
 #include "proxy/upstream/snapshot.h"
 
 #include "engine/driver.h"
+#include "proxy/telemetry/counts.h"
 #include "proxy/telemetry/log.h"
 
 #include <stdlib.h>
@@ -9,14 +10,6 @@
 typedef struct proxy_kept {
     atomic_size_t holders;
 } proxy_kept;
-
-static void log_breaker(const respite_event *event, void *context)
-{
-    (void)context;
-    if (event->kind == RESPITE_EVENT_BREAKER)
-        proxy_log("%s: the breaker is %s", event->dependency,
-                  respite_breaker_state_name(event->breaker));
-}
 
 static const proxy_service *find_served(const proxy_snapshot *snapshot, const char *name)
 {
@@ -29,7 +22,10 @@ static const proxy_service *find_served(const proxy_snapshot *snapshot, const ch
 
 static bool share_or_open(proxy_service *service, const proxy_service *old, respite_error *error)
 {
-    service->kept = old ? old->kept : calloc(1, sizeof *service->kept);
+    service->counts =
+        proxy_counts_open(service->config, old ? old->config : NULL, old ? old->counts : NULL);
+    if (service->counts)
+        service->kept = old ? old->kept : calloc(1, sizeof *service->kept);
     if (!service->kept) {
         rsp_fail_memory(error);
         return false;
@@ -39,7 +35,7 @@ static bool share_or_open(proxy_service *service, const proxy_service *old, resp
     if (old)
         service->dependency = old->dependency;
     else if ((service->dependency = respite_open_policy(config->name, config->scope.policy, error)))
-        respite_on_event(service->dependency, log_breaker, NULL);
+        proxy_log_events(service->dependency);
     return service->dependency != NULL;
 }
 
@@ -145,6 +141,7 @@ static void free_service(proxy_service *service)
         proxy_url_free(&service->urls[i]);
     free(service->urls);
     proxy_tls_drop(service->tls);
+    proxy_counts_close(service->counts);
     if (service->kept && atomic_fetch_sub(&service->kept->holders, 1) == 1) {
         respite_close(service->dependency);
         free(service->kept);

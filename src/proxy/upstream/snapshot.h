@@ -18,8 +18,9 @@ typedef struct proxy_service {
     struct proxy_kept *kept;        /* owns that, for every snapshot that serves this name */
     proxy_url *urls;                /* those of `url`, and then those of `backup` */
     size_t url_count;
-    proxy_tls *tls;     /* if any of them is https */
-    atomic_uint warned; /* for proxy_target */
+    proxy_tls *tls;                     /* if any of them is https */
+    atomic_uint warned;                 /* for proxy_target */
+    struct proxy_route_counts **counts; /* likewise */
 } proxy_service;
 
 typedef struct proxy_snapshot {

@@ -175,7 +175,7 @@ def test_a_bad_reload_changes_nothing(serve, sidecar, fault):
     proxy = sidecar(old.url)
     settings, named = {
         "setting": ({"timeout.atempt": "1s"}, "atempt"),
-        "port": ({"listen": new.authority}, new.authority),
+        "port": ({"listen": new.authority, "url": old.url}, new.authority),
         "certificate": ({"url": f"https://{new.authority}", "tls.ca": "absent.pem"}, "absent.pem"),
         "ledger": (ENFORCE, "ledger"),
     }[fault]
