@@ -27,7 +27,7 @@ void proxy_answer_init(proxy_answer *answer, proxy_memory *memory, bool is_recor
 bool proxy_answer_read(proxy_answer *answer, rsp_part *part, const proxy_request *request,
                        const proxy_destination *destination);
 
-/* Works out `ending`, after a part with the head, or the last. */
+/* Works out `ending`, after a part with the head, or any of a gRPC stream. */
 void proxy_answer_judge(proxy_answer *answer, const respite_call *call,
                         const proxy_request *request, const rsp_grpc_attempt *attempt,
                         bool is_last);

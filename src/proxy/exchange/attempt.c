@@ -199,12 +199,6 @@ static void time_out(proxy_attempt *attempt, const char *note)
 
 /* ---- The answer ---- */
 
-static void win(proxy_attempt *attempt)
-{
-    attempt->state.has_won = true;
-    respite_answered(attempt->context->call, attempt->demand.lane, now_of(attempt));
-}
-
 /* Acts on the answer's head, unless that has been done. */
 static void commit(proxy_attempt *attempt)
 {
@@ -213,7 +207,8 @@ static void commit(proxy_attempt *attempt)
     if (attempt->answer.ending.failure != RESPITE_FAILURE_NONE) {
         report(attempt, attempt->answer.ending, true);
     } else if (!is_unwanted(attempt)) {
-        win(attempt);
+        attempt->state.has_won = true;
+        rsp_lane_commit(attempt->context->call, attempt->demand.lane, now_of(attempt));
         respite_hand_on(attempt->context->call);
         attempt->state.is_relaying = true;
         attempt->timing.since = now_of(attempt);
@@ -233,6 +228,7 @@ static bool should_commit(const proxy_attempt *attempt)
            attempt->stage != PROXY_SENT;
 }
 
+/* gRPC servers send a head ahead of a failure too, so it takes a message to speak for one. */
 static void judge_answer(proxy_attempt *attempt, const rsp_part *part)
 {
     const proxy_attempt_context *context = attempt->context;
@@ -241,8 +237,13 @@ static void judge_answer(proxy_attempt *attempt, const rsp_part *part)
                                answer->has_data || context->upload->messages.begun > 1,
                                lane_deadline(attempt) - now_of(attempt)};
     proxy_answer_judge(answer, context->call, context->request, &judged, part->last);
-    if (!attempt->state.is_reported && (answer->ending.facts & RESPITE_FACT_WELL))
-        win(attempt);
+    bool is_healthy = answer->is_grpc_stream && !part->last
+                          ? answer->has_data
+                          : (answer->ending.facts & RESPITE_FACT_WELL) != 0;
+    if (is_healthy && !attempt->state.is_reported) {
+        attempt->state.has_won = true;
+        respite_answered(context->call, attempt->demand.lane, now_of(attempt));
+    }
 }
 
 static void finish_answer(proxy_attempt *attempt)
@@ -257,7 +258,7 @@ static proxy_verdict verdict_so_far(const proxy_attempt *attempt)
 {
     respite_call *call = attempt->context->call;
     if (attempt->state.is_reported)
-        return proxy_verdict_of(call);
+        return proxy_verdict_of(call, attempt->demand.flags);
     return (proxy_verdict){RESPITE_SUCCEEDED, RESPITE_REASON_OK, respite_call_attempts(call)};
 }
 
@@ -317,7 +318,7 @@ static void on_answer(proxy_caller *caller, const rsp_part *given)
         run_out_of_memory(attempt);
         return;
     }
-    if (part.head || (part.last && attempt->answer.is_grpc_stream))
+    if (part.head || attempt->answer.is_grpc_stream)
         judge_answer(attempt, &part);
     if (part.head && part.head->status == SWITCHING_PROTOCOLS)
         open_tunnel(attempt, part.head);
@@ -372,7 +373,8 @@ static void on_attach(proxy_caller *caller, proxy_upstream *upstream,
  */
 static bool reconnect(proxy_attempt *attempt)
 {
-    if (attempt->number > 1 || attempt->has_reconnected || attempt->context->upload->is_spent)
+    if (attempt->number > 1 || attempt->has_reconnected || attempt->state.is_reported ||
+        attempt->context->upload->is_spent)
         return false;
     attempt->must_connect = attempt->has_reconnected = true;
     attempt->cursor = (proxy_upload_cursor){0};

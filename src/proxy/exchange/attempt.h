@@ -46,7 +46,7 @@ typedef struct proxy_attempt_result {
 /* What others may know of it. */
 typedef struct proxy_attempt_state {
     bool has_left;    /* a byte of the request may have */
-    bool has_won;     /* a healthy answer has begun, so no other can stand */
+    bool has_won;     /* its answer is healthy or has been handed on, so no other can stand */
     bool is_reported; /* the engine has its `result`. It may go on, and then keeps a slot */
     bool was_last;    /* no other attempt was open then */
     bool has_failed;  /* it has no answer, and never will */

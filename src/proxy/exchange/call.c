@@ -119,7 +119,7 @@ static void end(proxy_call *call)
     respite_cancel(&call->engine, now_of(call));
     collect(call);
     call->state = PROXY_CALL_ENDED;
-    call->verdict = proxy_verdict_of(&call->engine);
+    call->verdict = proxy_verdict_of(&call->engine, call->context.class.flags);
     if (call->last.trouble == PROXY_TROUBLE_EXHAUSTED)
         call->verdict.reason = RESPITE_REASON_OVERLOAD;
     if (call->has_queued) /* This takes a lock, which other calls are spared. */
@@ -159,6 +159,7 @@ void proxy_call_stop_at_ledger(proxy_call *call, const rsp_reply *ruling)
         rsp_call_stop_at_ledger(&call->engine, ruling->outcome, now_of(call));
     end(call);
     call->verdict.forbids_retry = ruling->forbids_retry;
+    call->verdict.is_unrepeatable = ruling->decision == RSP_DECISION_UNKNOWN;
 }
 
 rsp_claim_ending proxy_call_claim_ending(const proxy_call *call, rsp_whole_answer *whole)

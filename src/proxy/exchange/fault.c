@@ -198,13 +198,11 @@ static void on_timer(proxy_timer *timer)
     advance(&PROXY_OWNER(timer, fault, timer)->task);
 }
 
-/* With both a status and a loss, each gets half. A delay goes with either. */
-static fault_kind draw_kind(const respite_policy *policy, rsp_random *random)
+/* A delay goes with any of the others. */
+static fault_kind kind_of(const respite_policy *policy)
 {
     if (policy->fault.lose == RSP_LOSE_NONE)
         return policy->fault.status != 0 ? STATUS : DELAY;
-    if (policy->fault.status != 0 && rsp_random_between(random, 0, 1) == 0)
-        return STATUS;
     return policy->fault.lose == RSP_LOSE_REQUEST ? LOSE_REQUEST : LOSE_ANSWER;
 }
 
@@ -233,7 +231,7 @@ void proxy_fault_connect(proxy_loop *loop, rsp_random *random, proxy_connector *
                         .loop = loop,
                         .policy = demand->policy,
                         .injected = injected,
-                        .kind = draw_kind(demand->policy, random),
+                        .kind = kind_of(demand->policy),
                         .due = RESPITE_NEVER,
                         .answer.body.memory = &loop->memory,
                         .task.run = advance,

@@ -96,21 +96,15 @@ proxy_problem proxy_problem_of_call(const proxy_call *call)
     problem.retry_after = rsp_call_retry_after(&call->engine, call->context.loop->now);
     if (call->verdict.reason == RESPITE_REASON_BREAKER)
         problem.retry_after = rsp_max(problem.retry_after, 1);
-    problem.grpc_code = rsp_grpc_gateway_code(&call->engine, ending);
-    /* We cannot repeat a stream that has begun, but its caller may. */
-    if (problem.grpc_code == RSP_GRPC_UNKNOWN && (call->context.class.flags & RESPITE_REPEATABLE))
-        problem.grpc_code = RSP_GRPC_UNAVAILABLE;
+    bool is_late = rsp_grpc_gateway_code(&call->engine, ending) == RSP_GRPC_DEADLINE_EXCEEDED;
+    problem.grpc_code = is_late ? RSP_GRPC_DEADLINE_EXCEEDED : RSP_GRPC_UNAVAILABLE;
     return problem;
 }
 
 proxy_problem proxy_problem_of_refusal(const proxy_call *call, int status, const char *detail)
 {
     const char *error = status == 503 ? "proxy_internal_response" : "http_request_error";
-    proxy_problem problem = problem_with(call, status, (explanation){error, detail});
-    if (call->verdict.outcome == RESPITE_UNKNOWN &&
-        !(call->context.class.flags & RESPITE_REPEATABLE))
-        problem.grpc_code = RSP_GRPC_UNKNOWN;
-    return problem;
+    return problem_with(call, status, (explanation){error, detail});
 }
 
 proxy_problem proxy_problem_of_ruling(const proxy_call *call, const rsp_reply *ruling,
@@ -195,7 +189,8 @@ static void send_over_grpc(const proxy_problem *problem, proxy_reply *reply)
     bool has_begun = reply->status != 0;
     if (!has_begun)
         proxy_field_list_put(&fields, "Content-Type", RSP_GRPC_CONTENT_TYPE);
-    proxy_field_list_put_count(&fields, RSP_HEADER_GRPC_STATUS, problem->grpc_code);
+    proxy_field_list_put_count(&fields, RSP_HEADER_GRPC_STATUS,
+                               proxy_verdict_grpc_code(&problem->verdict, problem->grpc_code));
     proxy_field_list_put(&fields, RSP_HEADER_GRPC_MESSAGE, message.text);
     put_proxy_status(&fields, problem->error);
     if (problem->retry_after > 0)

@@ -1,5 +1,7 @@
 #include "proxy/exchange/reply.h"
 
+#include <stdio.h>
+
 /* Lists the fields of a head or of trailers anew, with ours in place of the dependency's. */
 static bool restate(proxy_reply *reply, proxy_field_list *list, rsp_fields fields, bool is_head,
                     const proxy_verdict *verdict)
@@ -66,10 +68,8 @@ static void pass(proxy_reply *reply, const rsp_part *part)
     caller->ops->send(caller, part);
 }
 
-void proxy_reply_send(proxy_reply *reply, const rsp_part *part, const proxy_verdict *verdict)
+static void send_part(proxy_reply *reply, const rsp_part *part, const proxy_verdict *verdict)
 {
-    if (!reply->caller)
-        return;
     proxy_field_list fields = {0}, trailers = {0};
     rsp_part restated = *part;
     rsp_head head;
@@ -87,6 +87,39 @@ void proxy_reply_send(proxy_reply *reply, const rsp_part *part, const proxy_verd
         proxy_reply_reset(reply, PROXY_TROUBLE_EXHAUSTED);
     proxy_field_list_close(&fields);
     proxy_field_list_close(&trailers);
+}
+
+/* A gRPC client reads no field of an HTTP error, such as a gateway's, and so would miss the
+ * verdict. */
+static void send_as_grpc_status(proxy_reply *reply, int status, const proxy_verdict *verdict)
+{
+    rsp_grpc_answer answer;
+    rsp_grpc_answer_init(&answer, status);
+    char code[4], message[64];
+    snprintf(code, sizeof code, "%d",
+             proxy_verdict_grpc_code(verdict, rsp_grpc_code_seen(&answer)));
+    snprintf(message, sizeof message, "respite: the dependency answered with HTTP status %d",
+             status);
+    rsp_header fields[] = {{rsp_text_of("Content-Type"), rsp_text_of(RSP_GRPC_CONTENT_TYPE)},
+                           {rsp_text_of(RSP_HEADER_GRPC_STATUS), rsp_text_of(code)},
+                           {rsp_text_of(RSP_HEADER_GRPC_MESSAGE), rsp_text_of(message)}};
+    rsp_head head = {.status = 200,
+                     .phrase = rsp_text_of("OK"),
+                     .fields = {fields, RSP_COUNT(fields)},
+                     .length = -1};
+    send_part(reply, &(rsp_part){&head, .last = true}, verdict);
+}
+
+void proxy_reply_send(proxy_reply *reply, const rsp_part *part, const proxy_verdict *verdict)
+{
+    const rsp_head *head = part->head;
+    if (!reply->caller)
+        return;
+    if (head && reply->request->is_grpc && head->status != 200 &&
+        !rsp_fields_find(head->fields, RSP_HEADER_GRPC_STATUS).data)
+        send_as_grpc_status(reply, head->status, verdict);
+    else
+        send_part(reply, part, verdict);
 }
 
 void proxy_reply_continue(proxy_reply *reply)

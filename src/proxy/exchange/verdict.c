@@ -1,12 +1,11 @@
 #include "proxy/exchange/verdict.h"
 
-#include "http/grpc.h"
-
-proxy_verdict proxy_verdict_of(respite_call *call)
+proxy_verdict proxy_verdict_of(respite_call *call, unsigned flags)
 {
     respite_outcome outcome = respite_end(call);
     return (proxy_verdict){outcome, respite_call_reason(call), respite_call_attempts(call),
-                           rsp_forbids_retry(call, outcome)};
+                           rsp_forbids_retry(call, outcome),
+                           outcome == RESPITE_UNKNOWN && !(flags & RESPITE_REPEATABLE)};
 }
 
 bool proxy_verdict_replaces(const proxy_verdict *verdict, rsp_text name, bool is_grpc)

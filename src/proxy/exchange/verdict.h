@@ -2,9 +2,8 @@
 #ifndef PROXY_EXCHANGE_VERDICT_H
 #define PROXY_EXCHANGE_VERDICT_H
 
+#include "http/grpc.h"
 #include "proxy/exchange/fields.h"
-
-#include <respite/respite.h>
 
 #define PROXY_VERDICT_FIELDS 5 /* at most; one of them is a count */
 
@@ -13,10 +12,18 @@ typedef struct proxy_verdict {
     respite_reason reason;
     unsigned attempts;
     bool forbids_retry;
+    bool is_unrepeatable; /* a caller that sent it again could have it applied twice */
 } proxy_verdict;
 
-/* Ends the call, which has stopped. */
-proxy_verdict proxy_verdict_of(respite_call *call);
+/* Ends the call, which has stopped. `flags` are those that it began with. */
+proxy_verdict proxy_verdict_of(respite_call *call, unsigned flags);
+
+/* gRPC clients retry UNAVAILABLE by themselves, so it is never said of what must not repeat. */
+static inline rsp_grpc_code proxy_verdict_grpc_code(const proxy_verdict *verdict,
+                                                    rsp_grpc_code code)
+{
+    return code == RSP_GRPC_UNAVAILABLE && verdict->is_unrepeatable ? RSP_GRPC_UNKNOWN : code;
+}
 
 /* Whether a field of the dependency's gives way to the verdict. */
 bool proxy_verdict_replaces(const proxy_verdict *verdict, rsp_text name, bool is_grpc);
