@@ -129,11 +129,14 @@ def test_a_servers_calls_come_one_after_another(play):
     assert (run["calls"], run["time_ms"]) == (2, 121)
 
 
-@pytest.mark.parametrize("one_layer, requests", [(False, 27), (True, 3)])
-def test_three_layers_of_retries(play, one_layer, requests):
-    run = play({"burst": 1}, {"calls": "b", "one_layer": one_layer},
-               {**UNGUARDED, "backoff.base": "0s"}, [{"kind": "error", "server": "c"}],
-               {"b": {"calls": "c", "one_layer": one_layer}, "c": {}})
+@pytest.mark.parametrize("server, nested, requests", [
+    ({}, False, 7), ({}, True, 27), ({"baggage": False}, False, 27),
+    ({"one_layer": False}, False, 27), ({"one_layer": True}, False, 3)])
+def test_three_layers_of_retries(play, server, nested, requests):
+    run = play({"burst": 1}, {"calls": "b", **server},
+               {**UNGUARDED, "backoff.base": "0s", "retry.nested": nested},
+               [{"kind": "error", "server": "c"}],
+               {"b": {"calls": "c", **server}, "c": {}})
     assert run["calls"] == requests
 
 

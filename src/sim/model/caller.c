@@ -17,7 +17,7 @@ static uint8_t draw_needs(const sim_server *server, rsp_random *random)
     return (uint8_t)needs;
 }
 
-sim_call *sim_call_new(sim_route *route, uint32_t instance, rsp_random *random)
+sim_call *sim_call_new(sim_route *route, uint32_t instance, unsigned flags, rsp_random *random)
 {
     sim_world *world = route->world;
     sim_call *call = sim_pool_take(&world->calls);
@@ -27,9 +27,9 @@ sim_call *sim_call_new(sim_route *route, uint32_t instance, rsp_random *random)
     call->route = route;
     call->began = world->now;
     call->instance = instance;
-    call->needs = draw_needs(route->site->server, random);
+    call->needs = draw_needs(route->cluster->server, random);
     call->open = true;
-    respite_begin_at(&call->engine, route->dependencies[instance], route->request.flags,
+    respite_begin_at(&call->engine, route->dependencies[instance], route->request.flags | flags,
                      world->now);
     /* Each dependency has a copy of it, but this one stays in the cache. */
     respite_set_policy(&call->engine, route->policy);
@@ -45,6 +45,15 @@ static void release(sim_world *world, sim_call *call)
     memset(call->attempt_tickets, 0, sizeof call->attempt_tickets);
     world->open_calls--;
     sim_pool_give(&world->calls, call);
+}
+
+void sim_call_observe(const sim_call *call, bool succeeded)
+{
+    const sim_world *world = call->route->world;
+    const sim_scenario *scenario = world->scenario;
+    if (scenario->observer)
+        scenario->observer((size_t)(call->route->cluster - world->clusters), succeeded, call->began,
+                           world->now, scenario->observer_context);
 }
 
 void sim_call_abandon(sim_call *call)
@@ -87,6 +96,7 @@ static void conclude(sim_world *world, sim_call *call)
 {
     respite_outcome outcome = respite_end(&call->engine);
     sim_job *parent = call->parent;
+    sim_call_observe(call, outcome == RESPITE_SUCCEEDED);
     if (!parent) {
         sim_meter_ended(&world->meter, outcome, call->unrelated, call->began, world->now);
         release(world, call);
@@ -104,16 +114,17 @@ static sim_replica *choose_replica(sim_call *call, unsigned lane, respite_time n
 {
     const sim_route *route = call->route;
     if (!route->endpoints)
-        return route->site->replicas;
-    size_t count = (size_t)route->site->server->replicas;
+        return route->cluster->replicas;
+    size_t count = (size_t)route->cluster->server->replicas;
     rsp_endpoint *const *endpoints = &route->endpoints[call->instance * count];
-    return &route->site->replicas[rsp_choose_endpoint(&call->engine, lane, endpoints, count, now)];
+    return &route->cluster
+                ->replicas[rsp_choose_endpoint(&call->engine, lane, endpoints, count, now)];
 }
 
 static void count_attempt(sim_world *world, const sim_call *call, unsigned lane)
 {
     world->attempts++;
-    if (call->route->site->watched)
+    if (call->route->cluster->watched)
         sim_meter_sent(&world->meter);
     if (rsp_lane_is_open(&call->engine, RSP_LANES - 1 - lane))
         world->meter.counts.hedges++;
@@ -129,6 +140,7 @@ static void attempt(sim_world *world, sim_call *call, unsigned lane)
                                        RESPITE_MILLISECOND,
                            .ticket = sim_new_ticket(world),
                            .errors = call->errors,
+                           .is_retry = rsp_lane_marks_retry(&call->engine, lane),
                            .needs = call->needs};
     call->attempt_tickets[lane] = request.ticket;
     count_attempt(world, call, lane);
@@ -153,7 +165,7 @@ void sim_call_advance(sim_call *call)
     sim_schedule(world, step.until, SIM_CALL_WAKES, call, call->poll_ticket);
 }
 
-void sim_call_hear(sim_call *call, uint32_t ticket, const sim_reply *reply)
+void sim_call_receive(sim_call *call, uint32_t ticket, const sim_reply *reply)
 {
     unsigned lane = call->attempt_tickets[1] == ticket;
     if (call->attempt_tickets[lane] != ticket || !rsp_lane_is_open(&call->engine, lane))

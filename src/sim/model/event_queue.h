@@ -38,22 +38,22 @@ typedef struct sim_event_queue {
 } sim_event_queue;
 
 /* The event's time is not before that of the last one taken. Inline, to keep it in registers. */
-static inline void sim_event_queue_add(sim_event_queue *agenda, sim_event event)
+static inline void sim_event_queue_add(sim_event_queue *queue, sim_event event)
 {
-    uint64_t differing = (uint64_t)(event.time ^ agenda->now) | 1;
+    uint64_t differing = (uint64_t)(event.time ^ queue->now) | 1;
     unsigned digit = (unsigned)(63 - __builtin_clzll(differing)) / SIM_DIGIT_BITS;
     unsigned value = (unsigned)(event.time >> (digit * SIM_DIGIT_BITS)) % (1 << SIM_DIGIT_BITS);
-    sim_bucket *bucket = &agenda->buckets[digit][value];
-    sim_event *place = sim_fifo_push(&bucket->events, agenda->chunks);
+    sim_bucket *bucket = &queue->buckets[digit][value];
+    sim_event *place = sim_fifo_push(&bucket->events, queue->chunks);
     if (!place)
         return;
     *place = event;
     bucket->earliest =
         bucket->events.count == 1 ? event.time : rsp_min(event.time, bucket->earliest);
-    agenda->occupied[digit] |= UINT64_C(1) << value;
+    queue->occupied[digit] |= UINT64_C(1) << value;
 }
 
 /* The next event, which can be read until the chunks are next used. NULL if there is none. */
-const sim_event *sim_event_queue_take(sim_event_queue *agenda);
+const sim_event *sim_event_queue_take(sim_event_queue *queue);
 
 #endif

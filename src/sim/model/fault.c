@@ -15,10 +15,10 @@ typedef struct span {
 
 static span replicas_of(sim_world *world, const sim_fault *fault)
 {
-    const sim_site *site = &world->sites[fault->server];
+    const sim_cluster *cluster = &world->clusters[fault->server];
     if (fault->replica > 0)
-        return (span){site->replicas + fault->replica - 1, site->replicas + fault->replica};
-    return (span){site->replicas, site->replicas + site->server->replicas};
+        return (span){cluster->replicas + fault->replica - 1, cluster->replicas + fault->replica};
+    return (span){cluster->replicas, cluster->replicas + cluster->server->replicas};
 }
 
 typedef struct reset {
@@ -30,8 +30,8 @@ static void reset_job(void *object, void *context)
 {
     sim_job *job = object;
     const reset *blip = context;
-    sim_site *site = &blip->world->sites[blip->fault->server];
-    if (job->working && job->replica->site == site &&
+    sim_cluster *cluster = &blip->world->clusters[blip->fault->server];
+    if (job->working && job->replica->cluster == cluster &&
         (blip->fault->replica == 0 || blip->fault->replica == job->replica->index + 1))
         sim_job_finish(blip->world, job, SIM_RESET);
 }
@@ -63,8 +63,8 @@ void sim_fault_stops(sim_world *world, size_t index)
     }
 }
 
-const sim_fault *sim_fault_strikes(sim_world *world, const sim_replica *replica,
-                                   sim_fault_kind kind, size_t errors)
+const sim_fault *sim_fault_hits(sim_world *world, const sim_replica *replica, sim_fault_kind kind,
+                                size_t errors)
 {
     for (uint64_t left = replica->faults; left != 0; left &= left - 1) {
         const sim_fault *fault = &world->scenario->faults[__builtin_ctzll(left)];

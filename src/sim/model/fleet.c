@@ -4,10 +4,10 @@
 
 static void begin_call(sim_world *world, sim_source *source, size_t instance)
 {
-    sim_call *call = sim_call_new(&source->route, (uint32_t)instance, &source->random);
+    sim_call *call = sim_call_new(&source->route, (uint32_t)instance, 0, &source->random);
     if (!call)
         return;
-    call->unrelated = world->active_faults > 0 && !source->route.site->watched &&
+    call->unrelated = world->active_faults > 0 && !source->route.cluster->watched &&
                       (call->needs & source->related) == 0;
     world->meter.counts.started++;
     sim_call_advance(call);
@@ -45,7 +45,7 @@ static uint8_t related_needs(const sim_scenario *scenario, const sim_server *ser
 void sim_source_starts(sim_world *world, sim_source *source)
 {
     size_t instances = source->route.instance_count;
-    source->related = related_needs(world->scenario, source->route.site->server);
+    source->related = related_needs(world->scenario, source->route.cluster->server);
     for (int64_t round = 0; round < source->fleet->burst; round++)
         for (size_t i = 0; i < instances; i++)
             begin_call(world, source, i);

@@ -27,10 +27,10 @@ static void free_job(sim_world *world, sim_job *job)
 
 static respite_time crossing(sim_world *world, const sim_replica *replica)
 {
-    return sim_delay_draw(&replica->site->conduct.network, &world->random);
+    return sim_delay_draw(&replica->cluster->conduct.network, &world->random);
 }
 
-/* Always by way of the agenda, so that a run of instant failures does not recurse. */
+/* Always by way of the event queue, so that a run of instant failures does not recurse. */
 static void send_back(sim_world *world, sim_job *job, sim_reply reply, respite_time delay)
 {
     /* In an overload most answers are for callers that left long ago, and they cost a cache miss
@@ -45,8 +45,8 @@ static void send_back(sim_world *world, sim_job *job, sim_reply reply, respite_t
                  job->ticket);
 }
 
-static void turn_away(sim_world *world, sim_replica *replica, const sim_request *request,
-                      sim_reply reply, respite_time delay)
+static void reject(sim_world *world, sim_replica *replica, const sim_request *request,
+                   sim_reply reply, respite_time delay)
 {
     sim_job *job = new_job(world, replica, request);
     if (job)
@@ -55,8 +55,8 @@ static void turn_away(sim_world *world, sim_replica *replica, const sim_request 
 
 static respite_time draw_work(sim_world *world, const sim_replica *replica)
 {
-    const sim_conduct *conduct = &replica->site->conduct;
-    const sim_fault *slow = sim_fault_strikes(world, replica, SIM_FAULT_SLOW, 0);
+    const sim_conduct *conduct = &replica->cluster->conduct;
+    const sim_fault *slow = sim_fault_hits(world, replica, SIM_FAULT_SLOW, 0);
     respite_time work = sim_delay_draw(slow ? &slow->latency : &conduct->latency, &world->random);
     /* The value that was read goes to the caller, and the write comes back. */
     for (int message = 0; conduct->conflicts && message < 2; message++)
@@ -66,8 +66,8 @@ static respite_time draw_work(sim_world *world, const sim_replica *replica)
 
 static void start_work(sim_world *world, sim_replica *replica, const sim_request *request)
 {
-    sim_site *site = replica->site;
-    if (site->conduct.drop_expired && world->now >= request->deadline)
+    sim_cluster *cluster = replica->cluster;
+    if (cluster->conduct.drop_expired && world->now >= request->deadline)
         return;
     sim_job *job = new_job(world, replica, request);
     if (!job)
@@ -75,30 +75,30 @@ static void start_work(sim_world *world, sim_replica *replica, const sim_request
     job->working = true;
     job->version = replica->version;
     replica->busy++;
-    site->peak_busy = rsp_max(site->peak_busy, ++site->busy);
+    cluster->peak_busy = rsp_max(cluster->peak_busy, ++cluster->busy);
     sim_schedule(world, world->now + draw_work(world, replica), SIM_JOB_HAS_WORKED, job,
                  job->ticket);
-    sim_schedule(world, rsp_add(world->now, site->conduct.timeout), SIM_JOB_TIMES_OUT, job,
+    sim_schedule(world, rsp_add(world->now, cluster->conduct.timeout), SIM_JOB_TIMES_OUT, job,
                  job->ticket);
 }
 
 static bool has_free_worker(sim_world *world, const sim_replica *replica)
 {
-    return replica->busy < replica->site->conduct.workers &&
-           !sim_fault_strikes(world, replica, SIM_FAULT_PAUSE, 0);
+    return replica->busy < replica->cluster->conduct.workers &&
+           !sim_fault_hits(world, replica, SIM_FAULT_PAUSE, 0);
 }
 
 static void enqueue(sim_world *world, sim_replica *replica, const sim_request *request)
 {
-    sim_site *site = replica->site;
-    if ((int64_t)replica->queue.count >= site->conduct.queue) {
-        turn_away(world, replica, request, (sim_reply){.status = UNAVAILABLE}, 0);
+    sim_cluster *cluster = replica->cluster;
+    if ((int64_t)replica->queue.count >= cluster->conduct.queue) {
+        reject(world, replica, request, (sim_reply){.status = UNAVAILABLE}, 0);
         return;
     }
     sim_request *place = sim_fifo_push(&replica->queue, &world->chunks);
     if (place)
         *place = *request;
-    site->peak_queued = rsp_max(site->peak_queued, ++site->queued);
+    cluster->peak_queued = rsp_max(cluster->peak_queued, ++cluster->queued);
 }
 
 static bool dequeue(sim_world *world, sim_replica *replica, sim_request *request)
@@ -107,24 +107,24 @@ static bool dequeue(sim_world *world, sim_replica *replica, sim_request *request
     if (!first)
         return false;
     *request = *first;
-    replica->site->queued--;
+    replica->cluster->queued--;
     return true;
 }
 
 /* Whether a fault disposes of the request before it can queue. */
 static bool meets_fault(sim_world *world, sim_replica *replica, const sim_request *request)
 {
-    if (sim_fault_strikes(world, replica, SIM_FAULT_REFUSE, 0)) {
-        turn_away(world, replica, request, (sim_reply){.failure = RESPITE_FAILURE_CONNECT}, 0);
+    if (sim_fault_hits(world, replica, SIM_FAULT_REFUSE, 0)) {
+        reject(world, replica, request, (sim_reply){.failure = RESPITE_FAILURE_CONNECT}, 0);
         return true;
     }
-    if (sim_fault_strikes(world, replica, SIM_FAULT_SWALLOW, 0))
+    if (sim_fault_hits(world, replica, SIM_FAULT_SWALLOW, 0))
         return true;
-    const sim_fault *error = sim_fault_strikes(world, replica, SIM_FAULT_ERROR, request->errors);
+    const sim_fault *error = sim_fault_hits(world, replica, SIM_FAULT_ERROR, request->errors);
     if (error)
-        turn_away(world, replica, request,
-                  (sim_reply){.status = (int16_t)error->status, .retry_after = error->retry_after},
-                  sim_delay_draw(&error->latency, &world->random));
+        reject(world, replica, request,
+               (sim_reply){.status = (int16_t)error->status, .retry_after = error->retry_after},
+               sim_delay_draw(&error->latency, &world->random));
     return error != NULL;
 }
 
@@ -160,39 +160,43 @@ void sim_replica_resume(sim_world *world, sim_replica *replica)
 void sim_replica_reset_queue(sim_world *world, sim_replica *replica)
 {
     for (sim_request request; dequeue(world, replica, &request);)
-        turn_away(world, replica, &request, SIM_RESET, 0);
+        reject(world, replica, &request, SIM_RESET, 0);
 }
 
 void sim_job_finish(sim_world *world, sim_job *job, sim_reply reply)
 {
-    if (job->child)
+    if (job->child) {
+        sim_call_observe(job->child, false);
         sim_call_abandon(job->child);
+    }
     job->child = NULL;
     job->working = false;
     sim_replica *replica = job->replica;
     replica->busy--;
-    replica->site->busy--;
+    replica->cluster->busy--;
     send_back(world, job, reply, 0);
     sim_replica_resume(world, replica);
 }
 
 static void make_next_call(sim_world *world, sim_job *job)
 {
-    sim_site *site = job->replica->site;
-    sim_route *route = &site->routes[__builtin_ctz(job->request.needs)];
+    sim_cluster *cluster = job->replica->cluster;
+    sim_route *route = &cluster->routes[__builtin_ctz(job->request.needs)];
     job->request.needs &= (uint8_t)(job->request.needs - 1);
-    job->child = sim_call_new(route, job->replica->index, &world->random);
+    bool within_retry = job->request.is_retry && !cluster->conduct.drops_baggage;
+    job->child = sim_call_new(route, job->replica->index, within_retry ? RESPITE_WITHIN_RETRY : 0,
+                              &world->random);
     if (!job->child)
         return;
     job->child->parent = job;
-    if (site->conduct.drop_expired)
+    if (cluster->conduct.drop_expired)
         respite_set_deadline(&job->child->engine, job->request.deadline);
     sim_call_advance(job->child);
 }
 
 static int16_t commit(const sim_job *job)
 {
-    if (job->replica->site->conduct.conflicts && job->version != job->replica->version)
+    if (job->replica->cluster->conduct.conflicts && job->version != job->replica->version)
         return PRECONDITION_FAILED;
     job->replica->version++;
     return OK;
@@ -201,7 +205,7 @@ static int16_t commit(const sim_job *job)
 void sim_job_continue(sim_world *world, sim_job *job, const sim_reply *reply)
 {
     job->child = NULL;
-    if (reply && job->replica->site->conduct.one_layer)
+    if (reply && job->replica->cluster->conduct.one_layer)
         sim_job_finish(world, job, *reply);
     else if (reply)
         sim_job_finish(world, job, (sim_reply){.status = reply->status});
@@ -223,6 +227,6 @@ void sim_job_handle(sim_world *world, sim_job *job, sim_event_kind kind)
         if (kind == SIM_JOB_ARRIVES)
             arrive(world, message.replica, message.request);
         else
-            sim_call_hear(message.request.call, message.request.ticket, &message.reply);
+            sim_call_receive(message.request.call, message.request.ticket, &message.reply);
     }
 }

@@ -10,7 +10,7 @@
 
 static bool hold_endpoints(sim_route *route)
 {
-    size_t replicas = (size_t)route->site->server->replicas;
+    size_t replicas = (size_t)route->cluster->server->replicas;
     if (replicas == 1)
         return true;
     route->endpoints = calloc(route->instance_count * replicas, sizeof(rsp_endpoint *));
@@ -36,7 +36,7 @@ static bool open_route(sim_world *world, sim_route *route, const sim_link *link,
         rsp_method_takes_key(traits.method) && policy->idempotency.keys != RSP_KEYS_NONE;
     traits.claimed = traits.has_key && policy->idempotency.keys == RSP_KEYS_ENFORCE;
     *route = (sim_route){.world = world,
-                         .site = &world->sites[link->server],
+                         .cluster = &world->clusters[link->server],
                          .policy = policy,
                          .request = rsp_classify_request(policy, &traits),
                          .dependencies = calloc((size_t)instances, sizeof(respite_dependency *))};
@@ -54,7 +54,7 @@ static bool open_route(sim_world *world, sim_route *route, const sim_link *link,
 
 static void close_route(sim_route *route)
 {
-    size_t replicas = route->endpoints ? (size_t)route->site->server->replicas : 0;
+    size_t replicas = route->endpoints ? (size_t)route->cluster->server->replicas : 0;
     for (size_t i = 0; i < route->instance_count * replicas && route->endpoints[i]; i++)
         rsp_endpoint_drop(route->dependencies[i / replicas], route->endpoints[i]);
     for (size_t i = 0; i < route->instance_count; i++)
@@ -63,20 +63,20 @@ static void close_route(sim_route *route)
     free(route->dependencies);
 }
 
-static bool build_site(sim_world *world, size_t index, const sim_policy *policy)
+static bool build_cluster(sim_world *world, size_t index, const sim_policy *policy)
 {
     const sim_scenario *scenario = world->scenario;
-    sim_site *site = &world->sites[index];
-    site->server = &scenario->servers[index];
-    site->watched = index == scenario->watched;
-    site->conduct = policy->conduct[index];
-    site->conduct.workers = sim_sampled(scenario, site->conduct.workers);
-    site->conduct.queue = sim_sampled(scenario, site->conduct.queue);
-    site->replicas = calloc((size_t)site->server->replicas, sizeof *site->replicas);
-    if (!site->replicas)
+    sim_cluster *cluster = &world->clusters[index];
+    cluster->server = &scenario->servers[index];
+    cluster->watched = index == scenario->watched;
+    cluster->conduct = policy->conduct[index];
+    cluster->conduct.workers = sim_sampled(scenario, cluster->conduct.workers);
+    cluster->conduct.queue = sim_sampled(scenario, cluster->conduct.queue);
+    cluster->replicas = calloc((size_t)cluster->server->replicas, sizeof *cluster->replicas);
+    if (!cluster->replicas)
         return false;
-    for (uint32_t i = 0; i < site->server->replicas; i++)
-        site->replicas[i] = (sim_replica){.site = site, .index = i};
+    for (uint32_t i = 0; i < cluster->server->replicas; i++)
+        cluster->replicas[i] = (sim_replica){.cluster = cluster, .index = i};
     return true;
 }
 
@@ -84,12 +84,12 @@ static bool build_servers(sim_world *world, const sim_policy *policy)
 {
     size_t count = world->scenario->server_count;
     for (size_t i = 0; i < count; i++)
-        if (!build_site(world, i, policy))
+        if (!build_cluster(world, i, policy))
             return false;
-    for (sim_site *site = world->sites; site < world->sites + count; site++)
-        for (size_t i = 0; i < site->server->link_count; i++)
-            if (!open_route(world, &site->routes[i], &site->server->links[i], policy,
-                            site->server->replicas))
+    for (sim_cluster *cluster = world->clusters; cluster < world->clusters + count; cluster++)
+        for (size_t i = 0; i < cluster->server->link_count; i++)
+            if (!open_route(world, &cluster->routes[i], &cluster->server->links[i], policy,
+                            cluster->server->replicas))
                 return false;
     return true;
 }
@@ -123,8 +123,8 @@ sim_world *sim_world_new(const sim_scenario *scenario, const sim_policy *policy,
     world->calls = (sim_pool){sizeof(sim_call), &world->allowance};
     world->jobs = (sim_pool){sizeof(sim_job), &world->allowance};
     world->chunks = (sim_pool){sizeof(sim_chunk), &world->allowance};
-    world->agenda.chunks = &world->chunks;
-    world->agenda.preview = sim_warm_events;
+    world->events.chunks = &world->chunks;
+    world->events.preview = sim_warm_events;
     sim_meter_init(&world->meter, scenario, timeline);
     /* Faults come first, so that one at 0s meets the first call. */
     for (uint32_t i = 0; i < scenario->fault_count; i++)
@@ -151,7 +151,7 @@ static void handle(sim_world *world, sim_event event)
             sim_call_advance(event.subject);
         break;
     case SIM_ATTEMPT_TIMES_OUT:
-        sim_call_hear(event.subject, event.ticket, &timeout);
+        sim_call_receive(event.subject, event.ticket, &timeout);
         break;
     case SIM_FAULT_STARTS:
         sim_fault_starts(world, event.ticket);
@@ -174,7 +174,7 @@ static bool is_over(const sim_world *world)
 bool sim_world_run(sim_world *world, int limit)
 {
     for (; limit > 0; limit--) {
-        const sim_event *event = is_over(world) ? NULL : sim_event_queue_take(&world->agenda);
+        const sim_event *event = is_over(world) ? NULL : sim_event_queue_take(&world->events);
         if (!event)
             return false;
         world->now = event->time;
@@ -192,8 +192,8 @@ void sim_world_measure(sim_world *world, double figures[SIM_FIGURE_COUNT])
     figures[SIM_CLIENTS] = 0;
     for (size_t i = 0; i < world->scenario->fleet_count; i++)
         figures[SIM_CLIENTS] += (double)world->sources[i].route.instance_count;
-    figures[SIM_PEAK_WORKERS] = (double)world->sources[0].route.site->peak_busy;
-    figures[SIM_PEAK_QUEUE] = (double)world->sites[world->scenario->watched].peak_queued;
+    figures[SIM_PEAK_WORKERS] = (double)world->sources[0].route.cluster->peak_busy;
+    figures[SIM_PEAK_QUEUE] = (double)world->clusters[world->scenario->watched].peak_queued;
 }
 
 static void abandon_if_open(void *object, void *context)
@@ -209,10 +209,11 @@ void sim_world_free(sim_world *world)
     sim_pool_visit(&world->calls, abandon_if_open, NULL);
     for (size_t i = 0; i < SIM_MAX_FLEETS; i++)
         close_route(&world->sources[i].route);
-    for (sim_site *site = world->sites; site < world->sites + SIM_MAX_SERVERS; site++) {
+    for (sim_cluster *cluster = world->clusters; cluster < world->clusters + SIM_MAX_SERVERS;
+         cluster++) {
         for (size_t i = 0; i < SIM_MAX_LINKS; i++)
-            close_route(&site->routes[i]);
-        free(site->replicas);
+            close_route(&cluster->routes[i]);
+        free(cluster->replicas);
     }
     sim_pool_free(&world->calls);
     sim_pool_free(&world->jobs);

@@ -2,8 +2,8 @@
  * One trial in progress. Fleets begin calls (fleet.c), calls send attempts (caller.c), replicas
  * work on them as jobs (server.c), and faults get in the way (fault.c).
  *
- * Nothing is ever taken off the agenda. An event or a request carries a ticket instead, and counts
- * only while its subject still holds that ticket. No subject waits on ticket 0.
+ * Nothing is ever taken off the event queue. An event or a request carries a ticket instead, and
+ * counts only while its subject still holds that ticket. No subject waits on ticket 0.
  */
 #ifndef SIM_MODEL_WORLD_H
 #define SIM_MODEL_WORLD_H
@@ -14,13 +14,13 @@
 #include "sim/model/meter.h"
 
 typedef struct sim_world sim_world;
-typedef struct sim_site sim_site;
+typedef struct sim_cluster sim_cluster;
 typedef struct sim_job sim_job;
 
 /* What the instances that follow one link have in common. */
 typedef struct sim_route {
     sim_world *world;
-    sim_site *site;
+    sim_cluster *cluster;
     const respite_policy *policy;
     rsp_request_class request;
     size_t instance_count;
@@ -46,6 +46,7 @@ typedef struct sim_request {
     respite_time deadline; /* what Respite-Timeout-Ms says; a moment, once it has arrived */
     uint32_t ticket;
     uint8_t needs, errors;
+    bool is_retry; /* it carries the baggage that says so */
 } sim_request;
 
 /* How an attempt ends: with a status, or else with a failure. */
@@ -57,7 +58,7 @@ typedef struct sim_reply {
 } sim_reply;
 
 typedef struct sim_replica {
-    sim_site *site;
+    sim_cluster *cluster;
     uint32_t index;
     int64_t busy;
     sim_fifo queue;
@@ -77,7 +78,7 @@ struct sim_job {
 };
 
 /* A server, with all its replicas. */
-struct sim_site {
+struct sim_cluster {
     const sim_server *server;
     sim_conduct conduct;
     sim_replica *replicas;
@@ -107,8 +108,8 @@ struct sim_world {
     sim_pool calls, jobs, chunks;
     sim_meter meter;
     sim_source sources[SIM_MAX_FLEETS];
-    sim_site sites[SIM_MAX_SERVERS];
-    sim_event_queue agenda;
+    sim_cluster clusters[SIM_MAX_SERVERS];
+    sim_event_queue events;
 };
 
 typedef enum sim_event_kind {
@@ -135,7 +136,7 @@ static inline void sim_schedule(sim_world *world, respite_time time, sim_event_k
 {
     if (time >= world->scenario->duration)
         return;
-    sim_event_queue_add(&world->agenda,
+    sim_event_queue_add(&world->events,
                         (sim_event){rsp_max(time, world->now), subject, ticket, kind});
 }
 
@@ -160,13 +161,16 @@ void sim_source_calls(sim_world *world, sim_source *source);
 /* ---- caller.c ---- */
 
 /* Makes a call, which sim_call_advance() sets going. NULL if the allowance is spent. */
-sim_call *sim_call_new(sim_route *route, uint32_t instance, rsp_random *random);
+sim_call *sim_call_new(sim_route *route, uint32_t instance, unsigned flags, rsp_random *random);
 
 /* Does what the engine says, until it says to wait. The call may end, and be gone. */
 void sim_call_advance(sim_call *call);
 
 /* Ends the attempt that holds `ticket`, if the call is still waiting for it. */
-void sim_call_hear(sim_call *call, uint32_t ticket, const sim_reply *reply);
+void sim_call_receive(sim_call *call, uint32_t ticket, const sim_reply *reply);
+
+/* Tells the scenario's observer, if it has one, that the call has ended. */
+void sim_call_observe(const sim_call *call, bool succeeded);
 
 /* Ends the call, and tells nobody. */
 void sim_call_abandon(sim_call *call);
@@ -198,7 +202,7 @@ void sim_fault_stops(sim_world *world, size_t index);
 
 /* A fault of this kind that is in force at the replica and strikes this time, or NULL.
  * `errors` is how many the request's call has had. */
-const sim_fault *sim_fault_strikes(sim_world *world, const sim_replica *replica,
-                                   sim_fault_kind kind, size_t errors);
+const sim_fault *sim_fault_hits(sim_world *world, const sim_replica *replica, sim_fault_kind kind,
+                                size_t errors);
 
 #endif

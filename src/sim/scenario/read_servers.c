@@ -9,7 +9,7 @@
 
 #define CONDUCT_KEYS                                                                               \
     "workers", "capacity", "queue", "latency", "network", "timeout", "drop_expired", "one_layer",  \
-        "conflicts"
+        "baggage", "conflicts"
 
 static bool read_method(sim_reader *reader, const rsp_entry *entry, const char **method)
 {
@@ -85,6 +85,18 @@ static bool check_sample(sim_reader *reader, const rsp_entry *server, int64_t co
                                  "`sample` leaves %.3g of its %" PRId64 " %s", exact, count, what));
 }
 
+/* `one_layer: false` has always meant a server that does nothing to stop retries multiplying. */
+static bool read_propagation(sim_reader *reader, const rsp_entry *entry, sim_conduct *conduct)
+{
+    if (!sim_read_bool(reader, entry, "one_layer", &conduct->one_layer))
+        return false;
+    bool baggage = sim_find(entry, "one_layer") ? conduct->one_layer : !conduct->drops_baggage;
+    if (!sim_read_bool(reader, entry, "baggage", &baggage))
+        return false;
+    conduct->drops_baggage = !baggage;
+    return true;
+}
+
 static bool read_conduct(sim_reader *reader, const rsp_entry *entry, sim_conduct *conduct)
 {
     return sim_read_delay(reader, entry, "latency", &conduct->latency) &&
@@ -94,7 +106,7 @@ static bool read_conduct(sim_reader *reader, const rsp_entry *entry, sim_conduct
            read_places(reader, entry, "queue", 0, &conduct->queue) &&
            sim_read_time(reader, entry, "timeout", RESPITE_MILLISECOND, &conduct->timeout) &&
            sim_read_bool(reader, entry, "drop_expired", &conduct->drop_expired) &&
-           sim_read_bool(reader, entry, "one_layer", &conduct->one_layer) &&
+           read_propagation(reader, entry, conduct) &&
            sim_read_bool(reader, entry, "conflicts", &conduct->conflicts) &&
            check_sample(reader, entry, conduct->workers, "workers") &&
            check_sample(reader, entry, conduct->queue, "places in the queue");
@@ -130,10 +142,8 @@ static bool read_server(sim_reader *reader, const rsp_entry *entry, sim_server *
     static const char *const keys[] = {"replicas", "calls", CONDUCT_KEYS, NULL};
     server->line = entry->line;
     server->replicas = 1;
-    server->conduct = (sim_conduct){.workers = SIM_UNLIMITED,
-                                    .queue = SIM_UNLIMITED,
-                                    .timeout = RESPITE_NEVER,
-                                    .one_layer = true};
+    server->conduct =
+        (sim_conduct){.workers = SIM_UNLIMITED, .queue = SIM_UNLIMITED, .timeout = RESPITE_NEVER};
     return sim_ok(rsp_entry_expect_keys(entry, keys, reader->error)) &&
            sim_read_count(reader, entry, "replicas", 1, MAX_REPLICAS, &server->replicas) &&
            read_conduct(reader, entry, &server->conduct) &&

@@ -44,7 +44,7 @@ typedef struct sim_conduct {
     int64_t workers, queue; /* for each replica; or SIM_UNLIMITED */
     rsp_delay latency, network;
     respite_time timeout; /* or RESPITE_NEVER */
-    bool drop_expired, one_layer, conflicts;
+    bool drop_expired, one_layer, drops_baggage, conflicts;
 } sim_conduct;
 
 typedef struct sim_server {

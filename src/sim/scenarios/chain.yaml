@@ -24,10 +24,15 @@ policies:
     budget: {enabled: false}
     breaker: {enabled: false}
     servers:
-      B: {one_layer: false} # B does not tell A that it has retried already
+      B: {baggage: false} # B passes nothing on
+  baggage: # B passes on the baggage that marks A's retries, as OpenTelemetry does by itself
+    budget: {enabled: false}
+    breaker: {enabled: false}
   one-layer:
     budget: {enabled: false}
     breaker: {enabled: false}
+    servers:
+      B: {one_layer: true} # B is written to copy X-Should-Retry into its own answer
   respite: {}
 
 figures: [amplification, calls, p50_ms]
