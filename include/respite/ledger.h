@@ -102,6 +102,33 @@ RESPITE_API RESPITE_MUST_USE respite_code respite_ledger_resolve(respite_ledger 
                                                                  respite_outcome outcome,
                                                                  respite_error *error);
 
+/* A person's word on a record. Start from zero. */
+typedef struct respite_resolution {
+    const char *key, *dependency, *scope;
+    respite_outcome outcome;
+    /* UTF-8, of up to 1,000 bytes. Either may be NULL; `by` is then this process's user@host. */
+    const char *by, *why;
+    int64_t at_ms; /* in a history: when, in Unix milliseconds */
+    uint64_t reserved[4];
+} respite_resolution;
+
+/* The same, with who and why. Both functions add an entry to the key's history. */
+RESPITE_API RESPITE_MUST_USE respite_code respite_ledger_resolve_with(
+    respite_ledger *ledger, const respite_resolution *resolution, respite_error *error);
+
+/* Returns whether to go on. The entry is valid during the call, which may use the ledger. */
+typedef bool (*respite_resolution_visitor)(const respite_resolution *entry, void *context);
+
+/*
+ * Visits the resolutions of a key, by dependency and scope, and oldest first. Each is kept for its
+ * record's idempotency.ttl, even if the key is free or has been used again.
+ */
+RESPITE_API RESPITE_MUST_USE respite_code respite_ledger_history(respite_ledger *ledger,
+                                                                 const char *key,
+                                                                 respite_resolution_visitor visit,
+                                                                 void *context,
+                                                                 respite_error *error);
+
 /* Deletes expired records in small steps, between which claims go on. `count` may be NULL. */
 RESPITE_API RESPITE_MUST_USE respite_code respite_ledger_purge(respite_ledger *ledger,
                                                                int64_t *count,

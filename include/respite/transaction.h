@@ -79,7 +79,7 @@ typedef struct respite_answer {
 
 /*
  * Call it first in the transaction. True means: do the work, then call respite_store(). That is
- * also the result, with nothing recorded, for a method other than POST and PATCH, and for a
+ * also the result, with nothing recorded, for a method not in idempotency.methods, and for a
  * request without a key under idempotency.required=false.
  *
  * False means: do nothing, roll back, and send `answer`, whose pointers last until the next claim
@@ -97,6 +97,51 @@ RESPITE_API RESPITE_MUST_USE bool respite_claim(respite_keys *keys, const respit
 RESPITE_API RESPITE_MUST_USE respite_code respite_store(respite_keys *keys,
                                                         const respite_answer *answer,
                                                         respite_error *error);
+
+/* ---- Work that is no HTTP request, such as a queue's message ---- */
+
+/* Start from zero. */
+typedef struct respite_task {
+    const char *key;     /* the message's id: 1 to 255 printable ASCII characters */
+    const void *payload; /* it must be the same bytes each time, unless idempotency.match=key */
+    size_t payload_size;
+    respite_time deadline; /* cuts idempotency.wait; 0 or RESPITE_NEVER for none */
+    uint64_t reserved[4];
+} respite_task;
+
+/* After any but CLAIMED, do nothing and roll back. */
+typedef enum respite_task_state {
+    RESPITE_TASK_FAILED,   /* `error` says why: leave the message for later */
+    RESPITE_TASK_CLAIMED,  /* do the work, call respite_store_task(), and commit */
+    RESPITE_TASK_DONE,     /* it has been done: acknowledge the message */
+    RESPITE_TASK_BUSY,     /* another transaction is at it: leave the message for later */
+    RESPITE_TASK_RETRY,    /* see respite_keys_must_retry(): begin again */
+    RESPITE_TASK_MISMATCH, /* the key was used with another payload */
+    RESPITE_TASK_UNKNOWN   /* a claim was committed with no result; a person must resolve it */
+} respite_task_state;
+
+/*
+ * As respite_claim(). For DONE, `*result` and `*result_size` give what was stored, until the next
+ * claim on `keys`; `*result` is NULL if that was over idempotency.max_body, and for any other
+ * state. Either pointer may be NULL.
+ */
+RESPITE_API RESPITE_MUST_USE respite_task_state respite_claim_task(respite_keys *keys,
+                                                                   const respite_task *task,
+                                                                   const void **result,
+                                                                   size_t *result_size,
+                                                                   respite_error *error);
+
+/* As respite_store(). `result` is any bytes, and may be NULL if `size` is 0. */
+RESPITE_API RESPITE_MUST_USE respite_code respite_store_task(respite_keys *keys, const void *result,
+                                                             size_t size, respite_error *error);
+
+/* ---- For both ---- */
+
+/*
+ * Whether the latest claim or store failed only because of another transaction: a serialization
+ * failure, a deadlock, or a lock that was not had in time. Roll back, and run it all again.
+ */
+RESPITE_API bool respite_keys_must_retry(const respite_keys *keys);
 
 /*
  * Deletes up to `limit` records that are past their idempotency.ttl, in or out of a transaction.

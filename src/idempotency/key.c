@@ -41,6 +41,19 @@ bool rsp_text_is_key(rsp_text text)
     return text.size > 0 && text.size < RESPITE_KEY_SIZE && is_printable(text);
 }
 
+rsp_text rsp_quote_key(const char *key, char quoted[2 * RESPITE_KEY_SIZE + 1])
+{
+    size_t size = 0;
+    quoted[size++] = '"';
+    for (; *key; key++) {
+        if (*key == '"' || *key == '\\')
+            quoted[size++] = '\\';
+        quoted[size++] = *key;
+    }
+    quoted[size++] = '"';
+    return (rsp_text){quoted, size};
+}
+
 static const char too_long[] = "is longer than 255 bytes";
 
 /* A Structured Field string (RFC 9651, section 4.2.5). These return what is wrong, or NULL. */

@@ -32,6 +32,9 @@ rsp_decision rsp_rule_on_key(const respite_policy *policy, const rsp_keyed_reque
 /* Whether this is 1 to 255 printable ASCII characters. */
 bool rsp_text_is_key(rsp_text text);
 
+/* Writes such a key as a header's value that reads back the same, whatever it holds. */
+rsp_text rsp_quote_key(const char *key, char quoted[2 * RESPITE_KEY_SIZE + 1]);
+
 /* Whether idempotency.source is a JSON pointer, and not the name of a header. */
 static inline bool rsp_key_is_in_body(const respite_policy *policy)
 {

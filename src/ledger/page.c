@@ -25,6 +25,8 @@ enum {
     " ended_at, {now}, reconcile_replay, reconcile_absent, reconcile_settle_ms, queries, status,"  \
     " length(answer) FROM respite_records WHERE "
 
+#define HAS_URL "state = 'unknown' AND due_at IS NOT NULL"
+
 #define AFTER_LOCATOR                                                                              \
     "(key, dependency, scope) > ($1, $2, $3) ORDER BY key, dependency, scope LIMIT $4"
 
@@ -137,12 +139,31 @@ rsp_query rsp_query_page(const respite_record_filter *filter, rsp_locator after,
 rsp_query rsp_query_to_reconcile(const char *dependency, int64_t limit, rsp_page *page)
 {
     return (rsp_query){
-        .sql = SELECT_RECORDS "state = 'unknown' AND due_at IS NOT NULL AND dependency = $1"
-                              " ORDER BY due_at LIMIT $2",
+        .sql = SELECT_RECORDS HAS_URL " AND dependency = $1 ORDER BY due_at LIMIT $2",
         .parameters = {rsp_sql_text(dependency), page_limit(limit)},
         .on_row = add_record,
         .context = page,
     };
+}
+
+/* It hops along the index from one name to the next, so the number of records does not matter. */
+#define NAME_AFTER(name)                                                                           \
+    "(SELECT dependency FROM respite_records WHERE " HAS_URL " AND dependency > " name             \
+    " ORDER BY dependency, due_at LIMIT 1)"
+
+rsp_query rsp_query_next_due(bool (*on_row)(const rsp_sql_value *columns, void *context),
+                             void *context)
+{
+    return (rsp_query){
+        .sql = "WITH RECURSIVE names (name) AS (SELECT " NAME_AFTER(
+            "''") " UNION ALL SELECT " NAME_AFTER("name") " FROM names WHERE name IS NOT NULL)"
+                                                          " SELECT name, (SELECT due_at FROM "
+                                                          "respite_records WHERE " HAS_URL
+                                                          " AND dependency = name ORDER BY due_at "
+                                                          "LIMIT 1) - {now}"
+                                                          " FROM names WHERE name IS NOT NULL",
+        .on_row = on_row,
+        .context = context};
 }
 
 rsp_query rsp_query_oldest_unknown(int64_t limit, rsp_page *page)

@@ -44,6 +44,10 @@ rsp_query rsp_query_page(const respite_record_filter *filter, rsp_locator after,
 /* The unknown records of a dependency that have a URL, in order of their next query. */
 rsp_query rsp_query_to_reconcile(const char *dependency, int64_t limit, rsp_page *page);
 
+/* Gives a row for each dependency that has such records: its name, and the ms until one is due. */
+rsp_query rsp_query_next_due(bool (*on_row)(const rsp_sql_value *columns, void *context),
+                             void *context);
+
 /* The records that have been unknown for longest. */
 rsp_query rsp_query_oldest_unknown(int64_t limit, rsp_page *page);
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 struct respite_inquiry {
-    bool replay;
+    bool replay, withheld;
     int status;
     rsp_buffer fields; /* each header's name and value, each with its NUL */
     size_t header_count;
@@ -28,28 +28,45 @@ static rsp_text take_field(const char **next)
     return field;
 }
 
+void rsp_inquiry_tell(respite_inquiry *inquiry, const rsp_whole_answer *answer)
+{
+    /* A 404 that is given for want of credentials proves nothing. */
+    if (inquiry->withheld && answer->status >= 300) {
+        respite_inquiry_fail(inquiry, "reconcile.url now names another server than the record "
+                                      "does, so reconcile.headers were not sent");
+        return;
+    }
+    inquiry->status = answer->status;
+    rsp_buffer_clear(&inquiry->answer);
+    rsp_whole_answer kept = *answer;
+    kept.phrase = rsp_text_of(answer->status == 200 ? "OK" : "");
+    if (inquiry->replay && answer->body.data)
+        rsp_stored_answer_encode(&inquiry->answer, &kept);
+}
+
 void respite_inquiry_answer(respite_inquiry *inquiry, int status, const void *body, size_t size)
 {
-    inquiry->status = status;
-    rsp_buffer_clear(&inquiry->answer);
-    if (!inquiry->replay || !body)
-        return;
     rsp_header *headers = calloc(inquiry->header_count + 1, sizeof *headers);
-    inquiry->answer.failed = !headers || inquiry->fields.failed;
-    if (!inquiry->answer.failed) {
-        const char *next = inquiry->fields.data;
-        for (size_t i = 0; i < inquiry->header_count; i++) {
-            headers[i].name = take_field(&next);
-            headers[i].value = take_field(&next);
-        }
-        rsp_whole_answer answer = {.status = status,
-                                   .phrase = rsp_text_of(status == 200 ? "OK" : ""),
-                                   .headers = headers,
-                                   .header_count = inquiry->header_count,
-                                   .body = {body, size}};
-        rsp_stored_answer_encode(&inquiry->answer, &answer);
+    size_t count = headers && !inquiry->fields.failed ? inquiry->header_count : 0;
+    const char *next = inquiry->fields.data;
+    for (size_t i = 0; i < count; i++) {
+        headers[i].name = take_field(&next);
+        headers[i].value = take_field(&next);
     }
+    rsp_inquiry_tell(inquiry, &(rsp_whole_answer){status, {0}, headers, count, {body, size}});
+    inquiry->answer.failed |= inquiry->replay && count < inquiry->header_count;
     free(headers);
+}
+
+void rsp_inquiry_note_withheld(respite_inquiry *inquiry)
+{
+    inquiry->withheld = true;
+}
+
+void rsp_inquiry_hold(respite_inquiry *inquiry, respite_time hold, bool unasked)
+{
+    inquiry->finding->hold = hold;
+    inquiry->finding->unasked = unasked;
 }
 
 void respite_inquiry_fail(respite_inquiry *inquiry, const char *why)
@@ -92,7 +109,8 @@ static respite_code conclude(respite_ledger *ledger, const rsp_record *record, r
     rsp_finding *finding = inquiry->finding;
     rsp_settlement settlement = {.next = next, .answer = rsp_buffer_text(&inquiry->answer)};
     bool settled = false;
-    respite_code code = rsp_settle_record(ledger, record, &settlement, &settled, error);
+    rsp_query query = rsp_query_settle(rsp_record_locator(record), record->token, &settlement);
+    respite_code code = rsp_commit_settlement(ledger, &query, 1, &settled, error);
     if (settled)
         finding->outcome = next == RSP_NEXT_DONE ? RESPITE_SUCCEEDED : RESPITE_FAILED;
     finding->overtaken = code == RESPITE_OK && !settled;

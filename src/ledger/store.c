@@ -1,5 +1,5 @@
 /* The store's blocking functions: each hands a claim to the batcher, and waits. */
-#include "ledger/ledger.h"
+#include "ledger/maintenance.h"
 
 #include "base/units.h"
 #include "ledger/threads.h"
@@ -58,12 +58,61 @@ static void submit_and_wait(rsp_batcher *batcher, rsp_claim *claim,
     *admission = waiting.ticket.admission;
 }
 
+static void fetch_status(const respite_record *record, respite_inquiry *inquiry, void *context)
+{
+    const rsp_claim_request *request = context;
+    bool withheld = rsp_reconcile_withholds_headers(request->policy, record->reconcile_url);
+    if (withheld)
+        rsp_inquiry_note_withheld(inquiry);
+    rsp_whole_answer answer = {0};
+    if (request->fetcher.fetch(record->reconcile_url, !withheld, &answer, request->fetcher.context))
+        rsp_inquiry_tell(inquiry, &answer);
+}
+
+/* Whether the record is no longer unknown. */
+static bool ask_about(const respite_ledger *ledger, const rsp_claim_request *request,
+                      const rsp_identity *identity)
+{
+    respite_ledger hurried = {ledger->store, ledger->database, ledger->batcher,
+                              request->policy->timeout.ledger};
+    if (request->deadline > 0)
+        hurried.timeout = rsp_min(hurried.timeout, request->deadline - respite_now());
+    rsp_claim_request asked_for = *request;
+    respite_record_filter filter = {identity->key, request->dependency, identity->scope};
+    respite_reconciler reconciler = {.fetch = fetch_status, .context = &asked_for};
+    int64_t unsettled = 0;
+    return hurried.timeout > 0 &&
+           respite_ledger_reconcile(&hurried, &filter, &reconciler, &unsettled, NULL) ==
+               RESPITE_OK &&
+           unsettled == 0;
+}
+
+/* Unless a record decides, what was seen first stands: a refusal would read as "not applied". */
+static void admit_again(respite_ledger *ledger, const rsp_claim_request *request,
+                        const rsp_interruption *interruption, rsp_admission *admission)
+{
+    rsp_admission second;
+    rsp_claim *claim = rsp_claim_new(request, &second);
+    if (claim)
+        submit_and_wait(ledger->batcher, claim, interruption, &second);
+    if (second.reply.decision == RSP_DECISION_UNREACHABLE ||
+        second.reply.decision == RSP_DECISION_BUSY)
+        return;
+    rsp_admission_free(admission);
+    *admission = second;
+}
+
 static void admit(respite_ledger *ledger, const rsp_claim_request *request,
                   const rsp_interruption *interruption, rsp_admission *admission)
 {
     rsp_claim *claim = rsp_claim_new(request, admission);
-    if (claim)
-        submit_and_wait(ledger->batcher, claim, interruption, admission);
+    if (!claim)
+        return;
+    rsp_identity identity = claim->row.identity;
+    submit_and_wait(ledger->batcher, claim, interruption, admission);
+    if (admission->reply.decision == RSP_DECISION_UNKNOWN && request->fetcher.fetch &&
+        ask_about(ledger, request, &identity))
+        admit_again(ledger, request, interruption, admission);
 }
 
 static respite_code settle(respite_ledger *ledger, rsp_claim *claim, const rsp_claim_ending *ending,

@@ -189,24 +189,33 @@ static respite_code claim_or_wait(respite_keys *keys, respite_time deadline, rsp
     }
 }
 
-static respite_code rule(respite_keys *keys, const respite_incoming *incoming, rsp_found *found,
-                         respite_error *error)
+static respite_code begin_claim(respite_keys *keys, const char *function, respite_error *error)
 {
-    rsp_keyed_request request;
-    rsp_header *headers = NULL;
-    respite_code code = rsp_view_incoming(incoming, &request, &headers, error);
-    if (code != RESPITE_OK)
-        return code;
-    keys->pending =
-        rsp_claim_row_init(&keys->row, keys->service, NULL, keys->policy, &request, error);
-    free(headers);
-    found->reply = rsp_reply_of(keys->pending);
+    *error = (respite_error){RESPITE_OK};
+    forget_pending(keys);
+    rsp_answer_memory_free(&keys->answer);
+    keys->session.contended = false;
+    return require_transaction(keys, function, error);
+}
+
+/* The reply points into `keys->answer`. */
+static rsp_reply decide(respite_keys *keys, const respite_policy *policy,
+                        const rsp_keyed_request *request, respite_time deadline,
+                        respite_error *error)
+{
+    keys->pending = rsp_claim_row_init(&keys->row, keys->service, NULL, policy, request, error);
     if (keys->pending != RSP_DECISION_CLAIM)
-        return error->code;
+        return rsp_reply_of(keys->pending);
 
     /* Others see the claim only once it is committed. If it has no answer then, it never will. */
     keys->row.lease = 0;
-    return claim_or_wait(keys, incoming->deadline, found, error);
+    rsp_found found = {0};
+    if (claim_or_wait(keys, deadline, &found, error) != RESPITE_OK)
+        found.reply = rsp_reply_of(RSP_DECISION_UNREACHABLE);
+    keys->answer.stored = found.memory;
+    if (found.reply.decision != RSP_DECISION_CLAIM)
+        forget_pending(keys);
+    return found.reply;
 }
 
 bool respite_claim(respite_keys *keys, const respite_incoming *request, respite_answer *answer,
@@ -214,24 +223,97 @@ bool respite_claim(respite_keys *keys, const respite_incoming *request, respite_
 {
     respite_error unread;
     error = error ? error : &unread;
-    *error = (respite_error){RESPITE_OK};
     *answer = (respite_answer){0};
-    forget_pending(keys);
-    rsp_answer_memory_free(&keys->answer);
-
-    rsp_found found = {0};
-    if (require_transaction(keys, "respite_claim()", error) != RESPITE_OK ||
-        rule(keys, request, &found, error) != RESPITE_OK)
-        found.reply = rsp_reply_of(RSP_DECISION_UNREACHABLE);
-    bool proceed =
-        found.reply.decision == RSP_DECISION_CLAIM || found.reply.decision == RSP_DECISION_PASS;
-    if (!proceed) {
-        forget_pending(keys);
-        if (!rsp_answer_of_reply(&found.reply, keys->service, &keys->answer, answer))
-            rsp_fail_memory(error);
+    rsp_reply reply = rsp_reply_of(RSP_DECISION_UNREACHABLE);
+    rsp_keyed_request view;
+    rsp_header *headers = NULL;
+    if (begin_claim(keys, "respite_claim()", error) == RESPITE_OK &&
+        rsp_view_incoming(request, &view, &headers, error) == RESPITE_OK)
+        reply = decide(keys, keys->policy, &view, request->deadline, error);
+    free(headers);
+    if (reply.decision == RSP_DECISION_CLAIM || reply.decision == RSP_DECISION_PASS)
+        return true;
+    /* The rival is most likely a duplicate, whose work must not be called "not applied". */
+    if (respite_keys_must_retry(keys)) {
+        reply.outcome = RESPITE_UNKNOWN;
+        reply.retry_after = 1;
+        reply.detail = "This request met another transaction. Send it again with the same key.";
     }
-    rsp_answer_hold_drop(found.memory);
-    return proceed;
+    if (!rsp_answer_of_reply(&reply, keys->policy, keys->service, &keys->answer, answer))
+        rsp_fail_memory(error);
+    return false;
+}
+
+/* A task is a request with no target, and a method that no HTTP request can have. */
+static rsp_reply decide_on_task(respite_keys *keys, const respite_task *task, respite_error *error)
+{
+    char method[] = "(task)", source[] = RSP_HEADER_KEY, *methods[] = {method};
+    respite_policy policy = *keys->policy;
+    policy.idempotency.source = source;
+    policy.idempotency.methods = (rsp_list){methods, 1};
+    policy.idempotency.max_body = INT64_MAX;
+    policy.reconcile.url = NULL;
+
+    char quoted[2 * RESPITE_KEY_SIZE + 1];
+    rsp_header key = {rsp_text_of(source), rsp_quote_key(task->key, quoted)};
+    rsp_keyed_request request = {rsp_text_of(method),
+                                 rsp_text_of(""),
+                                 &key,
+                                 1,
+                                 {task->payload ? task->payload : "", task->payload_size}};
+    return decide(keys, &policy, &request, task->deadline, error);
+}
+
+static respite_task_state state_of_task(const respite_keys *keys, rsp_decision decision)
+{
+    switch (decision) {
+    case RSP_DECISION_CLAIM:
+        return RESPITE_TASK_CLAIMED;
+    case RSP_DECISION_DONE:
+    case RSP_DECISION_NOT_KEPT:
+        return RESPITE_TASK_DONE;
+    case RSP_DECISION_IN_FLIGHT:
+        return RESPITE_TASK_BUSY;
+    case RSP_DECISION_MISMATCH:
+        return RESPITE_TASK_MISMATCH;
+    case RSP_DECISION_UNKNOWN:
+        return RESPITE_TASK_UNKNOWN;
+    default:
+        return respite_keys_must_retry(keys) ? RESPITE_TASK_RETRY : RESPITE_TASK_FAILED;
+    }
+}
+
+static respite_code check_task(const respite_task *task, respite_error *error)
+{
+    if (!task->key || !rsp_text_is_key(rsp_text_of(task->key)))
+        return rsp_fail(error, RESPITE_ERROR_INVALID,
+                        "a task's key is 1 to 255 printable ASCII characters");
+    if (!task->payload && task->payload_size > 0)
+        return rsp_fail(error, RESPITE_ERROR_INVALID, "the task's payload is NULL");
+    return RESPITE_OK;
+}
+
+respite_task_state respite_claim_task(respite_keys *keys, const respite_task *task,
+                                      const void **result, size_t *result_size,
+                                      respite_error *error)
+{
+    respite_error unread;
+    error = error ? error : &unread;
+    rsp_reply reply = rsp_reply_of(RSP_DECISION_UNREACHABLE);
+    if (begin_claim(keys, "respite_claim_task()", error) == RESPITE_OK &&
+        check_task(task, error) == RESPITE_OK)
+        reply = decide_on_task(keys, task, error);
+    rsp_text stored = reply.decision == RSP_DECISION_DONE ? reply.stored.body : (rsp_text){0};
+    if (result)
+        *result = stored.data;
+    if (result_size)
+        *result_size = stored.size;
+    return state_of_task(keys, reply.decision);
+}
+
+bool respite_keys_must_retry(const respite_keys *keys)
+{
+    return keys->session.contended;
 }
 
 static respite_code settle(respite_keys *keys, rsp_text answer, respite_error *error)
@@ -249,7 +331,7 @@ respite_code respite_store(respite_keys *keys, const respite_answer *answer, res
 {
     if (keys->pending != RSP_DECISION_CLAIM && keys->pending != RSP_DECISION_PASS)
         return rsp_fail(error, RESPITE_ERROR_INVALID,
-                        "respite_store() follows a respite_claim() that returned true, once");
+                        "a store follows a claim that succeeded, once");
     rsp_buffer encoded = {0};
     respite_code code = require_transaction(keys, "respite_store()", error);
     if (code == RESPITE_OK)
@@ -264,14 +346,21 @@ respite_code respite_store(respite_keys *keys, const respite_answer *answer, res
     return code;
 }
 
+respite_code respite_store_task(respite_keys *keys, const void *result, size_t size,
+                                respite_error *error)
+{
+    return respite_store(keys, &(respite_answer){.status = 200, .body = result, .body_size = size},
+                         error);
+}
+
 respite_code respite_keys_purge(respite_keys *keys, int64_t limit, int64_t *count,
                                 respite_error *error)
 {
-    rsp_query purge = rsp_query_purge(limit);
+    rsp_query purges[] = {rsp_query_purge(limit), rsp_query_purge_history()};
     respite_code code = limit > 0
-                            ? rsp_sql_run(&keys->session, &purge, 1, error)
+                            ? rsp_sql_run(&keys->session, purges, RSP_COUNT(purges), error)
                             : rsp_fail(error, RESPITE_ERROR_INVALID, "the limit must be above 0");
     if (count)
-        *count = purge.changed;
+        *count = purges[0].changed;
     return code;
 }

@@ -1,8 +1,4 @@
-/* Converts between the requests and answers of respite/transaction.h and those of
- * idempotency/record.h. */
 #include "ledger/transaction_message.h"
-
-#include "base/units.h"
 
 #include <stdlib.h>
 
@@ -87,19 +83,12 @@ static void write_pair(header_writer *writer, const char *name, const char *valu
     write_header(writer, (rsp_header){rsp_text_of(name), rsp_text_of(value)});
 }
 
-static size_t write_headers(const rsp_reply *reply, rsp_buffer *out)
+static size_t write_headers(const rsp_reply *reply, const rsp_whole_answer *rendered,
+                            rsp_buffer *out)
 {
     header_writer writer = {out};
-    if (reply->replayed) {
-        rsp_header header;
-        for (rsp_text rest = reply->stored.headers; rsp_stored_header_next(&rest, &header);)
-            write_header(&writer, header);
-        write_pair(&writer, RSP_HEADER_REPLAYED, "true");
-    } else {
-        write_pair(&writer, "Content-Type", RSP_PROBLEM_TYPE);
-    }
-    if (reply->retry_after > 0)
-        write_pair(&writer, "Retry-After", rsp_show_decimal(reply->retry_after, 1).text);
+    for (size_t i = 0; i < rendered->header_count; i++)
+        write_header(&writer, rendered->headers[i]);
     if (reply->forbids_retry) {
         write_pair(&writer, RSP_HEADER_SHOULD_RETRY, "false");
         write_pair(&writer, RSP_HEADER_STRIPE_SHOULD_RETRY, "false");
@@ -117,17 +106,16 @@ static const char *take_string(const char **strings)
     return string;
 }
 
-bool rsp_answer_of_reply(const rsp_reply *reply, const char *service, rsp_answer_memory *memory,
-                         respite_answer *answer)
+bool rsp_answer_of_reply(const rsp_reply *reply, const respite_policy *policy, const char *service,
+                         rsp_answer_memory *memory, respite_answer *answer)
 {
+    const rsp_whole_answer *rendered = &memory->rendered.answer;
     rsp_buffer *out = &memory->strings;
-    size_t count = write_headers(reply, out);
-    size_t head_size = out->size;
-    if (reply->replayed)
-        rsp_buffer_append(out, reply->stored.body.data, reply->stored.body.size);
-    else
-        rsp_reply_write_problem(out, reply, service);
-    memory->fields = calloc(count, sizeof *memory->fields);
+    size_t count = 0;
+    if (rsp_reply_render(reply, policy, service, &memory->rendered)) {
+        count = write_headers(reply, rendered, out);
+        memory->fields = calloc(count, sizeof *memory->fields);
+    }
     if (out->failed || !memory->fields) {
         *answer =
             (respite_answer){.status = rsp_reply_of(RSP_DECISION_UNREACHABLE).status, .body = ""};
@@ -139,14 +127,16 @@ bool rsp_answer_of_reply(const rsp_reply *reply, const char *service, rsp_answer
         memory->fields[i].name = take_string(&strings);
         memory->fields[i].value = take_string(&strings);
     }
-    *answer = (respite_answer){reply->status, memory->fields, count, out->data + head_size,
-                               out->size - head_size};
+    *answer = (respite_answer){reply->status, memory->fields, count, rendered->body.data,
+                               rendered->body.size};
     return true;
 }
 
 void rsp_answer_memory_free(rsp_answer_memory *memory)
 {
     rsp_buffer_free(&memory->strings);
+    rsp_rendered_reply_free(&memory->rendered);
+    rsp_answer_hold_drop(memory->stored);
     free(memory->fields);
-    memory->fields = NULL;
+    *memory = (rsp_answer_memory){0};
 }

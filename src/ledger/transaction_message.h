@@ -1,9 +1,8 @@
-/* Converts between the requests and answers of respite/transaction.h and those of
- * idempotency/record.h. */
+/* Converts between the messages of respite/transaction.h and those of src/idempotency. */
 #ifndef RSP_LEDGER_TRANSACTION_MESSAGE_H
 #define RSP_LEDGER_TRANSACTION_MESSAGE_H
 
-#include "idempotency/record.h"
+#include "idempotency/store.h"
 
 #include <respite/transaction.h>
 
@@ -16,13 +15,15 @@ respite_code rsp_encode_answer(const respite_answer *answer, rsp_buffer *out, re
 
 /* What a respite_answer of ours points into. Start from {0}. */
 typedef struct rsp_answer_memory {
-    rsp_buffer strings; /* each header's name and value, ended by NULs; then the body */
+    rsp_answer_hold *stored;
+    rsp_rendered_reply rendered;
+    rsp_buffer strings; /* each header's name and value, ended by NULs */
     respite_field *fields;
 } rsp_answer_memory;
 
-/* Copies a reply into `memory`. If that runs out it returns false, and gives a bare 503. */
-bool rsp_answer_of_reply(const rsp_reply *reply, const char *service, rsp_answer_memory *memory,
-                         respite_answer *answer);
+/* Renders a reply into `memory`. If that runs out it returns false, and gives a bare 503. */
+bool rsp_answer_of_reply(const rsp_reply *reply, const respite_policy *policy, const char *service,
+                         rsp_answer_memory *memory, respite_answer *answer);
 
 void rsp_answer_memory_free(rsp_answer_memory *memory);
 

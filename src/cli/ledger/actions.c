@@ -8,6 +8,7 @@
 #include "policy/settings.h"
 
 #include <inttypes.h>
+#include <jansson.h>
 #include <stdlib.h>
 
 /* Anything shorter is taken for a tenant's name, so that "a" does not match a sixteenth of them. */
@@ -40,13 +41,19 @@ static bool visit_if_in_scope(const respite_record *record, void *context)
     return !is_in_scope(chosen, record->scope) || chosen->visit(record, chosen->context);
 }
 
+static bool find_tenant_scope(selection *chosen)
+{
+    const char *wanted = chosen->job->scope;
+    return !wanted ||
+           rsp_scope_of_value(rsp_text_of(wanted), &rsp_ledger_tools, chosen->tenant_scope);
+}
+
 /* Visits the job's records in `states`, or in those that it asks for itself if that is 0. */
 static int each_record(const cli_ledger_job *job, unsigned states, respite_record_visitor visit,
                        void *context)
 {
     selection chosen = {.job = job, .visit = visit, .context = context};
-    if (job->scope &&
-        !rsp_scope_of_value(rsp_text_of(job->scope), &rsp_ledger_tools, chosen.tenant_scope))
+    if (!find_tenant_scope(&chosen))
         return cli_fail(CLI_EXIT_FAILED, "out of memory");
     respite_record_filter filter = job->filter;
     filter.states = states ? states : filter.states;
@@ -91,10 +98,34 @@ int cli_ledger_list(const cli_ledger_job *job)
     return status;
 }
 
+static bool note_resolution(const respite_resolution *entry, void *context)
+{
+    const selection *chosen = context;
+    cli_record_printer *printer = chosen->context;
+    const char *dependency = chosen->job->filter.dependency;
+    if (is_in_scope(chosen, entry->scope) &&
+        (!dependency || strcmp(dependency, entry->dependency) == 0))
+        printer->failed |= !cli_add_history(printer->history, entry);
+    return !printer->failed;
+}
+
+static int show_with_history(const cli_ledger_job *job, cli_record_printer *printer)
+{
+    selection chosen = {.job = job, .context = printer};
+    if (!printer->history || !find_tenant_scope(&chosen))
+        return cli_fail(CLI_EXIT_FAILED, "out of memory");
+    respite_error error;
+    if (respite_ledger_history(job->ledger, job->filter.key, note_resolution, &chosen, &error))
+        return cli_fail(CLI_EXIT_FAILED, "%s", error.message);
+    return print_records(job, 0, printer);
+}
+
 int cli_ledger_show(const cli_ledger_job *job)
 {
-    cli_record_printer printer = {stdout, job->json ? CLI_RECORD_JSON : CLI_RECORD_FULL};
-    int status = print_records(job, 0, &printer);
+    cli_record_printer printer = {stdout, job->json ? CLI_RECORD_JSON : CLI_RECORD_FULL,
+                                  json_array()};
+    int status = show_with_history(job, &printer);
+    json_decref(printer.history);
     return status == CLI_EXIT_OK && printer.count == 0 ? fail_for_no_record(job) : status;
 }
 
@@ -141,7 +172,9 @@ static int resolve_among(const cli_ledger_job *job, const candidates *found)
 
     respite_error error;
     respite_outcome outcome = job->applied ? RESPITE_SUCCEEDED : RESPITE_FAILED;
-    if (respite_ledger_resolve(job->ledger, found->dependency, found->scope, key, outcome, &error))
+    respite_resolution resolution = {key, found->dependency, found->scope, outcome,
+                                     .why = job->why};
+    if (respite_ledger_resolve_with(job->ledger, &resolution, &error))
         return cli_fail(CLI_EXIT_FAILED, "%s", error.message);
     cli_name_record(stdout, &(respite_record){key, found->dependency, found->scope});
     printf(": %s\n", verdicts[outcome]);
@@ -184,19 +217,19 @@ static respite_code add_configured(rsp_status_client *client, const respite_conf
 }
 
 /* A record that no file speaks for was most likely made by `respite call`, whose preset this is. */
-static respite_code add_fallback(rsp_status_client *client, const respite_policy *settings,
-                                 respite_error *error)
+static respite_code add_fallback(rsp_status_client *client, const char *dependency,
+                                 const respite_policy *settings, respite_error *error)
 {
     respite_policy *policy = respite_policy_new("preset=internet", error);
     respite_code code = policy ? rsp_policy_overlay(policy, settings, error) : error->code;
     if (code == RESPITE_OK)
-        code = rsp_status_client_add(client, NULL, NULL, policy, error);
+        code = rsp_status_client_add(client, dependency, NULL, policy, error);
     respite_policy_free(policy);
     return code;
 }
 
 typedef struct reconciliation {
-    respite_ledger *ledger;
+    const cli_ledger_job *job;
     rsp_status_client *client;
     int64_t records, unsettled;
     respite_error error;
@@ -216,12 +249,15 @@ static void report(const respite_record *record, respite_outcome outcome, const 
 static bool reconcile_record(const respite_record *record, void *context)
 {
     reconciliation *work = context;
+    if (!rsp_status_client_policy(work->client, record) &&
+        add_fallback(work->client, record->dependency, work->job->settings, &work->error))
+        return false;
     cli_progress("asking about record %" PRId64, ++work->records);
     respite_record_filter this_one = {record->key, record->dependency, record->scope};
     respite_reconciler reconciler = {rsp_status_client_fetch, report, work->client};
     int64_t unsettled = 0;
-    respite_code code =
-        respite_ledger_reconcile(work->ledger, &this_one, &reconciler, &unsettled, &work->error);
+    respite_code code = respite_ledger_reconcile(work->job->ledger, &this_one, &reconciler,
+                                                 &unsettled, &work->error);
     work->unsettled += unsettled;
     return code == RESPITE_OK;
 }
@@ -248,7 +284,8 @@ static int report_none_unknown(const cli_ledger_job *job)
 
 static int reconcile_all(const cli_ledger_job *job, reconciliation *work)
 {
-    if (add_fallback(work->client, job->settings, &work->error) != RESPITE_OK ||
+    /* No dependency has this name: it is there to try the flags. */
+    if (add_fallback(work->client, "", job->settings, &work->error) != RESPITE_OK ||
         (job->config && add_configured(work->client, job->config, &work->error) != RESPITE_OK))
         return cli_fail(CLI_EXIT_USAGE, "%s", work->error.message);
     int status = each_record(job, RESPITE_RECORD_UNKNOWN, reconcile_record, work);
@@ -268,7 +305,7 @@ static int reconcile_all(const cli_ledger_job *job, reconciliation *work)
 
 int cli_ledger_reconcile(const cli_ledger_job *job)
 {
-    reconciliation work = {.ledger = job->ledger, .client = rsp_status_client_new(NULL)};
+    reconciliation work = {.job = job, .client = rsp_status_client_new(NULL)};
     if (!work.client)
         return cli_fail(CLI_EXIT_FAILED, "out of memory");
     int status = reconcile_all(job, &work);

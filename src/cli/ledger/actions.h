@@ -14,6 +14,7 @@ typedef struct cli_ledger_job {
     const char *scope;              /* a prefix of one, or a tenant's header value; or NULL */
     bool json;
     bool applied;
+    const char *why; /* or NULL */
 } cli_ledger_job;
 
 /* Each returns the exit status. */

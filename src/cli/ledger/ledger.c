@@ -16,7 +16,8 @@ enum {
     FLAG_STATE,
     FLAG_JSON,
     FLAG_APPLIED,
-    FLAG_NOT_APPLIED
+    FLAG_NOT_APPLIED,
+    FLAG_WHY
 };
 
 static const cli_flag flags[] = {
@@ -28,6 +29,7 @@ static const cli_flag flags[] = {
     [FLAG_JSON] = {"json", 0, NULL, "list, show: print an array of objects"},
     [FLAG_APPLIED] = {"applied", 0, NULL, "resolve: it happened; the key replays a 200"},
     [FLAG_NOT_APPLIED] = {"not-applied", 0, NULL, "resolve: it did not; the key is free again"},
+    [FLAG_WHY] = {"why", 0, "TEXT", "resolve: how you know, for the key's history"},
 };
 
 #define WHERE (1U << FLAG_LEDGER | 1U << FLAG_CONFIG)
@@ -43,7 +45,8 @@ typedef struct action {
 static const action actions[] = {
     {"list", cli_ledger_list, 0, 0, WHICH | 1U << FLAG_STATE | 1U << FLAG_JSON},
     {"show", cli_ledger_show, 1, 1, WHICH | 1U << FLAG_JSON},
-    {"resolve", cli_ledger_resolve, 1, 1, WHICH | 1U << FLAG_APPLIED | 1U << FLAG_NOT_APPLIED},
+    {"resolve", cli_ledger_resolve, 1, 1,
+     WHICH | 1U << FLAG_APPLIED | 1U << FLAG_NOT_APPLIED | 1U << FLAG_WHY},
     {"reconcile", cli_ledger_reconcile, 0, 1, WHICH},
     {"purge", cli_ledger_purge, 0, 0, WHERE},
 };
@@ -141,6 +144,7 @@ static int run(const cli_arguments *arguments)
         .scope = cli_value(arguments, FLAG_SCOPE),
         .json = cli_has(arguments, FLAG_JSON),
         .applied = cli_has(arguments, FLAG_APPLIED),
+        .why = cli_value(arguments, FLAG_WHY),
     };
     int status = check_usage(chosen, arguments);
     if (status == CLI_EXIT_OK)
@@ -153,7 +157,7 @@ const cli_command cli_ledger = {
     .summary = "Look into a ledger of keys, and settle unknown outcomes",
     .usage = "list [--state STATE] [--json] [options]\n"
              "show KEY [--json] [options]\n"
-             "resolve KEY --applied|--not-applied [options]\n"
+             "resolve KEY --applied|--not-applied [--why TEXT] [options]\n"
              "reconcile [KEY] [options]\n"
              "purge [options]",
     .description =
@@ -161,7 +165,7 @@ const cli_command cli_ledger = {
         "creates one. A key is typed as `list` prints it.\n"
         "\n"
         "  list        the records, in order of key\n"
-        "  show        all that is known of one key\n"
+        "  show        all that is known of one key, and who has resolved it\n"
         "  resolve     settles an unknown record on your word\n"
         "  reconcile   asks once about each unknown record, at the reconcile.url it was made with\n"
         "  purge       deletes done records whose idempotency.ttl has passed\n"

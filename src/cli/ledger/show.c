@@ -149,6 +149,49 @@ static void print_in_table(cli_record_printer *printer, const respite_record *re
         print_rows(printer);
 }
 
+/* ---- History: each item of the list is [key, dependency, scope, entry] ---- */
+
+enum { KEY, DEPENDENCY, SCOPE, ENTRY };
+
+bool cli_add_history(json_t *history, const respite_resolution *entry)
+{
+    json_t *shown = json_pack("{s:s, s:o?, s:s, s:o?}", "at", show_moment(entry->at_ms).text, "by",
+                              json_string(entry->by), "action",
+                              entry->outcome == RESPITE_SUCCEEDED ? "applied" : "not-applied",
+                              "why", json_string(entry->why));
+    return json_array_append_new(history, json_pack("[o, o, o, o]", json_string_nocheck(entry->key),
+                                                    json_string_nocheck(entry->dependency),
+                                                    json_string_nocheck(entry->scope), shown)) == 0;
+}
+
+static const char *part_of(const json_t *item, size_t part)
+{
+    return json_string_value(json_array_get(item, part));
+}
+
+/* A new list, or NULL. */
+static json_t *take_history(cli_record_printer *printer, const respite_record *record)
+{
+    json_t *own = printer->history ? json_array() : NULL;
+    for (size_t i = 0; i < json_array_size(printer->history);) {
+        const json_t *item = json_array_get(printer->history, i);
+        if (strcmp(part_of(item, DEPENDENCY), record->dependency) != 0 ||
+            strcmp(part_of(item, SCOPE), record->scope) != 0) {
+            i++;
+            continue;
+        }
+        printer->failed |= json_array_append(own, json_array_get(item, ENTRY)) != 0;
+        json_array_remove(printer->history, i);
+    }
+    return own;
+}
+
+/* With no state, it stands for a key that has only a history. */
+static const char *state_of(const respite_record *record)
+{
+    return record->state ? respite_record_state_name(record->state) : "free";
+}
+
 /* ---- JSON ---- */
 
 static json_t *json_moment(int64_t ms)
@@ -162,17 +205,18 @@ static json_t *json_url(const char *url)
 }
 
 /* Text that is not UTF-8, which only the C API can have stored, comes out as null. */
-static void print_as_json(cli_record_printer *printer, const respite_record *record)
+static void print_as_json(cli_record_printer *printer, const respite_record *record,
+                          json_t *history)
 {
-    json_t *object =
-        json_pack("{s:o?, s:o?, s:o?, s:s, s:o?, s:o?, s:o, s:o, s:o, s:o?, s:I}", "key",
-                  json_string(record->key), "dependency", json_string(record->dependency), "scope",
-                  json_string(record->scope), "state", respite_record_state_name(record->state),
-                  "status", record->status ? json_integer(record->status) : NULL, "route",
-                  *record->route ? json_string(record->route) : NULL, "claimed_at",
-                  json_moment(record->claimed_ms), "ended_at", json_moment(record->ended_ms),
-                  "expires_at", json_moment(record->expires_ms), "reconcile_url",
-                  json_url(record->reconcile_url), "queries", (json_int_t)record->queries);
+    json_t *object = json_pack(
+        "{s:o?, s:o?, s:o?, s:s, s:o?, s:o?, s:o, s:o, s:o, s:o?, s:I, s:O*}", "key",
+        json_string(record->key), "dependency", json_string(record->dependency), "scope",
+        json_string(record->scope), "state", state_of(record), "status",
+        record->status ? json_integer(record->status) : NULL, "route",
+        *record->route ? json_string(record->route) : NULL, "claimed_at",
+        json_moment(record->claimed_ms), "ended_at", json_moment(record->ended_ms), "expires_at",
+        json_moment(record->expires_ms), "reconcile_url", json_url(record->reconcile_url),
+        "queries", (json_int_t)record->queries, "history", history);
     fputs(printer->count == 0 ? "[\n  " : ",\n  ", printer->stream);
     printer->failed |= !object;
     json_dumpf(object, printer->stream, JSON_ENSURE_ASCII);
@@ -200,13 +244,25 @@ static void print_moment(FILE *stream, const char *label, int64_t ms, int64_t no
                 show_age(now_ms - ms).text);
 }
 
-static void print_in_full(FILE *stream, const respite_record *record)
+static void print_resolution(FILE *stream, const json_t *entry)
+{
+    const char *by = json_string_value(json_object_get(entry, "by"));
+    const char *why = json_string_value(json_object_get(entry, "why"));
+    fprintf(stream, "%-12s%s, %s, by ", "resolved", json_string_value(json_object_get(entry, "at")),
+            json_string_value(json_object_get(entry, "action")));
+    print_text(stream, rsp_text_of(by ? by : "?"));
+    fputs(why ? ": " : "", stream);
+    print_text(stream, rsp_text_of(why ? why : ""));
+    fputc('\n', stream);
+}
+
+static void print_in_full(FILE *stream, const respite_record *record, const json_t *history)
 {
     print_field(stream, "key", rsp_text_of(record->key), "");
     print_field(stream, "dependency", rsp_text_of(record->dependency), "");
     print_field(stream, "scope", rsp_text_of(record->scope), "");
     print_field(stream, "route", rsp_text_of(record->route), "");
-    print_field(stream, "state", rsp_text_of(respite_record_state_name(record->state)), "");
+    print_field(stream, "state", rsp_text_of(state_of(record)), "");
     print_moment(stream, "claimed", record->claimed_ms, record->read_ms);
     print_moment(stream, "ended", record->ended_ms, record->read_ms);
     print_moment(stream, record->state == RESPITE_RECORD_DONE ? "expires" : "lease ends",
@@ -220,23 +276,30 @@ static void print_in_full(FILE *stream, const respite_record *record)
     }
     if (record->queries > 0)
         fprintf(stream, "%-12s%" PRId64 " in vain\n", "queries", record->queries);
+    for (size_t i = 0; i < json_array_size(history); i++)
+        print_resolution(stream, json_array_get(history, i));
 }
 
 void cli_print_record(cli_record_printer *printer, const respite_record *record)
 {
+    json_t *history = take_history(printer, record);
     if (printer->style == CLI_RECORD_TABLE) {
         print_in_table(printer, record);
     } else if (printer->style == CLI_RECORD_JSON) {
-        print_as_json(printer, record);
+        print_as_json(printer, record, history);
     } else {
         fputs(printer->count > 0 ? "\n" : "", printer->stream);
-        print_in_full(printer->stream, record);
+        print_in_full(printer->stream, record, history);
     }
+    json_decref(history);
     printer->count++;
 }
 
 void cli_finish_records(cli_record_printer *printer)
 {
+    for (json_t *item; (item = json_incref(json_array_get(printer->history, 0))); json_decref(item))
+        cli_print_record(printer, &(respite_record){part_of(item, KEY), part_of(item, DEPENDENCY),
+                                                    part_of(item, SCOPE), .route = ""});
     if (printer->style == CLI_RECORD_JSON)
         fputs(printer->count == 0 ? "[]\n" : "\n]\n", printer->stream);
     print_rows(printer);

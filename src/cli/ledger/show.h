@@ -8,6 +8,8 @@
 
 #include <stdio.h>
 
+struct json_t;
+
 /* What a table shows for no scope, and so what --scope takes for it. */
 #define CLI_NO_SCOPE "-"
 
@@ -23,15 +25,20 @@ typedef enum cli_record_style {
 typedef struct cli_record_printer {
     FILE *stream;
     cli_record_style style;
+    /* Optional: a list from cli_add_history(). Each record takes its own entries from it. */
+    struct json_t *history;
     size_t count;
     bool failed;      /* memory ran out */
     rsp_buffer cells; /* of a table's rows that wait for their widths, each with its NUL */
     int widths[CLI_RECORD_COLUMNS];
 } cli_record_printer;
 
+/* False if memory ran out. */
+bool cli_add_history(struct json_t *history, const respite_resolution *entry);
+
 void cli_print_record(cli_record_printer *printer, const respite_record *record);
 
-/* Prints what is left, and frees what it held. */
+/* Prints what is left, with the keys that have only a history, and frees what it held. */
 void cli_finish_records(cli_record_printer *printer);
 
 /* Prints "KEY (DEPENDENCY, scope SCOPE)", which is safe on a terminal. */

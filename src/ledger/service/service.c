@@ -1,166 +1,31 @@
-/* The keeper's life, and what it says of the ledger. */
-#include "ledger/service/state.h"
+#include "ledger/service/service.h"
 
-#include "ledger/threads.h"
+#include "base/units.h"
+#include "ledger/service/maintenance.h"
+#include "ledger/service/reconciler.h"
+#include "ledger/service/survey.h"
 
 #include <jansson.h>
-#include <stdarg.h>
-#include <stdio.h>
+#include <stdlib.h>
 
-/* For each step in the background, and for the flush at exit. Opening is allowed longer. */
-#define STEP_TIMEOUT (2 * RESPITE_SECOND)
-#define QUIET_AFTER_LOGGING (5 * RESPITE_SECOND)
+/* Background work follows reconcile.interval, down to this. */
+#define SHORTEST_ROUND (20 * RESPITE_MILLISECOND)
 
-void rsp_ledger_service_say(rsp_ledger_service *keeper, const char *format, ...)
-{
-    char line[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
-    keeper->log(keeper->log_context, line);
-}
+#define FILE_OPENING_TIMEOUT (5 * RESPITE_SECOND)
 
-void rsp_ledger_service_note_trouble(rsp_ledger_service *keeper, const respite_error *error)
-{
-    respite_time now = respite_now();
-    pthread_mutex_lock(&keeper->mutex);
-    keeper->trouble = *error;
-    keeper->trouble_at = now;
-    bool news = !keeper->trouble_logged || now - keeper->trouble_logged_at >= QUIET_AFTER_LOGGING;
-    if (news) {
-        keeper->trouble_logged = true;
-        keeper->trouble_logged_at = now;
+#define JOBS(service)                                                                              \
+    {                                                                                              \
+        &(service)->maintenance.job, &(service)->survey.job, &(service)->reconciler.job            \
     }
-    pthread_mutex_unlock(&keeper->mutex);
-    if (news)
-        rsp_ledger_service_say(keeper, "%s", error->message);
-}
 
-void rsp_ledger_service_note_health(rsp_ledger_service *keeper, respite_time since)
-{
-    pthread_mutex_lock(&keeper->mutex);
-    bool recovered = keeper->trouble_logged && keeper->trouble_at < since;
-    if (recovered) {
-        keeper->trouble = (respite_error){0};
-        keeper->trouble_logged = false;
-    }
-    pthread_mutex_unlock(&keeper->mutex);
-    if (recovered)
-        rsp_ledger_service_say(keeper, "ledger %s: working again",
-                               respite_ledger_name(keeper->ledger));
-}
-
-static void *run_as_thread(rsp_ledger_service *keeper, void (*body)(rsp_ledger_service *keeper))
-{
-    pthread_mutex_lock(&keeper->mutex);
-    body(keeper);
-    keeper->running--;
-    pthread_cond_broadcast(&keeper->changed);
-    pthread_mutex_unlock(&keeper->mutex);
-    return NULL;
-}
-
-static void *run_chores(void *keeper)
-{
-    return run_as_thread(keeper, rsp_ledger_service_maintain);
-}
-
-static void *run_reconciler(void *keeper)
-{
-    return run_as_thread(keeper, rsp_ledger_service_reconcile);
-}
-
-static bool start_threads(rsp_ledger_service *keeper, respite_error *error)
-{
-    pthread_mutex_lock(&keeper->mutex);
-    for (size_t i = 0; i == keeper->started && i < RSP_COUNT(keeper->threads); i++) {
-        if (rsp_thread_start(&keeper->threads[i], i == 0 ? "ledger-chores" : "reconciler",
-                             i == 0 ? run_chores : run_reconciler, keeper, error) == RESPITE_OK)
-            keeper->running = ++keeper->started;
-    }
-    pthread_mutex_unlock(&keeper->mutex);
-    return keeper->started == RSP_COUNT(keeper->threads);
-}
-
-static bool equip(rsp_ledger_service *keeper, const char *location, respite_error *error)
-{
-    if (!(keeper->ledger = respite_ledger_open(location, NULL, error)))
-        return false;
-    keeper->ledger->timeout = STEP_TIMEOUT;
-    keeper->canceller = respite_canceller_new(error);
-    keeper->roster =
-        keeper->canceller ? rsp_reconcile_targets_new(NULL, 0, keeper->canceller, error) : NULL;
-    return keeper->roster && start_threads(keeper, error);
-}
-
-rsp_ledger_service *rsp_ledger_service_open(const char *location, rsp_ledger_service_log log,
-                                            void *context, respite_error *error)
-{
-    rsp_ledger_service *keeper = calloc(1, sizeof *keeper);
-    if (!keeper) {
-        rsp_fail_memory(error);
-        return NULL;
-    }
-    keeper->log = log;
-    keeper->log_context = context;
-    pthread_mutex_init(&keeper->mutex, NULL);
-    rsp_condition_init(&keeper->changed);
-    if (equip(keeper, location, error))
-        return keeper;
-    rsp_ledger_service_close(keeper);
-    return NULL;
-}
-
-respite_code rsp_ledger_service_configure(rsp_ledger_service *keeper,
-                                          const rsp_ledger_service_route *routes, size_t count,
-                                          respite_error *error)
-{
-    respite_error failure;
-    rsp_reconcile_targets *roster =
-        rsp_reconcile_targets_new(routes, count, keeper->canceller, &failure);
-    if (!roster)
-        return rsp_fail(error, failure.code, "%s", failure.message);
-    pthread_mutex_lock(&keeper->mutex);
-    rsp_reconcile_targets_drop(keeper->roster);
-    keeper->roster = roster;
-    pthread_cond_broadcast(&keeper->changed);
-    pthread_mutex_unlock(&keeper->mutex);
-    return RESPITE_OK;
-}
-
-static json_t *describe_records(const rsp_page *page)
-{
-    json_t *list = json_array();
-    for (size_t i = 0; i < page->count; i++) {
-        const respite_record *record = &page->records[i].shown;
-        json_array_append_new(list, json_pack("{s:s, s:s, s:s, s:I, s:I}", "dependency",
-                                              record->dependency, "scope", record->scope, "key",
-                                              record->key, "age_ms",
-                                              (json_int_t)(record->read_ms - record->ended_ms),
-                                              "queries", (json_int_t)record->queries));
-    }
-    return list;
-}
-
-bool rsp_ledger_service_is_up(rsp_ledger_service *keeper)
-{
-    pthread_mutex_lock(&keeper->mutex);
-    bool up = keeper->trouble.code == RESPITE_OK;
-    pthread_mutex_unlock(&keeper->mutex);
-    return up;
-}
-
-rsp_batcher *rsp_ledger_service_batcher(rsp_ledger_service *keeper)
-{
-    return keeper->ledger->batcher;
-}
-
-void rsp_ledger_service_observe(rsp_ledger_service *keeper, const rsp_admission *admission)
-{
-    if (admission->error.code != RESPITE_OK)
-        rsp_ledger_service_note_trouble(keeper, &admission->error);
-}
+struct rsp_ledger_service {
+    respite_ledger *ledger;
+    respite_canceller *canceller; /* of status queries */
+    rsp_monitor monitor;
+    rsp_maintenance maintenance;
+    rsp_survey survey;
+    rsp_reconciler reconciler;
+};
 
 respite_code rsp_ledger_service_check(const char *location, respite_error *error)
 {
@@ -169,61 +34,141 @@ respite_code rsp_ledger_service_check(const char *location, respite_error *error
     return database ? RESPITE_OK : RESPITE_ERROR_INVALID;
 }
 
-json_t *rsp_ledger_service_status(rsp_ledger_service *keeper)
+static respite_code connect_first(rsp_ledger_service *service, respite_error *error)
 {
-    json_int_t unwritten = (json_int_t)rsp_batcher_owed(keeper->ledger->batcher);
-    pthread_mutex_lock(&keeper->mutex);
-    bool reachable = keeper->trouble.code == RESPITE_OK;
-    /* A path or a server's message may not be UTF-8, and is then null. */
-    json_t *status = json_pack(
-        "{s:o?, s:b, s:o?, s:I, s:I, s:o}", "name",
-        json_string(respite_ledger_name(keeper->ledger)), "reachable", reachable, "error",
-        reachable ? NULL : json_string(keeper->trouble.message), "unwritten", unwritten, "unknown",
-        (json_int_t)keeper->unknown, "oldest_unknown", describe_records(&keeper->oldest_unknown));
-    pthread_mutex_unlock(&keeper->mutex);
-    return status;
-}
-
-/* False if one is stuck past its deadline, as in a disk that has hung. */
-static bool stop_threads(rsp_ledger_service *keeper)
-{
-    if (keeper->canceller)
-        respite_canceller_fire(keeper->canceller);
-    respite_time until = respite_now() + 2 * STEP_TIMEOUT;
-    pthread_mutex_lock(&keeper->mutex);
-    keeper->stopping = true;
-    rsp_reconcile_targets_drop(keeper->roster);
-    keeper->roster = NULL;
-    pthread_cond_broadcast(&keeper->changed);
-    while (keeper->running > 0 && rsp_condition_wait(&keeper->changed, &keeper->mutex, until))
-        continue;
-    bool stopped = keeper->running == 0;
-    pthread_mutex_unlock(&keeper->mutex);
-    for (size_t i = 0; i < keeper->started; i++) {
-        if (stopped)
-            pthread_join(keeper->threads[i], NULL);
-        else
-            rsp_thread_leave_behind(keeper->threads[i]);
+    rsp_database *database = service->ledger->database;
+    bool is_server = rsp_database_is_server(database);
+    rsp_batch nothing = {.deadline =
+                             respite_now() + (is_server ? RSP_STEP_TIMEOUT : FILE_OPENING_TIMEOUT)};
+    respite_error failure;
+    if (rsp_database_run(database, RSP_CHANNEL_WRITE, &nothing, &failure) == RESPITE_OK) {
+        /* On a file that stops all writers, so it is better done before ours begin. */
+        if (!is_server)
+            rsp_database_add_indexes(database, NULL, NULL);
+    } else if (is_server && nothing.outage) {
+        rsp_monitor_note_down(&service->monitor, &failure);
+    } else {
+        return rsp_fail(error, failure.code, "%s", failure.message);
     }
-    return stopped;
+    return RESPITE_OK;
 }
 
-void rsp_ledger_service_close(rsp_ledger_service *keeper)
+rsp_ledger_service *rsp_ledger_service_open(const char *location, rsp_ledger_service_log log,
+                                            void *context, respite_error *error)
 {
-    if (!keeper)
+    respite_ledger_options options = {RESPITE_LEDGER_LAZY, RSP_STEP_TIMEOUT};
+    respite_ledger *ledger = respite_ledger_open(location, &options, error);
+    if (!ledger)
+        return NULL;
+    rsp_ledger_service *service = calloc(1, sizeof *service);
+    if (!service) {
+        respite_ledger_close(ledger, NULL);
+        rsp_fail_memory(error);
+        return NULL;
+    }
+    service->ledger = ledger;
+    rsp_monitor_init(&service->monitor, log, context);
+    rsp_background *jobs[] = JOBS(service);
+    for (size_t i = 0; i < RSP_COUNT(jobs); i++)
+        rsp_background_init(jobs[i], ledger, &service->monitor);
+    if ((service->canceller = respite_canceller_new(error)) && !connect_first(service, error) &&
+        !rsp_maintenance_start(&service->maintenance, error) &&
+        !rsp_survey_start(&service->survey, error) &&
+        !rsp_reconciler_start(&service->reconciler, error))
+        return service;
+    rsp_ledger_service_close(service);
+    return NULL;
+}
+
+respite_code rsp_ledger_service_configure(rsp_ledger_service *service,
+                                          const rsp_ledger_service_route *routes, size_t count,
+                                          respite_error *error)
+{
+    rsp_buffer dependencies = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (i == 0 || routes[i].dependency != routes[i - 1].dependency)
+            rsp_buffer_append(&dependencies, &routes[i].dependency, sizeof(respite_dependency *));
+    }
+    respite_error failure;
+    rsp_fail_memory(&failure);
+    rsp_reconcile_targets *targets =
+        dependencies.failed
+            ? NULL
+            : rsp_reconcile_targets_new(routes, count, service->canceller, &failure);
+    if (!targets) {
+        rsp_buffer_free(&dependencies);
+        return rsp_fail(error, failure.code, "%s", failure.message);
+    }
+    respite_time interval = rsp_max(rsp_min(targets->interval, RSP_LONGEST_ROUND), SHORTEST_ROUND);
+    rsp_maintenance_set_interval(&service->maintenance, interval);
+    rsp_survey_configure(&service->survey, &dependencies, interval);
+    rsp_reconciler_configure(&service->reconciler, targets, interval);
+    return RESPITE_OK;
+}
+
+bool rsp_ledger_service_is_up(rsp_ledger_service *service)
+{
+    return rsp_monitor_trouble(&service->monitor).code == RESPITE_OK;
+}
+
+json_t *rsp_ledger_service_status(rsp_ledger_service *service)
+{
+    respite_error trouble = rsp_monitor_trouble(&service->monitor);
+    int64_t unknown = 0;
+    json_t *oldest = rsp_survey_describe(&service->survey, &unknown);
+    /* A path or a server's message may not be UTF-8, and is then null. */
+    return json_pack("{s:o?, s:b, s:o?, s:I, s:I, s:o}", "name",
+                     json_string(respite_ledger_name(service->ledger)), "reachable", !trouble.code,
+                     "error", trouble.code ? json_string(trouble.message) : NULL, "unwritten",
+                     (json_int_t)rsp_batcher_owed(service->ledger->batcher), "unknown",
+                     (json_int_t)unknown, "oldest_unknown", oldest);
+}
+
+rsp_batcher *rsp_ledger_service_batcher(rsp_ledger_service *service)
+{
+    return service->ledger->batcher;
+}
+
+void rsp_ledger_service_observe(rsp_ledger_service *service, const rsp_admission *admission)
+{
+    if (admission->ledger_failed)
+        rsp_monitor_note_down(&service->monitor, &admission->error);
+    else if (admission->error.code != RESPITE_OK)
+        rsp_monitor_warn(&service->monitor, &admission->error);
+}
+
+static bool stop_jobs(rsp_ledger_service *service)
+{
+    rsp_background *jobs[] = JOBS(service);
+    for (size_t i = 0; i < RSP_COUNT(jobs); i++)
+        rsp_background_stop(jobs[i]);
+    if (service->canceller)
+        respite_canceller_fire(service->canceller);
+    rsp_survey_configure(&service->survey, &(rsp_buffer){0}, RSP_LONGEST_ROUND);
+    respite_time until = respite_now() + 2 * RSP_STEP_TIMEOUT;
+    bool ended = true;
+    for (size_t i = 0; i < RSP_COUNT(jobs); i++)
+        ended &= rsp_background_join(jobs[i], until);
+    return ended;
+}
+
+void rsp_ledger_service_close(rsp_ledger_service *service)
+{
+    if (!service)
         return;
-    if (!stop_threads(keeper)) {
-        rsp_ledger_service_say(keeper, "ledger %s: not answering; %zu records are left unwritten",
-                               respite_ledger_name(keeper->ledger),
-                               rsp_batcher_owed(keeper->ledger->batcher));
+    if (!stop_jobs(service)) {
+        rsp_monitor_log(
+            &service->monitor, "ledger %s: not answering; %zu records are left unwritten",
+            respite_ledger_name(service->ledger), rsp_batcher_owed(service->ledger->batcher));
         return;
     }
     respite_error error;
-    if (respite_ledger_close(keeper->ledger, &error) != RESPITE_OK)
-        rsp_ledger_service_say(keeper, "%s", error.message);
-    rsp_page_free(&keeper->oldest_unknown);
-    respite_canceller_free(keeper->canceller);
-    pthread_cond_destroy(&keeper->changed);
-    pthread_mutex_destroy(&keeper->mutex);
-    free(keeper);
+    if (respite_ledger_close(service->ledger, &error) != RESPITE_OK)
+        rsp_monitor_log(&service->monitor, "%s", error.message);
+    rsp_background_destroy(&service->maintenance.job);
+    rsp_survey_destroy(&service->survey);
+    rsp_reconciler_destroy(&service->reconciler);
+    respite_canceller_free(service->canceller);
+    rsp_monitor_destroy(&service->monitor);
+    free(service);
 }

@@ -1,8 +1,13 @@
 #include "ledger/service/status_client.h"
 
-#include "idempotency/record.h"
+#include "base/units.h"
+#include "engine/driver.h"
+#include "ledger/maintenance.h"
 
 #include <stdlib.h>
+
+/* A mistaken hint must not stop reconciliation for days. */
+#define LONGEST_HOLD RSP_HOUR
 
 typedef struct entry {
     struct entry *next;
@@ -52,10 +57,14 @@ bool rsp_status_client_wants(const respite_policy *policy)
 static respite_dependency *open_client(const respite_policy *policy, respite_error *error)
 {
     static const char *const changes[][2] = {
-        {"retry.attempts", "1"},      {"retry.min_time", "1ms"},    {"hedge.after", "off"},
-        {"breaker.enabled", "false"}, {"idempotency.keys", "none"},
+        {"retry.attempts", "1"}, {"retry.min_time", "1ms"},    {"hedge.after", "off"},
+        {"limit.rate", "auto"},  {"idempotency.keys", "none"},
     };
-    respite_policy *plain = respite_policy_copy(policy, error);
+    /* Routes speak of the dependency's requests, and must not catch a query by its path. */
+    respite_policy unrouted = *policy;
+    unrouted.route_count = 0;
+    memset(&unrouted.route, 0, sizeof unrouted.route);
+    respite_policy *plain = respite_policy_copy(&unrouted, error);
     respite_code code = plain ? RESPITE_OK : RESPITE_ERROR_MEMORY;
     for (size_t i = 0; code == RESPITE_OK && i < RSP_COUNT(changes); i++)
         code = respite_policy_set(plain, changes[i][0], changes[i][1], error);
@@ -77,12 +86,12 @@ respite_code rsp_status_client_add(rsp_status_client *client, const char *depend
     entry *added = calloc(1, sizeof *added);
     if (!added)
         return rsp_fail_memory(error);
-    added->dependency = dependency ? strdup(dependency) : NULL;
+    added->dependency = strdup(dependency);
     added->prefix = strdup(prefix ? prefix : "");
     added->headers = calloc(policy->reconcile.headers.count + 1, sizeof *added->headers);
     respite_error failure;
     rsp_fail_memory(&failure);
-    if ((dependency && !added->dependency) || !added->prefix || !added->headers ||
+    if (!added->dependency || !added->prefix || !added->headers ||
         !(added->client = open_client(policy, &failure))) {
         free_entry(added);
         return rsp_fail(error, failure.code, "%s", failure.message);
@@ -97,8 +106,6 @@ respite_code rsp_status_client_add(rsp_status_client *client, const char *depend
 /* The configuration may have changed since the record was made, so this is a matter of degree. */
 static int suitability(const entry *each, const respite_record *record)
 {
-    if (!each->dependency)
-        return 0;
     if (strcmp(each->dependency, record->dependency) != 0)
         return -1;
     const char *pattern = policy_of(each)->reconcile.url;
@@ -146,12 +153,39 @@ static bool hold_body(const respite_response *response, const void *data, size_t
     return !body->bytes.failed;
 }
 
+/* The engine holds calls for a 429's hint. Nothing here is urgent, so a 503's is obeyed as well. */
+static void note_hold(respite_inquiry *inquiry, const entry *used, const respite_response *response)
+{
+    rsp_answer answer;
+    rsp_answer_init(&answer, response->status);
+    for (size_t i = 0; i < response->header_count; i++)
+        rsp_answer_read_header(&answer, rsp_text_of(response->headers[i].name),
+                               rsp_text_of(response->headers[i].value));
+    rsp_dependency_status status = rsp_dependency_status_at(used->client, respite_now());
+    respite_time hold = rsp_max(status.held_for, status.breaker_open_for);
+    if (!rsp_status_is_healthy(rsp_answer_status(&answer)))
+        hold = rsp_max(hold, rsp_answer_retry_after(&answer));
+    bool unasked = response->attempt_count == 0 && response->error.code == RESPITE_OK;
+    if (unasked)
+        hold = rsp_max(hold, policy_of(used)->reconcile.interval);
+    rsp_inquiry_hold(inquiry, rsp_min(hold, LONGEST_HOLD), unasked);
+}
+
+static const char *why_unanswered(const respite_response *response)
+{
+    if (response->error.code != RESPITE_OK)
+        return response->error.message;
+    if (response->attempt_count > 0)
+        return response->attempts[0].detail;
+    return response->reason == RESPITE_REASON_BREAKER
+               ? "not asked, since its status endpoint keeps failing"
+               : "not asked, since its status endpoint wants fewer queries";
+}
+
 static void tell(respite_inquiry *inquiry, const respite_response *response, const held_body *body)
 {
     if (response->status == 0) {
-        bool attempted = response->attempt_count > 0 && response->error.code == RESPITE_OK;
-        respite_inquiry_fail(inquiry,
-                             attempted ? response->attempts[0].detail : response->error.message);
+        respite_inquiry_fail(inquiry, why_unanswered(response));
         return;
     }
     for (size_t i = 0; i < response->header_count; i++)
@@ -169,10 +203,9 @@ void rsp_status_client_fetch(const respite_record *record, respite_inquiry *inqu
         respite_inquiry_fail(inquiry, "its dependency is not in the configuration");
         return;
     }
-    /* Credentials go only where they are meant for; and a 404 given without them proves nothing. */
-    const char *pattern = policy_of(best)->reconcile.url;
-    bool withheld =
-        best->headers[0] && pattern && rsp_reconcile_fit(pattern, record->reconcile_url) == 0;
+    bool withheld = rsp_reconcile_withholds_headers(policy_of(best), record->reconcile_url);
+    if (withheld)
+        rsp_inquiry_note_withheld(inquiry);
 
     held_body body = {.policy = policy_of(best)};
     respite_request request = {.url = record->reconcile_url,
@@ -181,11 +214,10 @@ void rsp_status_client_fetch(const respite_record *record, respite_inquiry *inqu
                                .sink = hold_body,
                                .context = &body};
     respite_response response;
-    if (respite_perform(best->client, &request, &response) != RESPITE_SUCCEEDED && withheld)
-        respite_inquiry_fail(inquiry, "reconcile.url now names another server than the record "
-                                      "does, so reconcile.headers were not sent");
-    else
-        tell(inquiry, &response, &body);
+    respite_outcome outcome = respite_perform(best->client, &request, &response);
+    (void)outcome;
+    tell(inquiry, &response, &body);
+    note_hold(inquiry, best, &response);
     respite_response_free(&response);
     rsp_buffer_free(&body.bytes);
 }

@@ -1,4 +1,7 @@
-/* Makes status queries, each with the timeouts, TLS settings and headers of its record's route. */
+/*
+ * Makes status queries through the engine, each with the timeouts, TLS settings and headers of its
+ * record's route, and as under `limit.rate: auto`.
+ */
 #ifndef RSP_LEDGER_SERVICE_STATUS_CLIENT_H
 #define RSP_LEDGER_SERVICE_STATUS_CLIENT_H
 
@@ -16,7 +19,7 @@ void rsp_status_client_free(rsp_status_client *client);
 /* Whether a policy has anything to do with reconciliation. */
 bool rsp_status_client_wants(const respite_policy *policy);
 
-/* Copies a policy. `prefix` may be NULL; with `dependency` NULL it serves where no other does. */
+/* Copies a policy. `prefix` may be NULL. */
 respite_code rsp_status_client_add(rsp_status_client *client, const char *dependency,
                                    const char *prefix, const respite_policy *policy,
                                    respite_error *error);

@@ -23,6 +23,7 @@ struct rsp_database {
     rsp_buffer target, name;
     /* Only until it has been seen: a ledger that vanishes must not come back empty. */
     atomic_bool may_create;
+    atomic_bool is_outdated;
     bool is_visitor; /* it may not create, and may have no right to upgrade */
     rsp_fifo_lock locks[SLOTS];
     rsp_sql_slot slots[SLOTS];
@@ -113,6 +114,11 @@ bool rsp_database_is_server(const rsp_database *database)
     return database->backend->is_server;
 }
 
+bool rsp_database_is_outdated(const rsp_database *database)
+{
+    return database->is_outdated;
+}
+
 static respite_code open_slot(rsp_database *database, rsp_sql_slot *slot, rsp_schema_mode mode,
                               respite_time deadline, respite_error *error)
 {
@@ -134,7 +140,10 @@ static respite_code connect_slot(rsp_database *database, rsp_sql_slot *slot, res
     rsp_schema_mode mode = database->may_create ? RSP_SCHEMA_CREATE : RSP_SCHEMA_UPGRADE;
     respite_code code = open_slot(database, slot, mode, deadline, error);
     /* Someone who may only read can still list an older ledger. */
-    if (code == RESPITE_ERROR_LEDGER && database->is_visitor && was_refused(slot->session)) {
+    bool read_only =
+        code == RESPITE_ERROR_LEDGER && database->is_visitor && was_refused(slot->session);
+    database->is_outdated = read_only;
+    if (read_only) {
         disconnect(database, slot);
         code = open_slot(database, slot, RSP_SCHEMA_CHECK, deadline, error);
     }

@@ -26,6 +26,9 @@ const char *rsp_database_name(const rsp_database *database);
 /* Whether it is a server, which comes and goes and takes several writers, and not a file. */
 bool rsp_database_is_server(const rsp_database *database);
 
+/* Whether the last connection found an older ledger, and had no right to upgrade it. */
+bool rsp_database_is_outdated(const rsp_database *database);
+
 /* Queries that can be run twice without harm, as they are after a lost connection. */
 typedef struct rsp_batch {
     rsp_query *queries;
