@@ -75,3 +75,26 @@ groups:
           description: >-
             A key has been unknown for {{ $value | humanizeDuration }}. See
             `respite ledger list --state unknown`, then reconcile or resolve it.
+
+      # A burst that is shed for a moment is the limit at work. One that lasts is a lack of capacity.
+      - alert: RespiteShedding
+        expr: |
+          sum by (dependency) (rate(respite_calls_total{reason="overload"}[2m]))
+          / sum by (dependency) (rate(respite_calls_total[2m])) > 0.01
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Calls to {{ $labels.dependency }} are being shed"
+          description: >-
+            A limit refuses {{ $value | humanizePercentage }} of them. The cause label of
+            respite_refusals_total shows which.
+
+      - alert: RespiteLedgerDown
+        expr: respite_ledger_up == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its ledger"
+          description: "Keyed writes are being refused unsent. /status has the error."

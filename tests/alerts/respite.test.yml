@@ -99,6 +99,43 @@ tests:
                 `respite ledger list --state unknown`, then reconcile or resolve it.
       - {alertname: RespiteUnknownOutcomesWaiting, eval_time: 22m, exp_alerts: []}
 
+  - name: shedding that lasts
+    interval: 1m
+    input_series:
+      - {series: 'respite_calls_total{dependency="full",reason="overload"}', values: 0x4 250+250x10 2750x10}
+      - {series: 'respite_calls_total{dependency="full",reason="ok"}', values: 0+750x26}
+      - {series: 'respite_calls_total{dependency="burst",reason="overload"}', values: 0x12 900x13}
+      - {series: 'respite_calls_total{dependency="burst",reason="ok"}', values: 0+750x26}
+      - {series: 'respite_calls_total{dependency="trickle",reason="overload"}', values: 0+1x26}
+      - {series: 'respite_calls_total{dependency="trickle",reason="ok"}', values: 0+750x26}
+    alert_rule_test:
+      - {alertname: RespiteShedding, eval_time: 8m, exp_alerts: []}
+      - alertname: RespiteShedding
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {dependency: full, severity: warning}
+            exp_annotations:
+              summary: Calls to full are being shed
+              description: >-
+                A limit refuses 25% of them. The cause label of respite_refusals_total shows which.
+      - {alertname: RespiteShedding, eval_time: 20m, exp_alerts: []}
+
+  - name: a ledger that stays out of reach
+    interval: 30s
+    input_series:
+      - {series: 'respite_ledger_up{instance="cut-off"}', values: 1x5 0x9 1x9}
+      - {series: 'respite_ledger_up{instance="blip"}', values: 1x9 0 1x14}
+    alert_rule_test:
+      - {alertname: RespiteLedgerDown, eval_time: 3m, exp_alerts: []}
+      - alertname: RespiteLedgerDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {instance: cut-off, severity: critical}
+            exp_annotations:
+              summary: cut-off cannot use its ledger
+              description: Keyed writes are being refused unsent. /status has the error.
+      - {alertname: RespiteLedgerDown, eval_time: 9m, exp_alerts: []}
+
   - name: success by attempt number
     interval: 1m
     input_series:

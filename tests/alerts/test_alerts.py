@@ -1,15 +1,22 @@
-"""The Prometheus rules, and the metrics that they are written against."""
+"""The Prometheus rules and the Grafana dashboard, and the metrics that they are written against."""
 
+import json
+import math
 import re
+import shutil
 import subprocess
+from urllib.parse import urlencode
 
 import pytest
 
+from support.caller import ask
+from support.ports import reserve_port
 from support.programs import ROOT
 from support.steps import answer, hang_up
 from support.waiting import eventually
 
 RULES = ROOT / "packaging/prometheus/respite.rules.yml"
+DASHBOARD = ROOT / "packaging/grafana/respite.json"
 CASES = ROOT / "tests/alerts/respite.test.yml"
 
 
@@ -48,3 +55,45 @@ def test_every_series_that_a_rule_selects_is_exported(busy_proxy):
     exported = busy_proxy.metrics()
     for name, label, value in selectors:
         assert re.search(rf'^{name}\{{dependency="api".*{label}{value}', exported, re.MULTILINE)
+    assert "\nrespite_ledger_up 1\n" in exported
+
+
+@pytest.fixture
+def prometheus(programs, busy_proxy, tmp_path):
+    """Asks the API of a real Prometheus that scrapes the proxy. None until that is ready."""
+    address = ("127.0.0.1", reserve_port())
+    (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [{
+        "job_name": "respite", "scrape_interval": "500ms",
+        "static_configs": [{"targets": [busy_proxy.top["admin"]]}]}]}))
+    programs.start(shutil.which("prometheus"), "--config.file=prometheus.yml",
+                   "--storage.tsdb.path=data", f"--web.listen-address=127.0.0.1:{address[1]}",
+                   ).wait_for_listener(address)
+
+    def get(path, **parameters):
+        response = ask(address, "GET", f"/api/v1/{path}?{urlencode(parameters)}")
+        assert response.status in (200, 503), response.body
+        return response.json()["data"] if response.status == 200 else None
+    return get
+
+
+def test_each_query_of_the_dashboard_draws_something(busy_proxy, prometheus):
+    def draws(query):
+        busy_proxy.ask("POST", "/", {"Idempotency-Key": "a"}, "x")
+        busy_proxy.ask("POST", "/", body="x")
+        busy_proxy.ask()
+        data = prometheus("query", query=query)
+        return data and any(math.isfinite(float(each["value"][1])) for each in data["result"])
+
+    dashboard = json.loads(DASHBOARD.read_text())
+    targets = [target for panel in dashboard["panels"] for target in panel["targets"]]
+    assert len(targets) >= 15
+    for target in targets:
+        query = target["expr"].replace("$dependency", "api").replace("$__rate_interval", "1m")
+        eventually(lambda: draws(query))
+        [series, *_] = prometheus("query", query=query)["result"]
+        named = set(re.findall(r"\{\{(\w+)\}\}", target["legendFormat"])) - {"route"}
+        assert named <= series["metric"].keys(), query
+
+    variable = dashboard["templating"]["list"][1]["query"]
+    metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", variable).groups()
+    assert prometheus(f"label/{label}/values", **{"match[]": metric}) == ["api"]

@@ -26,7 +26,8 @@ _SANITIZER_OPTIONS = {
     "UBSAN_OPTIONS": f"exitcode={_REPORTED}:print_stacktrace=1",
     "TSAN_OPTIONS": f"exitcode={_REPORTED}:atexit_sleep_ms=0",
 }
-_UNWANTED = re.compile(r"\w+_proxy|RESPITE_(ATTEMPT|KEY|TIMEOUT_MS)|PG[A-Z]+", re.IGNORECASE)
+_UNWANTED = re.compile(r"\w+_proxy|RESPITE_(ATTEMPT|KEY|TIMEOUT_MS)|PG[A-Z]+|OTEL_\w+|"
+                       r"NOTIFY_SOCKET", re.IGNORECASE)
 
 
 def built(name: str) -> Path:

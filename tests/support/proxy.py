@@ -1,7 +1,10 @@
 """A running `respite proxy`, with its configuration file and its admin port."""
 
+import contextlib
 import json
+import os
 import re
+import select
 import signal
 import tempfile
 from pathlib import Path
@@ -11,6 +14,7 @@ from .caller import Caller, Response, ask
 from .messages import Body, Fields
 from .ports import reserve_port
 from .programs import Process, Programs
+from .waiting import PATIENCE, eventually
 
 Settings = Mapping[str, Any]
 
@@ -51,6 +55,7 @@ class Proxy:
         self._programs = programs
         self._arguments = arguments
         self._options = options
+        self._successors: list[int] = []
         self.admin = ("127.0.0.1", reserve_port())
         self.top = {"admin": f"127.0.0.1:{self.admin[1]}", **(top or {})}
         self.dependencies = {name: dict(settings) for name, settings in dependencies.items()}
@@ -87,6 +92,28 @@ class Proxy:
         """Saves the file and sends SIGHUP. The change shows a little later."""
         self.write()
         self.process.signal(signal.SIGHUP)
+
+    def upgrade(self) -> int:
+        """Sends SIGUSR2, and returns the process that has taken over. End it with `stop`."""
+        old = self.status()["pid"]
+        os.kill(old, signal.SIGUSR2)
+        return self.successor_of(old)
+
+    def successor_of(self, old: int) -> int:
+        eventually(lambda: self.process.err.count("has taken over") > len(self._successors))
+        new = int(self.status()["pid"])
+        assert new != old
+        self._successors.append(os.pidfd_open(new))
+        return new
+
+    def stop(self) -> None:
+        """Ends it and its successors, which share its process group and its output."""
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGTERM)
+        while self._successors:
+            with open(self._successors.pop(), "rb") as successor:
+                assert select.select([successor], [], [], PATIENCE)[0], "a successor is stuck"
+        self.process.wait()
 
     def address(self, to: Optional[str] = None) -> tuple[str, int]:
         return ("127.0.0.1", self.ports[to or next(iter(self.ports))])

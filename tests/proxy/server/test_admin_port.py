@@ -8,6 +8,8 @@ import subprocess
 import pytest
 
 from support.caller import Caller, ask
+from support.programs import sanitizers
+from support.proxy import PATIENT, Proxy
 from support.steps import Gate, answer, send
 from support.waiting import eventually, in_parallel
 
@@ -116,3 +118,78 @@ def test_prometheus_accepts_the_metrics(running):
     assert running.metric("respite_proxy_draining") == 0
     assert running.metric("respite_calls_total", outcome="succeeded") == 1
     subprocess.run(["promtool", "check", "metrics"], input=running.metrics().encode(), check=True)
+
+
+def many(programs, url, count, routes, prefix="d"):
+    settings = {"url": url, "listen": "127.0.0.1:0",
+                "routes": [{"prefix": f"/{n}/"} for n in range(routes)]}
+    return Proxy(programs, {"api": {"url": url},
+                            **{f"{prefix}{n}": settings for n in range(count)}}, PATIENT)
+
+
+def test_a_large_status_goes_at_its_readers_pace_and_holds_nobody_up(programs, serve):
+    running = many(programs, serve(answer()).url, 150, 20).start()
+    with Caller(running.admin) as reader, Caller(running.admin) as quitter:
+        for each in (reader, quitter):
+            each.send("GET", "/status")
+        head = reader.read_head()
+        quitter.read_head()
+        quitter.close()
+        assert (running.ask().status, ask(running.admin, "GET", "/healthz").status) == (200, 200)
+        assert running.metric("respite_calls_total", outcome="succeeded") == 1
+        running.dependencies = {"api": running.dependencies["api"]}
+        running.reload()
+        running.process.wait_for_err("reloaded")
+        head.read_body(reader.stream)
+    assert head.headers["Transfer-Encoding"] == "chunked"
+    shown = head.json()["dependencies"]
+    assert [len(each["routes"]) for each in shown.values()] == [0] + [20] * 150
+
+
+def test_dependencies_that_a_reload_removes_are_freed(programs, serve):
+    """Each has a thread-safe core of several kilobytes, so a leak of 3,000 would show."""
+    url = serve(answer()).url
+    running = many(programs, url, 100, 0).start()
+
+    def replace_all(turn):
+        running.dependencies = many(programs, url, 100, 0, f"r{turn}-").dependencies
+        running.ports = {name: running.ports.get(name, 0) for name in running.dependencies}
+        running.reload()
+        eventually(lambda: running.process.err.count("reloaded") > turn)
+        return running.process.memory()
+    sizes = [replace_all(turn) for turn in range(3 if sanitizers() else 40)]
+    assert {name.split("-")[0] for name in running.status()["dependencies"]} == {
+        "api", f"r{len(sizes) - 1}"}
+    assert sanitizers() or sizes[-1] - sizes[9] < 4 << 20
+
+
+def test_status_and_log_say_why_calls_are_refused(sidecar, serve):
+    gate = Gate()
+    server = serve(send(gate, answer()))
+    running = sidecar(server.url, {"routes": [
+        {"prefix": "/one", "limit.concurrency": 1, "limit.queue": 0}, {"prefix": "/rest"}]})
+    assert running.status()["dependencies"]["api"]["refusing"] is None
+    with running.connect() as first:
+        first.send("GET", "/one")
+        server.wait_for()
+        assert running.ask("GET", "/one").ending[2] == "overload"
+        one, rest = running.status()["dependencies"]["api"]["routes"]
+        gate.open()
+    assert (one["refusing"]["cause"], one["limit"]["current"]) == ("concurrency", 1)
+    assert rest.keys() == {"route", "policy"}
+    running.process.wait_for_err(f"api, route /one: refusing calls: {one['refusing']['detail']}")
+
+
+def test_it_starts_and_serves_reads_while_postgresql_is_down(sidecar, serve, fragile_postgres):
+    fragile_postgres.stop()
+    running = sidecar(serve(answer()).url, {"idempotency.keys": "enforce", "timeout.ledger": "1s"},
+                      {"ledger": fragile_postgres.url})
+
+    def write():
+        return running.ask("POST", "/", {"Idempotency-Key": "k"}, "x")
+    assert "\nrespite_ledger_up 0\n" in running.metrics()
+    assert (running.ask().status, write().ending[:3]) == (200, (503, "failed", "ledger"))
+    assert ask(running.admin, "GET", "/healthz").status == 200
+    fragile_postgres.start()
+    eventually(lambda: running.metric("respite_ledger_up") == 1)
+    eventually(lambda: write().status == 200)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 
 import pytest
 
@@ -54,12 +55,13 @@ def test_every_line_is_written_by_the_exit(proxy, serve):
         f"/{n}" for n in range(200))
 
 
-def test_sighup_opens_the_file_again(proxy, serve, log):
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGUSR1])
+def test_a_signal_opens_the_file_again(proxy, serve, log, number):
     running = proxy(serve(answer(200)).url, arguments=("--access-log", log))
     running.ask("GET", "/before")
     lines(log, 1)
     old = log.rename(log.with_suffix(".1"))
-    running.reload()
+    running.process.signal(number)
     eventually(log.exists)
     running.ask("GET", "/after")
     assert [lines(each, 1)[0]["path"] for each in (old, log)] == ["/before", "/after"]

@@ -1,13 +1,14 @@
 """That the admin port and the access log tell the truth about real traffic."""
 
 import json
+import re
 
 import pytest
 
 from support.caller import ask
 from support.ports import refused_url
 from support.proxy import PATIENT, Proxy
-from support.steps import answer, hang_up, truncated
+from support.steps import answer, hang_up, silence, truncated
 from support.waiting import eventually, in_parallel
 
 
@@ -122,3 +123,43 @@ def test_a_log_that_cannot_be_opened_stops_the_start(programs):
     process = Proxy(programs, {"api": {"url": refused_url()}},
                     arguments=("--access-log", "absent/access.log")).launch()
     assert (process.wait() > 0, "absent/access.log" in process.err) == (True, True)
+
+
+def test_labels_come_from_the_configuration_and_outlast_a_reload(serve, sidecar):
+    routes = [{"prefix": "/a"}, {"prefix": '/"b', "methods": ["GET"]}, {"prefix": "/unused"}]
+    proxy = sidecar(serve(answer(404), answer(500), answer(999), answer()).url, {"routes": routes},
+                    {"threads": 3})
+    for path in ("/a/1", "/a/2", "/a/3", '/"b', *(f"/other/{n}" for n in range(20))):
+        proxy.ask("GET", path)
+    proxy.dependencies["api"]["routes"] = [routes[1], routes[0], routes[0]]
+    proxy.reload()
+    proxy.process.wait_for_err("reloaded")
+    proxy.ask("GET", '/"b')
+    eventually(lambda: proxy.metric("respite_responses_total") == 25)
+    assert sorted(re.findall(r'^respite_responses_total\{dependency="api",(.*)', proxy.metrics(),
+                             re.MULTILINE)) == [
+        'route="",code="200"} 20', 'route="/a",code="404"} 1', 'route="/a",code="500"} 1',
+        'route="/a",code="599"} 1', 'route="GET /\\"b",code="200"} 2']
+
+
+def test_attempts_are_timed_one_by_one(serve, sidecar):
+    proxy = sidecar(serve(answer(503, delay=0.06), answer(delay=0.06)).url)
+    proxy.ask()
+    name = "respite_attempt_duration_seconds"
+    eventually(lambda: proxy.metric(f"{name}_count") == 2)
+    assert [proxy.metric(f"{name}_bucket", le=bound) for bound in ("0.05", "+Inf")] == [0, 2]
+    assert 0.12 <= proxy.metric(f"{name}_sum") <= proxy.metric("respite_call_duration_seconds_sum")
+
+
+def test_an_injected_fault_and_a_lost_hedge_are_marked(serve, logging, log):
+    proxy = logging(serve(silence, answer()).url, {"hedge.after": "20ms", "routes": [
+        {"prefix": "/fault", "fault.share": "100%", "fault.status": 500}]})
+    proxy.ask("GET", "/", {"X-Request-Id": "r-1"})
+    proxy.ask("GET", "/fault")
+    hedged, faulted = sorted(log(2), key=lambda line: line["path"])
+    assert (hedged["request_id"], faulted["request_id"]) == ("r-1", None)
+    assert [(each["cancelled"], each["hedge"], each["fault"])
+            for each in hedged["history"] + faulted["history"]] == [
+        (True, False, None), (False, True, None), (False, False, "status")]
+    assert proxy.metric("respite_faults_injected_total") == 1
+    assert proxy.metric("respite_attempt_duration_seconds_count", route="") == 1
