@@ -69,7 +69,7 @@ class Proxy:
         dependencies = {}
         for name, settings in self.dependencies.items():
             if name not in self.ports:
-                self.ports[name] = reserve_port()
+                self.ports[name] = 0 if settings.get("listen") == "127.0.0.1:0" else reserve_port()
             dependencies[name] = {"listen": f"127.0.0.1:{self.ports[name]}", **nested(settings)}
         draft = self.file.with_suffix(".draft")
         draft.write_text(json.dumps({**self.top, "dependencies": dependencies}, indent=1))

@@ -147,13 +147,12 @@ def test_a_large_status_goes_at_its_readers_pace_and_holds_nobody_up(programs, s
 
 
 def test_dependencies_that_a_reload_removes_are_freed(programs, serve):
-    """Each has a thread-safe core of several kilobytes, so a leak of 3,000 would show."""
+    """Each takes several kilobytes, so 3,000 that were kept until the exit would show."""
     url = serve(answer()).url
     running = many(programs, url, 100, 0).start()
 
     def replace_all(turn):
         running.dependencies = many(programs, url, 100, 0, f"r{turn}-").dependencies
-        running.ports = {name: running.ports.get(name, 0) for name in running.dependencies}
         running.reload()
         eventually(lambda: running.process.err.count("reloaded") > turn)
         return running.process.memory()

@@ -37,11 +37,11 @@ def secure(proxy, context, **options):
                                    **options)
 
 
-def status_line(sock):
+def status_of(sock):
     """Of a last request. Reading to the end fails unless that is a close_notify."""
     sock.sendall(LAST_REQUEST)
     with sock.makefile("rb") as stream:
-        return stream.read().split(b"\r\n")[0]
+        return int(stream.read().split()[1])
 
 
 def curl(*arguments):
@@ -90,7 +90,7 @@ def test_sessions_resume_on_any_thread_and_end_in_order(serve, sidecar, authorit
     context.maximum_version = version
     for _ in range(3):
         with secure(proxy, context, session=session) as sock:
-            assert status_line(sock) == b"HTTP/1.1 200 OK"
+            assert status_of(sock) == 200
             session = sock.session
             resumed.append(sock.session_reused)
     assert resumed == [False, True, True]
@@ -103,13 +103,13 @@ def test_only_callers_with_a_good_certificate_get_through(
                     {**serving(authority.issue()), "listen_tls.client_ca": authority.cert})
     for identity in (None, other_authority.issue(), authority.issue(days=-1)):
         with pytest.raises(OSError), secure(proxy, client(authority, identity)) as sock:
-            status_line(sock)
+            status_of(sock)
     with proxy.connect() as plain:
         plain.send()
         assert b"200" not in plain.rest()
     assert server.requests == []
     with secure(proxy, client(authority, authority.issue())) as sock:
-        assert status_line(sock) == b"HTTP/1.1 200 OK"
+        assert status_of(sock) == 200
 
 
 def test_sighup_reads_the_certificate_again(serve, sidecar, authority, tmp_path):
@@ -133,7 +133,7 @@ def test_sighup_reads_the_certificate_again(serve, sidecar, authority, tmp_path)
         install("second")
         proxy.reload()
         eventually(lambda: presented() == "second")
-        assert status_line(kept) == b"HTTP/1.1 200 OK"
+        assert status_of(kept) == 200
 
 
 def test_a_plain_connection_does_not_outlast_a_change_to_tls(serve, sidecar, authority):
@@ -144,7 +144,7 @@ def test_a_plain_connection_does_not_outlast_a_change_to_tls(serve, sidecar, aut
         proxy.reload()
         assert caller.rest() == b""
     with secure(proxy, client(authority)) as sock:
-        assert status_line(sock) == b"HTTP/1.1 200 OK"
+        assert status_of(sock) == 200
 
 
 def test_half_a_handshake_does_not_hold_up_a_drain(serve, sidecar, authority):
