@@ -4,7 +4,7 @@
 
 #include "idempotency/record.h"
 #include "proxy/exchange/reply.h"
-#include "proxy/exchange/spool.h"
+#include "proxy/message/spool.h"
 
 /* Others only read it. */
 typedef struct proxy_answer {

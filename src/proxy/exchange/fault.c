@@ -2,7 +2,7 @@
 
 #include "base/units.h"
 #include "policy/policy.h"
-#include "proxy/exchange/spool.h"
+#include "proxy/message/spool.h"
 
 #define NOTE "a fault was injected"
 #define BODY "This answer is a fault that respite proxy injected, as fault.status asks.\n"
@@ -20,7 +20,7 @@ typedef struct fault {
     const respite_policy *policy;
     const char **injected;
     fault_kind kind;
-    bool is_ready;
+    bool is_grpc, is_ready;
     respite_time due; /* when the answer, or its loss, is let through */
     proxy_spool answer;
     proxy_task task; /* does all that may not happen inside a side's call, and alone frees it */
@@ -70,12 +70,13 @@ static void make_up_answer(fault *self)
         break_off(self, PROXY_TROUBLE_EXHAUSTED, NULL);
 }
 
+/* A gRPC caller may wait for an answer before it ends its request. */
 static void swallow(fault *self, const rsp_part *part)
 {
     proxy_caller *attempt = self->attempt;
     attempt->ops->progress(attempt, part->last ? PROXY_SENT : PROXY_SENDING);
     attempt->ops->consumed(attempt, part->data.size);
-    if (!part->last)
+    if (self->is_grpc ? !part->head : !part->last)
         return;
     start_delay(self);
     if (self->kind == STATUS)
@@ -232,6 +233,7 @@ void proxy_fault_connect(proxy_loop *loop, rsp_random *random, proxy_connector *
                         .policy = demand->policy,
                         .injected = injected,
                         .kind = kind_of(demand->policy),
+                        .is_grpc = demand->is_grpc,
                         .due = RESPITE_NEVER,
                         .answer.body.memory = &loop->memory,
                         .task.run = advance,

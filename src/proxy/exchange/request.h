@@ -4,8 +4,8 @@
 
 #include "http/request.h"
 #include "http/route.h"
-#include "proxy/exchange/fields.h"
 #include "proxy/exchange/stream.h"
+#include "proxy/message/fields.h"
 
 #include <netinet/in.h>
 #include <respite/http.h>

@@ -7,8 +7,8 @@
 #define PROXY_EXCHANGE_UPLOAD_H
 
 #include "http/grpc.h"
-#include "proxy/exchange/fields.h"
 #include "proxy/exchange/stream.h"
+#include "proxy/message/fields.h"
 
 /* Start from {.bytes.memory = ...}. Others only read it. */
 typedef struct proxy_upload {

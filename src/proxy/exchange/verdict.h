@@ -3,7 +3,7 @@
 #define PROXY_EXCHANGE_VERDICT_H
 
 #include "http/grpc.h"
-#include "proxy/exchange/fields.h"
+#include "proxy/message/fields.h"
 
 #define PROXY_VERDICT_FIELDS 5 /* at most; one of them is a count */
 

@@ -551,6 +551,9 @@ TEST(a_made_up_status_or_a_lost_request_sends_nothing)
     assert_verdict(502, "unknown", "unsafe", 1);
     assert_false(first->request.has_head);
     assert_string_equal(rig.attempts[0].fault, "request");
+    request("POST", GRPC, MESSAGE, false);
+    run();
+    assert_true(says(got, "grpc-status: 2"));
     rig_close();
 }
 

@@ -6,9 +6,14 @@ import pytest
 
 from support.messages import response_head
 from support.steps import answer, send, silence, trickle
-from support.waiting import eventually
+from support.waiting import eventually, in_parallel
 
 ONCE = {"retry.attempts": 1}
+
+
+def ended_at(response, seconds):
+    """Never early, and late only by what a busy machine adds. test_examples.c has exact times."""
+    return seconds <= response.seconds < seconds + 1.5
 
 
 def advertised(server):
@@ -18,14 +23,14 @@ def advertised(server):
 def test_connect_timeout(sidecar, tarpit):
     proxy = sidecar(f"http://{tarpit(connects=False).authority}", {"timeout.connect": "100ms"})
     response = proxy.ask("POST", body="x")
-    assert (response.ending, 0.3 <= response.seconds < 8) == ((504, "failed", "attempts", 3), True)
+    assert (response.ending, ended_at(response, 0.3)) == ((504, "failed", "attempts", 3), True)
     assert "error=connection_timeout" in response.headers["Proxy-Status"]
 
 
 def test_headers_timeout(serve, sidecar):
     server = serve(silence)
     response = sidecar(server.url, {"timeout.headers": "300ms"}).ask("POST", body="x")
-    assert (response.ending, 0.3 <= response.seconds < 8) == ((504, "unknown", "unsafe", 1), True)
+    assert (response.ending, ended_at(response, 0.3)) == ((504, "unknown", "unsafe", 1), True)
     assert "error=http_response_timeout" in response.headers["Proxy-Status"]
     eventually(lambda: server.ended)
 
@@ -35,7 +40,7 @@ def test_headers_timeout(serve, sidecar):
 def test_a_dripping_head_does_not_extend_it(serve, sidecar, first, again):
     server = serve(send(first, *[again, 0.05] * 400))
     response = sidecar(server.url, {"timeout.headers": "300ms", **ONCE}).ask()
-    assert (response.status in (502, 504), response.seconds < 8) == (True, True)
+    assert (response.ending, ended_at(response, 0.3)) == ((504, "failed", "attempts", 1), True)
 
 
 def test_a_stall_before_the_first_body_byte_is_retried(serve, sidecar):
@@ -46,7 +51,7 @@ def test_a_stall_before_the_first_body_byte_is_retried(serve, sidecar):
 
 def test_a_stall_inside_the_body_breaks_it_off(serve, sidecar):
     response = sidecar(serve(trickle("ab", 25)).url, {"timeout.stall": "300ms"}).ask()
-    assert (response.body, response.whole, 0.3 <= response.seconds < 8) == (b"a", False, True)
+    assert (response.body, response.whole, ended_at(response, 0.3)) == (b"a", False, True)
 
 
 def test_progress_resets_the_stall_timeout(serve, sidecar):
@@ -57,14 +62,15 @@ def test_progress_resets_the_stall_timeout(serve, sidecar):
 def test_the_attempt_timeout_ends_a_body_that_drips(serve, sidecar):
     server = serve(trickle("x" * 400, 0.05))
     response = sidecar(server.url, {"timeout.attempt": "600ms"}).ask()
-    assert (response.whole, 0.6 <= response.seconds < 8) == (False, True)
+    assert (response.whole, ended_at(response, 0.6)) == (False, True)
 
 
 def test_the_total_ends_the_call(serve, sidecar):
     settings = {"timeout.attempt": "400ms", "timeout.total": "1s", "retry.attempts": 50,
                 "budget.enabled": False}
     response = sidecar(serve(silence).url, settings).ask()
-    assert (response.ending[:3], response.seconds < 8) == ((504, "failed", "deadline"), True)
+    assert response.ending[:3] == (504, "failed", "deadline")
+    assert 0.6 <= response.seconds < 2.5  # It stops once too little is left for an attempt.
 
 
 def test_a_sleep_that_does_not_fit_is_not_slept(serve, sidecar):
@@ -72,7 +78,7 @@ def test_a_sleep_that_does_not_fit_is_not_slept(serve, sidecar):
                     {"backoff.base": "15s", "backoff.jitter": "none"})
     response = proxy.ask(headers={"Respite-Timeout-Ms": 14000})
     assert (response.ending, response.body) == ((503, "failed", "deadline", 1), b"theirs")
-    assert response.seconds < 8
+    assert ended_at(response, 0)
 
 
 def test_the_dependency_is_told_the_headers_timeout(serve, sidecar):
@@ -116,18 +122,20 @@ def test_nothing_is_sent_for_a_caller_with_no_time(serve, sidecar, milliseconds)
     assert (response.ending, server.requests) == ((503, "failed", "deadline", 0), [])
 
 
-@pytest.mark.parametrize("method, outcome", [("GET", "failed"), ("POST", "unknown")])
-def test_the_caller_hears_503_before_its_deadline(serve, sidecar, method, outcome):
+def test_the_caller_hears_503_before_its_deadline(serve, sidecar):
     proxy = sidecar(serve(silence).url, {"timeout.margin": "1s"})
-    response = proxy.ask(method, "/", {"Respite-Timeout-Ms": 2000}, "")
-    assert response.ending == (503, outcome, "deadline", 1)
-    assert 1.8 <= response.seconds < 8  # The margin is at most a tenth of what it gave.
+    read, write = in_parallel(
+        2, lambda n: proxy.ask(("GET", "POST")[n], "/", {"Respite-Timeout-Ms": 8000}, ""))
+    assert read.ending == (503, "failed", "deadline", 1)
+    assert write.ending == (503, "unknown", "deadline", 1)
+    # The margin is at most a tenth of what it gave, and has to cover a busy machine here.
+    assert 7.2 <= read.seconds < 8 and 7.2 <= write.seconds < 8
 
 
 def test_the_callers_deadline_cuts_a_connect(sidecar, tarpit):
     proxy = sidecar(f"http://{tarpit(connects=False).authority}")
     response = proxy.ask("POST", "/", {"Respite-Timeout-Ms": 500}, "x")
-    assert (response.ending, response.seconds < 8) == ((503, "failed", "deadline", 1), True)
+    assert (response.ending, ended_at(response, 0.45)) == ((503, "failed", "deadline", 1), True)
 
 
 def test_the_callers_deadline_ends_with_the_headers(serve, sidecar):

@@ -240,7 +240,8 @@ def test_a_key_in_flight(serve, guard):
                 assert response.ending == (409, "unknown", "ledger", 0)
                 assert response.headers["Retry-After"] and "X-Should-Retry" not in response.headers
             assert pay(patient, body="other").status == 422
-            assert pay(patient, headers={"Respite-Timeout-Ms": 500}).seconds < 10
+            hasty = pay(patient, headers={"Respite-Timeout-Ms": 500})
+            assert hasty.ending == (409, "unknown", "ledger", 0) and 0.4 < hasty.seconds < 2
             gate.open()
             assert (owner.read().body, waiter.read().body) == (b"made", b"made")
     assert len(server.requests) == 1
@@ -317,7 +318,7 @@ def test_a_drain_that_runs_out_frees_no_key(serve, guard, ledger):
     with begin_paying(proxy):
         server.wait_for()
         assert proxy.process.stop() == 0
-    assert states(ledger)["k"] in ("unknown", "in_flight")
+    assert states(ledger) == {"k": "unknown"}
 
 
 def test_a_drain_that_runs_out_ends_the_wait_for_a_key_in_flight(serve, guard):
@@ -350,7 +351,9 @@ def test_a_ledger_that_takes_no_writes(serve, guard, ledger):
     proxy = guard(server.url, {"routes": [{"prefix": "/hasty", "timeout.ledger": "300ms"}]})
     with write_lock(ledger):
         for response in in_parallel(8, lambda n: pay(proxy, f"k{n}", target="/hasty")):
-            assert (response.ending, response.seconds < 8) == ((503, "failed", "ledger", 0), True)
+            assert (response.ending, response.seconds < 2) == ((503, "failed", "ledger", 0), True)
+        hasty = pay(proxy, "hasty", {"Respite-Timeout-Ms": 300})
+        assert hasty.ending == (503, "failed", "deadline", 0)
         assert proxy.ask().status == 201
     assert [request.method for request in server.requests] == ["GET"]
     eventually(lambda: pay(proxy, "k0", target="/hasty").status == 201)

@@ -194,10 +194,11 @@ def test_the_callers_key_is_sent_as_written(serve, sidecar):
     assert server.header("Idempotency-Key") == ['"a b"'] * 2
 
 
-def test_an_empty_key_makes_nothing_repeatable(serve, sidecar):
+def test_an_empty_key_gives_way_to_a_real_one(serve, sidecar):
     server = serve(hang_up, answer(201))
-    sidecar(server.url, SEND).ask("POST", "/", {"Idempotency-Key": ""}, "x")
-    assert len(server.requests) <= 1 or all(server.header("Idempotency-Key"))
+    response = sidecar(server.url, SEND).ask("POST", "/", {"Idempotency-Key": ""}, "x")
+    assert len(response.headers["Idempotency-Key"]) >= 16
+    assert server.header("Idempotency-Key") == [response.headers["Idempotency-Key"]] * 2
 
 
 @pytest.mark.parametrize("script, ending", [

@@ -1,4 +1,4 @@
-#include "proxy/exchange/spool.h"
+#include "proxy/message/spool.h"
 
 bool proxy_spool_add(proxy_spool *spool, const rsp_part *part)
 {

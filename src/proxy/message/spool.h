@@ -2,10 +2,10 @@
  * An answer that the caller cannot have yet, or not all at once: one that may be retried, one that
  * the ledger must have first, a replay, or one that a fault delays.
  */
-#ifndef PROXY_EXCHANGE_SPOOL_H
-#define PROXY_EXCHANGE_SPOOL_H
+#ifndef PROXY_MESSAGE_SPOOL_H
+#define PROXY_MESSAGE_SPOOL_H
 
-#include "proxy/exchange/fields.h"
+#include "proxy/message/fields.h"
 
 /* Start from {.body.memory = ...}. Others only read it, but for `is_recording`. */
 typedef struct proxy_spool {

@@ -1,6 +1,6 @@
 /* A list of fields in one pooled block: a head being put together, or a copy of one. */
-#ifndef PROXY_EXCHANGE_FIELDS_H
-#define PROXY_EXCHANGE_FIELDS_H
+#ifndef PROXY_MESSAGE_FIELDS_H
+#define PROXY_MESSAGE_FIELDS_H
 
 #include "http/message.h"
 #include "io/memory.h"

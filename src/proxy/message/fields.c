@@ -1,4 +1,4 @@
-#include "proxy/exchange/fields.h"
+#include "proxy/message/fields.h"
 
 bool proxy_field_list_open(proxy_field_list *list, proxy_memory *memory, size_t fields, size_t text)
 {
