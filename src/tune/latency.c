@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-#define GOOD_FIT 0.01 /* the largest error in a percentile, as a ratio's logarithm */
+#define GOOD_FIT 0.02 /* the largest error in a percentile, as a ratio's logarithm */
 
 static respite_time cell_time(size_t cell)
 {

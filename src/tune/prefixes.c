@@ -6,6 +6,7 @@
 #define MAX_DEPTH 3
 #define MAX_SEGMENT 32
 #define MAX_CHILDREN 48
+#define RARE 500         /* under one in so many of its parent's calls */
 #define FEW_CALLS 3      /* too few to say that a prefix is slow */
 #define FEW_OTHERS 100   /* too few to stand apart from */
 #define MEDIAN_APART 3.0 /* times as long, or as short */
@@ -52,21 +53,20 @@ static void free_children(tune_prefix *prefix, size_t *room) // NOLINT(misc-no-r
     *room += prefix->child_count;
 }
 
-/*
- * Names such as users' would fill the tree, so one that was seen just once gives way. Each has
- * some time to be seen again, which also bounds the cost of clearing them.
- */
+/* Names such as users' would fill the tree, so the rare one that was seen longest ago gives way. */
 static tune_prefix *reuse_child(tune_prefix *parent, size_t *room)
 {
+    int64_t rare = rsp_max(parent->traffic.counts.calls / RARE, FEW_CALLS);
+    tune_prefix *oldest = NULL;
     for (size_t i = 0; i < parent->child_count; i++) {
         tune_prefix *child = parent->children[i];
-        if (child->traffic.counts.calls < FEW_CALLS &&
-            parent->traffic.counts.calls - child->last_seen > TUNE_ENOUGH_CALLS) {
-            free_children(child, room);
-            return memset(child, 0, sizeof *child);
-        }
+        if (child->traffic.counts.calls < rare && (!oldest || child->last_seen < oldest->last_seen))
+            oldest = child;
     }
-    return NULL;
+    if (!oldest)
+        return NULL;
+    free_children(oldest, room);
+    return memset(oldest, 0, sizeof *oldest);
 }
 
 /* `*child` is NULL if there is no room for it. False if memory ran out. */

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 #define SEED 1
-#define WRITTEN_CALLS 200000
+#define WRITTEN_CALLS 100000
 #define UNKNOWN_RATE 100.0 /* for a log that covers no time */
 #define LEAST_RATE 0.1
 #define MOST_RATE 20000.0
@@ -51,6 +51,8 @@ static void name_server(model *self, const tune_advice *advice)
              route && *route != '/' ? "-" : "", route ? route : "");
     for (char *c = name; *c; c++)
         *c = isalnum((unsigned char)*c) ? *c : (char)(c == name ? 'x' : '-');
+    for (char *end = name + strlen(name); end[-1] == '-'; end--)
+        end[-1] = '\0';
     for (size_t i = 0; i < self->count; i++) {
         if (strcmp(self->names[i], name) == 0)
             snprintf(name + strlen(name), sizeof "_99", "_%u", (unsigned char)self->count % 100U);
@@ -263,6 +265,11 @@ static tune_effect effect_of(const sim_comparison *comparison, size_t policy)
                          (double)total / RESPITE_MILLISECOND};
 }
 
+static void ignore_progress(double done, const char *policy, void *context)
+{
+    (void)done, (void)policy, (void)context;
+}
+
 void tune_simulate(tune_advice *advice, int64_t calls)
 {
     model self = {0};
@@ -271,7 +278,8 @@ void tune_simulate(tune_advice *advice, int64_t calls)
     write_model(&self, calls, &text);
     tune_effect *effects[TUNE_SETTING_COUNT + 2] = {&advice->before, &advice->after};
     size_t count = 2;
-    for (size_t i = 0; i < TUNE_SETTING_COUNT; i++) {
+    bool has_several = __builtin_popcount(tune_advice_settings(advice)) > 1;
+    for (size_t i = 0; has_several && i < TUNE_SETTING_COUNT; i++) {
         if (advice->changes[i].is_advised) {
             write_policy(&self, tune_setting_names[i], 1U << i, &text);
             effects[count++] = &advice->changes[i].effect;
@@ -282,9 +290,12 @@ void tune_simulate(tune_advice *advice, int64_t calls)
     sim_scenario *scenario =
         text.failed ? NULL
                     : sim_scenario_parse("the fitted scenario", rsp_buffer_text(&text), &error);
-    sim_comparison *comparison = scenario ? sim_compare(scenario, SEED, NULL, NULL, &error) : NULL;
+    sim_comparison *comparison =
+        scenario ? sim_compare(scenario, SEED, ignore_progress, NULL, &error) : NULL;
     for (size_t i = 0; i < count; i++)
         *effects[i] = comparison ? effect_of(comparison, i) : (tune_effect){0};
+    for (size_t i = 0; !has_several && i < TUNE_SETTING_COUNT; i++)
+        advice->changes[i].effect = advice->after;
     if (!comparison)
         rsp_buffer_printf(&advice->notes, "It could not be simulated: %s.\n", error.message);
     free(comparison);

@@ -5,10 +5,9 @@
 
 #include <stdlib.h>
 
-/* The calls of each simulated run: shared out among the groups, but enough for a 99th percentile.
- */
+/* The calls of each simulated run, which the groups share out; and the fewest that one gets. */
 #define SIMULATED_CALLS 200000
-#define FEWEST_SIMULATED_CALLS 10000
+#define FEWEST_SIMULATED_CALLS 5000
 
 #define GAIN 0.8 /* what a change must bring a figure down to, to be worth its load */
 
@@ -61,8 +60,10 @@ static void simulate(tune_report *report)
         if (tune_advice_settings(advice) == advice->simulated_settings)
             continue;
         advice->simulated_settings = tune_advice_settings(advice);
-        tune_simulate(advice,
-                      rsp_max(SIMULATED_CALLS / rsp_max(changed, 1), FEWEST_SIMULATED_CALLS));
+        /* A run much longer than the log would only be exact about the log's own chance. */
+        int64_t calls = rsp_min(SIMULATED_CALLS / rsp_max(changed, 1),
+                                2 * tune_traffic_sent(&advice->group->traffic));
+        tune_simulate(advice, rsp_max(calls, FEWEST_SIMULATED_CALLS));
     }
 }
 
@@ -71,7 +72,9 @@ respite_code tune_run(const tune_survey *survey, const rsp_document *document, t
 {
     *report = (tune_report){survey};
     report->advice = calloc(TUNE_MAX_GROUPS - survey->group_room, sizeof *report->advice);
-    respite_code code = report->advice ? advise_each(report, error) : rsp_fail_memory(error);
+    if (!report->advice)
+        return rsp_fail_memory(error);
+    respite_code code = advise_each(report, error);
     if (code)
         return code;
     simulate(report);

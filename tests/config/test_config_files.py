@@ -53,6 +53,11 @@ def test_it_reads_alike_however_it_is_saved(check, text):
     ("timeout: {atempt: 1s}", 'did you mean "timeout.attempt"?'),
     ("attempts: 2", 'did you mean "retry.attempts"?'),
     ("lissen: a:1", 'did you mean "listen"?'),
+    ("latency: {median: 5ms}", "`median` and `p99` go together"),
+    ("latency: {percentiles: {0%: 1ms, 50%: 2ms}}", "start at 0% and end at 100%"),
+    ("latency: {percentiles: {0%: 3ms, 100%: 2ms}}", "times must not fall"),
+    ("latency: {percentiles: {0%: 1ms, p99: 2ms}}", "expected a share"),
+    ("capacity: 0", "capacity"),
     ("timeout: 2s", "timeout: this is a group of settings"),
     ("timeout: {attempt:2s}", 'put a space after "timeout.attempt:"'),
     ("timeout: {attempt: }", "timeout.attempt: needs a value"),
@@ -154,3 +159,9 @@ def test_a_file_past_a_limit_is_refused(check, make, limit):
 def test_a_file_that_cannot_be_read_is_named(respite, path, cause):
     done = respite("check", path)
     assert done.code == 2 and f"{path}: " in done.err and cause in done.err
+
+
+@pytest.mark.parametrize("key", ["fallback", "headers_to_add", "weight"])
+def test_a_key_that_is_like_no_other_gets_no_suggestion(check, key):
+    done = check(f"dependencies: {{a: {{{key}: 1}}}}")
+    assert (done.code, f'unknown key "{key}"' in done.err, "mean" in done.err) == (2, True, False)

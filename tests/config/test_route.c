@@ -149,6 +149,48 @@ static void no_spelling_borrows_a_route_that_is_exempt(void **state)
     respite_config_free(config);
 }
 
+static const char guarded[] = "dependencies: {a: {url: 'http://a', routes: [\n"
+                              "  {prefix: /pay, idempotency.keys: enforce, timeout.attempt: 1s},\n"
+                              "  {prefix: /own, breaker.open: 1s},\n"
+                              "  {prefix: /low, limit.priority: low}]}}";
+
+static void a_copy_of_a_policy_follows_its_routes(void **state)
+{
+    (void)state;
+    respite_config *config = config_of(guarded);
+    respite_policy *copy = respite_policy_copy(respite_config_policy(config, "a", NULL), NULL);
+    respite_config_free(config);
+    assert_int_equal(respite_policy_set(copy, "retry.attempts", "7", NULL), RESPITE_OK);
+
+    rsp_request_policy chosen;
+    rsp_request_policy_choose(&chosen, copy, NULL, rsp_text_of("POST"), rsp_text_of("/pay/1"));
+    assert_int_equal(chosen.policy->idempotency.keys, RSP_KEYS_ENFORCE);
+    assert_int_equal(chosen.policy->retry.attempts, 7);
+    assert_true(copy->routes[1].policy->route.own_breaker);
+    assert_false(copy->routes[1].policy->route.own_limits);
+    assert_false(copy->routes[2].policy->route.own_limits);
+    respite_policy_free(copy);
+}
+
+static void a_calls_own_policy_keeps_the_guards_that_it_does_not_set(void **state)
+{
+    (void)state;
+    respite_config *config = config_of(guarded);
+    const respite_policy *usual = respite_config_policy(config, "a", NULL);
+    respite_policy *own = respite_policy_new("timeout.attempt=10s", NULL);
+    rsp_request_policy chosen;
+    rsp_request_policy_choose(&chosen, usual, own, rsp_text_of("POST"), rsp_text_of("/pay"));
+    assert_int_equal(chosen.policy->timeout.attempt, 10 * RESPITE_SECOND);
+    assert_int_equal(chosen.policy->idempotency.keys, RSP_KEYS_ENFORCE);
+    assert_string_equal(chosen.policy->url.items[0], "http://a");
+
+    assert_int_equal(respite_policy_set(own, "idempotency.keys", "none", NULL), RESPITE_OK);
+    rsp_request_policy_choose(&chosen, usual, own, rsp_text_of("POST"), rsp_text_of("/pay"));
+    assert_int_equal(chosen.policy->idempotency.keys, RSP_KEYS_NONE);
+    respite_policy_free(own);
+    respite_config_free(config);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -157,6 +199,8 @@ int main(void)
         cmocka_unit_test(the_first_match_wins),
         cmocka_unit_test(no_spelling_of_a_write_avoids_enforce),
         cmocka_unit_test(no_spelling_borrows_a_route_that_is_exempt),
+        cmocka_unit_test(a_copy_of_a_policy_follows_its_routes),
+        cmocka_unit_test(a_calls_own_policy_keeps_the_guards_that_it_does_not_set),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

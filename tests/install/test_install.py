@@ -153,7 +153,8 @@ def test_a_released_binary_runs_on_these_libraries(released_program, prefix, ser
 def test_a_library_of_the_first_release_is_refused(outdated, released_program, prefix, serve,
                                                    tmp_path):
     server = serve(answer(201))
-    libraries = {**dict.fromkeys(LIBRARIES, prefix / "lib"), outdated: released_tree() / "build/lib"}
+    libraries = dict.fromkeys(LIBRARIES, prefix / "lib")
+    libraries[outdated] = released_tree() / "build/lib"
     done = pay_with(released_program, libraries, server, tmp_path)
     cause = "RESPITE_PRIVATE_" if outdated == "respite" else f"lib{outdated} is 0.1.0"
     assert (done.returncode != 0, cause in done.stderr, server.requests) == (True, True, [])

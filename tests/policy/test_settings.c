@@ -56,6 +56,47 @@ static void values_as_people_write_them(void **state)
     assert_value("url=http://[::1]:80,unix:/run/a", "url", "http://[::1]:80,unix:/run/a");
 }
 
+static void statuses_rates_and_codes(void **state)
+{
+    (void)state;
+    assert_value("retry.on=429,500-502", "retry.on", "429,500-502");
+    assert_value("retry.on=5XX", "retry.on", "5xx");
+    assert_value("limit.rate=600/m", "limit.rate", "600/m");
+    assert_value("limit.rate=auto", "limit.rate", "auto");
+    assert_value("", "breaker.failure_ratio", "auto");
+    assert_value("grpc.retry_on=unavailable,ABORTED", "grpc.retry_on", "ABORTED,UNAVAILABLE");
+
+    rig_open("retry.on=500-502");
+    const rsp_statuses *on = &respite_dependency_policy(dependency)->retry.on;
+    for (int status = 499; status <= 503; status++)
+        assert_int_equal(rsp_statuses_have(on, status), status >= 500 && status <= 502);
+}
+
+static void settings_that_contradict_or_mean_nothing_are_refused(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"retry.on=504-500", "retry.on"},
+        {"retry.on=2xx", "retry.on"},
+        {"limit.rate=0/s", "limit.rate"},
+        {"limit.rate=100", "limit.rate"},
+        {"grpc.retry_on=OK", "grpc.retry_on"},
+        {"health.path=healthz", "health.path"},
+        {"backup=http://b", "backup: needs url"},
+        {"url=http://a backup=http://a", "cannot also be in url"},
+        {"listen_tls.client_ca=ca.pem", "needs listen_tls.cert"},
+        {"idempotency.keys=send idempotency.source=/id", "the name of a header"},
+        {"fault.share=1%", "needs fault.delay"},
+        {"fault.status=404", "408, 429 or a 5xx"},
+        {"fault.status=503 fault.lose=answer", "cannot also have fault.status"},
+    };
+    for (size_t i = 0; i < RSP_COUNT(cases); i++) {
+        respite_error error = refusal_of(cases[i][0]);
+        if (!strstr(error.message, cases[i][1]))
+            fail_msg("%s gave: %s", cases[i][0], error.message);
+    }
+}
+
 static void a_comma_may_be_part_of_a_header(void **state)
 {
     (void)state;
@@ -129,6 +170,8 @@ int main(void)
         RIG_TEST(defaults_follow_from_each_other),
         RIG_TEST(a_preset_yields_to_what_is_given_in_any_order),
         RIG_TEST(values_as_people_write_them),
+        RIG_TEST(statuses_rates_and_codes),
+        RIG_TEST(settings_that_contradict_or_mean_nothing_are_refused),
         RIG_TEST(a_comma_may_be_part_of_a_header),
         RIG_TEST(mistakes_name_their_cause),
         RIG_TEST(secrets_are_never_shown),

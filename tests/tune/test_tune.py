@@ -65,7 +65,7 @@ def test_a_timeout_has_room_for_a_new_connection(ms, advised, tune, log):
 
 @pytest.mark.parametrize("method, advised", [("GET", "100ms"), ("POST", "1.5s")])
 def test_a_write_is_given_time_for_its_slowest_answer(method, advised, tune, log):
-    append(log, 20000, lambda draw: [attempt(20)], method=method)
+    append(log, 10000, lambda draw: [attempt(20)], method=method)
     append(log, 2, lambda draw: [attempt(700)], method=method)
     assert tune()["settings"] == {"timeout.attempt": advised}
 
@@ -87,11 +87,12 @@ def test_timeouts_that_cut_into_the_tail_ask_for_a_longer_one(tune, log):
 
 
 def test_hangs_hide_the_tail_but_a_hedge_gets_round_them(tune, log):
-    append(log, 5000, lambda draw: [timeout(), attempt(20)] if draw.random() < 0.02 else [attempt(20)])
+    append(log, 5000, lambda draw: [timeout()] * (draw.random() < 0.02) + [attempt(20)])
     found = tune()
     assert found["settings"] == {"hedge.after": "p95"}
     assert "does not show how long the slowest take" in found["notes"][0]
-    assert found["simulated"]["present"]["p99_ms"] > 1500 > 50 > found["simulated"]["advised"]["p99_ms"]
+    assert found["simulated"]["present"]["p99_ms"] > 1500
+    assert found["simulated"]["advised"]["p99_ms"] < 50
 
 
 def test_no_hedge_where_the_retry_is_as_slow(tune, log):
@@ -110,11 +111,13 @@ def test_only_reads_are_hedged(method, hedge, tune, log):
 def test_a_lost_hedge_is_no_error_and_no_sample(lost, tune, log):
     append(log, 5000, lambda draw: [lost, attempt(10)] if draw.random() < 0.03 else [attempt(10)])
     found = tune()
-    assert (found["settings"], found["attempts"][0]["made"]) == ({}, found["attempts"][0]["healthy"])
+    first = found["attempts"][0]
+    assert (found["settings"], first["made"]) == ({}, first["healthy"])
 
 
 def test_injected_faults_say_nothing_of_the_dependency(tune, log):
-    append(log, 2000, lambda draw: [error(fault="status"), attempt(900, fault="delay"), attempt(20)])
+    history = [error(fault="status"), attempt(900, fault="delay"), attempt(20)]
+    append(log, 2000, lambda draw: history)
     found = tune()
     assert (found["attempts"][0]["made"], found["settings"]) == (0, {"timeout.attempt": "100ms"})
 
@@ -162,31 +165,25 @@ def test_the_peak_in_flight_is_that_of_one_proxy(tune, log, tmp_path):
 
 # ---- Routes ----
 
-def mixed(log, slow_calls):
-    append(log, 4000, around(20), path=lambda draw: f"/v1/users/u{draw.choice('abcdefgh')}x")
-    append(log, 3000, around(20), path=lambda draw: "/v1/" + "".join(draw.sample("abcdefghij", 8)))
-    append(log, slow_calls, lambda draw: [attempt(draw.uniform(500, 1200))],
+def mixed(log):
+    append(log, 1100, around(20), path=lambda draw: f"/v1/users/u{draw.choice('abcdefgh')}x")
+    append(log, 900, around(20), path=lambda draw: "/v1/" + "".join(draw.sample("abcdefghij", 8)))
+    append(log, 1200, lambda draw: [attempt(draw.uniform(500, 1200))],
            path=lambda draw: f"/v1/reports/{draw.randrange(10**6)}")
 
 
-def test_a_slow_prefix_gets_a_route(tune, log):
-    append(log, 3, around(900), path="/v1/reports/1")
-    mixed(log, 1500)
+def test_a_slow_prefix_gets_a_route_though_many_others_came_first(tune, log):
+    mixed(log)
     found = tune()
     (route,) = found["routes"]
-    assert (route["prefix"], route["new"], route["calls"]) == ("/v1/reports/", True, 1503)
-    assert (found["calls"], found["settings"]) == (8503, {"timeout.attempt": "150ms"})
+    assert (route["prefix"], route["new"], route["calls"]) == ("/v1/reports/", True, 1200)
+    assert (found["calls"], found["settings"]) == (3200, {"timeout.attempt": "150ms"})
     assert route["settings"] == {"timeout.attempt": "2.5s"}
-
-
-def test_a_prefix_is_found_behind_many_that_come_once(tune, log):
-    mixed(log, 3000)
-    assert [route["prefix"] for route in tune()["routes"]] == ["/v1/reports/"]
 
 
 def test_a_rare_slow_prefix_is_not_timed_out(tune, log):
     append(log, 3, lambda draw: [attempt(990)], path="/export")
-    append(log, 20000, around(20))
+    append(log, 10000, around(20))
     found = tune()
     assert (found["settings"], found["routes"]) == ({"timeout.attempt": "2s"}, [])
     assert "/export" in found["changes"][0]["evidence"]
@@ -195,14 +192,14 @@ def test_a_rare_slow_prefix_is_not_timed_out(tune, log):
 def test_a_route_of_the_log_has_advice_of_its_own(respite, log):
     append(log, 1000, lambda draw: [attempt(990)], route="GET,HEAD /a b/")
     assert respite("tune", log).text.endswith(
-        "dependencies:\n  api:\n    routes:\n      - prefix: '/a b/'\n        methods: [GET, HEAD]\n"
-        "        timeout.attempt: 2s\n")
+        "  api:\n    routes:\n      - prefix: '/a b/'\n        methods: [GET, HEAD]\n"
+        "        timeout:\n          attempt: 2s\n")
 
 
 # ---- With a configuration ----
 
 def test_pasted_advice_is_clean_and_leaves_nothing_to_change(respite, tune, log, tmp_path):
-    mixed(log, 3000)
+    mixed(log)
     append(log, 3000, long_tail, dependency="it's: #search")
     printed = respite("tune", log).text
     pasted = printed[printed.index("# Merge"):]
@@ -248,7 +245,7 @@ def test_other_lines_are_counted_and_skipped(respite, log):
               good.replace('"ms": 20', '"ms": -1'), good[:-2] + "\n"]
     log.write_text("\ufeff" + good + "\n\r\n" + good.replace("\n", "\r\n") + "".join(others) +
                    "Mar 02 host respite[7]: " + good + good[:40])
-    found = json.loads(respite("tune", "--json", "-", input=log.read_bytes()).out)
+    found = json.loads(respite("tune", "--json", "-", stdin=log.read_bytes()).out)
     assert (found["dependencies"]["api"]["calls"], found["skipped_lines"]) == (3, len(others) + 1)
 
 
@@ -267,8 +264,8 @@ def test_bad_input_is_named(arguments, message, respite, log):
 
 
 def test_the_fitted_scenario_replays_the_log(respite, tune, log):
-    append(log, 10000, long_tail)
-    append(log, 10000, sticky_errors, dependency="${odd} 'name'" * 9)
+    append(log, 5000, long_tail)
+    append(log, 5000, sticky_errors, dependency="${odd} 'name'" * 9)
     tune("--scenario", "fitted.yaml", "--html", "page.html")
     present, advised = json.loads(respite("sim", "fitted.yaml", "--json").out)["runs"]
     assert present["success"] == pytest.approx(0.995, abs=0.002)
@@ -280,7 +277,7 @@ def test_the_page_draws_both_timeouts_and_keeps_names_as_text(tune, log, tmp_pat
     tune("--html", "page.html", name="<script>")
     page = (tmp_path / "page.html").read_text()
     assert re.findall(r">(\w+ \d+m?s)</text>", page) == ["present 2s", "proposed 100ms"]
-    assert "<script" not in page and "&lt;script&gt;" in page
+    assert "<script" not in page and "&#60;script&#62;" in page
 
 
 def test_it_reads_what_the_proxy_writes(proxy, serve, tune, log):

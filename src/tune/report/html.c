@@ -66,10 +66,10 @@ static void write_curve(const plot *self, const tune_latency *latency, rsp_buffe
 }
 
 static void write_timeout(const plot *self, const char *name, respite_time timeout, size_t colour,
-                          rsp_buffer *out)
+                          bool is_longer, rsp_buffer *out)
 {
     double x = x_of(self, power_of(timeout));
-    int top = colour == PRESENT ? TOP - 20 : TOP - 4;
+    int top = is_longer ? TOP - 20 : TOP - 4; /* so that no line crosses a label */
     rsp_buffer_printf(out,
                       "<path d='M%.1f %dV%d' stroke='%s' stroke-width='2' stroke-dasharray='5 4'/>"
                       "<text class='strong' x='%.1f' y='%d' text-anchor='end'>%s %s</text>\n",
@@ -95,9 +95,9 @@ static void write_plot(const tune_advice *advice, rsp_buffer *out)
                       WIDTH, BOTTOM + 34);
     write_axes(&self, out);
     write_curve(&self, &latency, out);
-    write_timeout(&self, "present", present, PRESENT, out);
+    write_timeout(&self, "present", present, PRESENT, present >= advised, out);
     if (change->is_advised)
-        write_timeout(&self, "proposed", advised, ADVISED, out);
+        write_timeout(&self, "proposed", advised, ADVISED, advised > present, out);
     rsp_buffer_puts(out, "</svg></div>\n");
 }
 

@@ -24,12 +24,23 @@ static void write_scalar(rsp_text text, rsp_buffer *out)
     rsp_buffer_puts(out, quote);
 }
 
+/* Nested, as the manual writes settings. */
 static void write_assignments(const tune_assignments *all, int indent, rsp_buffer *out)
 {
-    for (size_t i = 0; i < all->count; i++)
-        rsp_buffer_printf(out, "%*s%s: %s%s\n", indent, "", all->items[i].name,
-                          all->items[i].value.text,
-                          all->items[i].is_kept ? "  # as it is now" : "");
+    for (size_t setting = 0; setting < TUNE_SETTING_COUNT; setting++) {
+        const char *group = tune_setting_names[setting];
+        size_t size = strcspn(group, ".");
+        bool has_heading = false;
+        for (const tune_assignment *each = all->items; each < all->items + all->count; each++) {
+            if (strncmp(each->name, group, size + 1) != 0)
+                continue;
+            if (!has_heading)
+                rsp_buffer_printf(out, "%*s%.*s:\n", indent, "", (int)size, group);
+            has_heading = true;
+            rsp_buffer_printf(out, "%*s  %s: %s%s\n", indent, "", each->name + size + 1,
+                              each->value.text, each->is_kept ? "  # as it is now" : "");
+        }
+    }
 }
 
 static void write_route(const tune_advice *advice, const tune_assignments *all, rsp_buffer *out)

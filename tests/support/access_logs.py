@@ -37,11 +37,11 @@ def line(ended_ms: float, history: list[Attempt], **fields: Any) -> str:
         "bytes_in": 0, "bytes_out": 2, "traceparent": None, "history": history, **fields}) + "\n"
 
 
-def append(path: Path, count: int, history: Callable[[random.Random], list[Attempt]],
+def append(file: Path, count: int, history: Callable[[random.Random], list[Attempt]],
            **fields: Any) -> None:
     """Fifty calls a second. A field may be a function of the random numbers too."""
     draw = random.Random(count)
-    with path.open("a") as log:
+    with file.open("a") as log:
         for number in range(count):
             drawn = {name: value(draw) if callable(value) else value
                      for name, value in fields.items()}
