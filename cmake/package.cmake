@@ -33,8 +33,8 @@ endforeach()
 add_dependencies(respite-product respite-help)
 
 install(TARGETS respite-cli)
-install(FILES packaging/respite.service DESTINATION lib/systemd/system)
-install(FILES packaging/respite.yaml packaging/prometheus/respite.rules.yml
+install(FILES packaging/respite.service packaging/respite.socket DESTINATION lib/systemd/system)
+install(FILES packaging/respite.yaml packaging/prometheus/respite.rules.yml packaging/grafana/respite.json
         DESTINATION ${CMAKE_INSTALL_DATADIR}/respite)
 install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)

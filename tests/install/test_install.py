@@ -218,6 +218,7 @@ def test_the_debian_package(build, tmp_path):
     for path in ["lib/librespite.so.0", "include/respite/respite.h", "share/man/man1/respite.1",
                  "share/man/man1/respite-proxy.1", "share/bash-completion/completions/respite",
                  "share/respite/respite.rules.yml", "lib/systemd/system/respite.service",
+                 "lib/systemd/system/respite.socket", "share/respite/respite.json",
                  "share/doc/respite/docs/settings.md"]:
         assert (usr / path).stat().st_size > 0
     assert "payments" in run(usr / "bin/respite", "check", usr / "share/respite/respite.yaml")

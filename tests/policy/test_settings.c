@@ -59,17 +59,16 @@ static void values_as_people_write_them(void **state)
 static void statuses_rates_and_codes(void **state)
 {
     (void)state;
-    assert_value("retry.on=429,500-502", "retry.on", "429,500-502");
-    assert_value("retry.on=5XX", "retry.on", "5xx");
+    assert_value("retry.on=429,500-502", "retry.on", "429,500,501,502");
     assert_value("limit.rate=600/m", "limit.rate", "600/m");
     assert_value("limit.rate=auto", "limit.rate", "auto");
     assert_value("", "breaker.failure_ratio", "auto");
     assert_value("grpc.retry_on=unavailable,ABORTED", "grpc.retry_on", "ABORTED,UNAVAILABLE");
 
-    rig_open("retry.on=500-502");
+    rig_open("retry.on=5XX");
     const rsp_statuses *on = &respite_dependency_policy(dependency)->retry.on;
-    for (int status = 499; status <= 503; status++)
-        assert_int_equal(rsp_statuses_have(on, status), status >= 500 && status <= 502);
+    for (int status = 400; status < 600; status++)
+        assert_int_equal(rsp_statuses_have(on, status), status >= 500);
 }
 
 static void settings_that_contradict_or_mean_nothing_are_refused(void **state)
@@ -87,7 +86,7 @@ static void settings_that_contradict_or_mean_nothing_are_refused(void **state)
         {"listen_tls.client_ca=ca.pem", "needs listen_tls.cert"},
         {"idempotency.keys=send idempotency.source=/id", "the name of a header"},
         {"fault.share=1%", "needs fault.delay"},
-        {"fault.status=404", "408, 429 or a 5xx"},
+        {"fault.status=409", "408, 429 or a 5xx"},
         {"fault.status=503 fault.lose=answer", "cannot also have fault.status"},
     };
     for (size_t i = 0; i < RSP_COUNT(cases); i++) {
