@@ -29,14 +29,21 @@ proxy_loop *proxy_loop_enter(uv_loop_t *uv)
     return loop;
 }
 
-static void run_tasks(proxy_loop *loop)
+static void run_queue(proxy_loop *loop, bool writes)
 {
-    while (!TAILQ_EMPTY(&loop->tasks)) {
+    for (proxy_task *task = NULL; (task = TAILQ_FIRST(&loop->tasks[writes]));) {
         proxy_loop_enter(&loop->uv);
-        proxy_task *task = TAILQ_FIRST(&loop->tasks);
         proxy_loop_undefer(loop, task);
         task->run(task);
     }
+}
+
+static void run_tasks(proxy_loop *loop)
+{
+    do {
+        run_queue(loop, false);
+        run_queue(loop, true);
+    } while (!TAILQ_EMPTY(&loop->tasks[false]));
     loop->in_turn = false;
 }
 
@@ -69,14 +76,14 @@ void proxy_loop_set_timer(proxy_loop *loop, proxy_timer *timer, respite_time due
 void proxy_loop_defer(proxy_loop *loop, proxy_task *task)
 {
     if (!task->queued)
-        TAILQ_INSERT_TAIL(&loop->tasks, task, entry);
+        TAILQ_INSERT_TAIL(&loop->tasks[task->writes], task, entry);
     task->queued = true;
 }
 
 void proxy_loop_undefer(proxy_loop *loop, proxy_task *task)
 {
     if (task->queued)
-        TAILQ_REMOVE(&loop->tasks, task, entry);
+        TAILQ_REMOVE(&loop->tasks[task->writes], task, entry);
     task->queued = false;
 }
 
@@ -148,7 +155,8 @@ respite_code proxy_loop_open(proxy_loop *loop, proxy_meter *meter, respite_error
     uv_timer_init(&loop->uv, &loop->alarm);
     uv_check_init(&loop->uv, &loop->after_reads);
     uv_check_start(&loop->after_reads, after_reads);
-    TAILQ_INIT(&loop->tasks);
+    TAILQ_INIT(&loop->tasks[0]);
+    TAILQ_INIT(&loop->tasks[1]);
     pthread_mutex_init(&loop->inbox_lock, NULL);
     TAILQ_INIT(&loop->inbox);
     loop->inbox_count = 0;

@@ -25,6 +25,11 @@ typedef struct proxy_loop_message {
 /* Work put off until every ready socket has been read. Start from {.run = ...}. */
 typedef struct proxy_task {
     void (*run)(struct proxy_task *task);
+    /*
+     * It runs after the tasks that do not write. Our code and the kernel's then each stay in the
+     * processor's caches for a whole run of them.
+     */
+    bool writes;
     bool queued;
     TAILQ_ENTRY(proxy_task) entry;
 } proxy_task;
@@ -42,7 +47,7 @@ typedef struct proxy_loop {
     bool in_turn; /* an event has come since the loop last waited */
 
     uv_check_t after_reads;
-    TAILQ_HEAD(, proxy_task) tasks;
+    TAILQ_HEAD(, proxy_task) tasks[2]; /* by `writes` */
 
     uv_async_t wakeup;
     pthread_mutex_t inbox_lock;

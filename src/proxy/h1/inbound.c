@@ -440,7 +440,7 @@ bool proxy_h1_inbound_open(proxy_inbound *inbound, proxy_socket *socket, char *f
                          socket,
                          .unread.memory = &inbound->loop->memory,
                          .timer.fire = on_timer,
-                         .task.run = on_task,
+                         .task = {on_task, .writes = true},
                          .is_new = true,
                          .draining = inbound->draining};
     inbound->ops = &ops;

@@ -23,7 +23,7 @@ typedef struct stream {
     proxy_caller *caller; /* NULL once the stream has ended, as is `connection` */
     connection *connection;
     proxy_loop *loop;
-    proxy_task task; /* for a reset or a free that cannot be done under the caller's own call */
+    proxy_task task;
     proxy_stage stage;
     uint64_t sent_before; /* on this connection */
     respite_time send_by; /* as the socket has it */
@@ -95,15 +95,6 @@ static void fail(stream *s, proxy_trouble trouble, const char *note)
     free_stream(s);
 }
 
-static void on_task(proxy_task *task)
-{
-    stream *s = PROXY_OWNER(task, stream, task);
-    if (s->is_late)
-        fail(s, PROXY_TROUBLE_TIMED_OUT, NULL);
-    else
-        fail(s, PROXY_TROUBLE_EXHAUSTED, "out of memory");
-}
-
 static void on_reset(proxy_upstream *upstream, proxy_trouble why)
 {
     (void)why;
@@ -131,7 +122,7 @@ static void reach(stream *s, proxy_stage stage)
 
 static void follow_deadline(stream *s)
 {
-    if (s->send_by == s->caller->send_by && s->stage != PROXY_READY)
+    if (s->send_by == s->caller->send_by)
         return;
     s->send_by = s->caller->send_by;
     proxy_socket_set_cutoff(s->connection->socket, s->send_by);
@@ -139,44 +130,61 @@ static void follow_deadline(stream *s)
                                 rsp_add(s->send_by, -(s->loop->now + s->loop->suspended)));
 }
 
-/* A failed write is left for the next read to explain, since an early answer may be waiting. */
-static void transmit(stream *s, const rsp_part *part)
+static void note_written(stream *s, ssize_t result)
 {
-    proxy_socket *socket = s->connection->socket;
-    if (s->cannot_send)
-        return;
-    follow_deadline(s);
-    ssize_t result = part ? proxy_write_body(&s->writer, part, socket) : 0;
-    if (result >= 0)
-        result = proxy_writer_flush(&s->writer, socket);
     s->cannot_send = result < 0;
     s->is_late = result == PROXY_IO_LATE;
-    if (s->is_late || s->writer.bytes.failed)
-        proxy_loop_defer(s->loop, &s->task);
-    bool is_done = result >= 0 && s->writer.ended && proxy_writer_backlog(&s->writer) == 0;
-    if (is_done && s->is_tunnel)
-        proxy_socket_end_writes(socket);
-    watch(s);
-
-    size_t consumed = result >= 0 ? proxy_writer_take_consumed(&s->writer) : 0;
     if (bytes_sent(s) > 0)
         reach(s, PROXY_SENDING);
+}
+
+/* A failed write is left for the next read to explain, since an early answer may be waiting. */
+static void transmit(stream *s)
+{
+    proxy_socket *socket = s->connection->socket;
+    follow_deadline(s);
+    note_written(s, proxy_writer_flush(&s->writer, socket));
+    if (s->cannot_send)
+        return;
+    size_t consumed = proxy_writer_take_consumed(&s->writer);
     if (consumed > 0 && s->caller)
         s->caller->ops->consumed(s->caller, consumed);
-    if (is_done)
+    if (s->caller && s->writer.ended && proxy_writer_backlog(&s->writer) == 0) {
+        if (s->is_tunnel)
+            proxy_socket_end_writes(socket);
         reach(s, PROXY_SENT);
+    }
+}
+
+static void on_task(proxy_task *task)
+{
+    stream *s = PROXY_OWNER(task, stream, task);
+    if (s->caller && !s->cannot_send)
+        transmit(s);
+    if (!s->caller)
+        free_stream(s);
+    else if (s->is_late)
+        fail(s, PROXY_TROUBLE_TIMED_OUT, NULL);
+    else if (s->writer.bytes.failed)
+        fail(s, PROXY_TROUBLE_EXHAUSTED, "out of memory");
+    else
+        watch(s);
 }
 
 static void on_part(proxy_upstream *upstream, const rsp_part *part)
 {
     stream *s = PROXY_OWNER(upstream, stream, upstream);
+    if (s->cannot_send)
+        return;
     if (part->head) {
         s->asks_upgrade = part->head->upgrade.size > 0;
         if (rsp_text_is(part->head->method, "HEAD"))
             s->parser.expected = PROXY_EXPECT_ANSWER_TO_HEAD;
         proxy_write_request(&s->writer, part);
     }
-    transmit(s, part);
+    proxy_loop_defer(s->loop, &s->task);
+    follow_deadline(s);
+    note_written(s, proxy_write_body(&s->writer, part, s->connection->socket));
 }
 
 static bool is_delivered(proxy_upstream *upstream)
@@ -295,10 +303,8 @@ static void take_close(stream *s, bool is_orderly)
 
 static void on_stream_ready(stream *s, int events)
 {
-    if (events & PROXY_WRITABLE && proxy_writer_backlog(&s->writer) > 0)
-        transmit(s, NULL);
-    if (!s->caller || s->is_late)
-        return;
+    if (events & PROXY_WRITABLE)
+        proxy_loop_defer(s->loop, &s->task);
     bool reads = (events & PROXY_READABLE) && s->unconsumed < PROXY_WINDOW;
     ssize_t count = reads ? proxy_socket_read(s->connection->socket) : PROXY_IO_AGAIN;
     /* A write that fails takes the socket's error, and a reset then reads like an orderly close. */
@@ -338,7 +344,8 @@ static bool open_stream(proxy_outbound *outbound, proxy_caller *caller,
     s->caller = caller;
     s->connection = self;
     s->loop = self->loop;
-    s->task.run = on_task;
+    s->task = (proxy_task){on_task, .writes = true};
+    s->send_by = INT64_MIN;
     s->sent_before = proxy_socket_sent(self->socket);
     s->writer.bytes.memory = memory;
     proxy_parser_init(&s->parser, PROXY_EXPECT_ANSWER, memory);
