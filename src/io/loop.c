@@ -32,6 +32,7 @@ proxy_loop *proxy_loop_enter(uv_loop_t *uv)
 static void run_queue(proxy_loop *loop, bool writes)
 {
     for (proxy_task *task = NULL; (task = TAILQ_FIRST(&loop->tasks[writes]));) {
+        __builtin_prefetch(TAILQ_NEXT(task, entry));
         proxy_loop_enter(&loop->uv);
         proxy_loop_undefer(loop, task);
         task->run(task);

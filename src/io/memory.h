@@ -38,6 +38,16 @@ bool proxy_memory_has_room(const proxy_memory *memory, int64_t held, int64_t mor
 /* For a quiet spell: updates the meter, and returns to the system what a burst has left spare. */
 void proxy_memory_trim(proxy_memory *memory);
 
+/*
+ * Starts to load a struct into the cache. The kernel's work pushes a request's state out between
+ * its events, and a system call leaves time to fetch it.
+ */
+static inline void proxy_prefetch(const void *start, size_t size)
+{
+    for (size_t at = 0; at < size; at += 64)
+        __builtin_prefetch((const char *)start + at);
+}
+
 /* Frees the spare blocks. */
 void proxy_memory_clear(proxy_memory *memory);
 

@@ -42,6 +42,8 @@ static const char *split_field(rsp_text line, rsp_header *field)
 
 static const char *read_options(connection_options *options, rsp_text list)
 {
+    if (rsp_text_is(list, "keep-alive")) /* as nearly always */
+        return NULL;
     while (list.size > 0) {
         rsp_text name = rsp_text_split(&list, ',');
         if (name.size == 0 || rsp_header_is_hop_by_hop(name))

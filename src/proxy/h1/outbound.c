@@ -322,12 +322,16 @@ static void on_stream_ready(stream *s, int events)
 static void on_ready(void *owner, int events)
 {
     connection *self = owner;
-    if (self->stream)
+    if (self->stream) {
+        proxy_prefetch(self->stream, sizeof(stream));
+        proxy_prefetch(self->stream->caller, sizeof(proxy_caller));
+        proxy_prefetch(self->outbound.pool_entry, 1);
         on_stream_ready(self->stream, events);
-    else if (proxy_socket_read(self->socket) == PROXY_IO_AGAIN)
+    } else if (proxy_socket_read(self->socket) == PROXY_IO_AGAIN) {
         proxy_socket_watch(self->socket, PROXY_READABLE);
-    else
+    } else {
         close_connection(self, false);
+    }
 }
 
 static bool open_stream(proxy_outbound *outbound, proxy_caller *caller,

@@ -44,11 +44,11 @@ static const llhttp_settings_t callbacks = {
 
 void proxy_parser_init(proxy_parser *parser, proxy_expected expected, proxy_memory *memory)
 {
-    parser->head = parser->trailers = (proxy_section){.raw.memory = memory, .index.memory = memory};
-    parser->message = (proxy_message){.head.length = -1};
-    parser->complaint = NULL;
+    memset(parser, 0, offsetof(proxy_parser, llhttp));
+    parser->head.raw.memory = parser->head.index.memory = memory;
+    parser->trailers.raw.memory = parser->trailers.index.memory = memory;
+    parser->message.head.length = -1;
     parser->expected = expected;
-    parser->place = PROXY_IN_HEAD;
     llhttp_init(&parser->llhttp, expected == PROXY_EXPECT_REQUEST ? HTTP_REQUEST : HTTP_RESPONSE,
                 &callbacks);
     parser->llhttp.data = parser;

@@ -10,10 +10,12 @@
 
 static void put_field(proxy_bytes *out, rsp_text name, rsp_text value)
 {
-    proxy_bytes_append(out, name);
-    proxy_bytes_puts(out, ": ");
-    proxy_bytes_append(out, value);
-    proxy_bytes_puts(out, "\r\n");
+    if (!proxy_bytes_reserve(out, name.size + value.size + 4))
+        return;
+    char *end = mempcpy(mempcpy(out->block + out->end, name.data, name.size), ": ", 2);
+    if (value.size > 0)
+        end = mempcpy(end, value.data, value.size);
+    out->end = (size_t)((char *)mempcpy(end, "\r\n", 2) - out->block);
 }
 
 static void put_fields(proxy_bytes *out, rsp_fields fields)

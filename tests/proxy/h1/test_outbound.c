@@ -83,9 +83,12 @@ static int tear_down(void **state)
     return 0;
 }
 
+/* It runs the loop's tasks, and waits for nothing. */
 static void send_part(rig *self, rsp_part part)
 {
     self->upstream->ops->send(self->upstream, &part);
+    proxy_loop_break(&self->loop);
+    proxy_loop_run(&self->loop);
 }
 
 static rsp_head post(int64_t length)
@@ -114,7 +117,6 @@ static void a_late_request_never_leaves(void **state)
     rsp_head head = post(1);
     self->caller.send_by = cutoff_now(self);
     send_part(self, (rsp_part){&head, rsp_text_of("x"), .last = true});
-    proxy_loop_run(&self->loop);
     assert_int_equal(self->trouble, PROXY_TROUBLE_TIMED_OUT);
     assert_int_equal(self->stage, PROXY_READY);
     assert_int_equal(arrived(self).size, 0);
