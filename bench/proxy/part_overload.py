@@ -92,7 +92,7 @@ async def _goodput(proxy: Listener, behind: int, trouble: Trouble, seconds: floa
     while (due := due + luck.expovariate(trouble.rate)) < end:
         await asyncio.sleep(due - loop.time())
         calls.append(asyncio.create_task(counts()))
-    served = sum(await asyncio.gather(*calls))
+    served: int = sum(await asyncio.gather(*calls))
     server.close()
     for _, writer in idle:
         writer.close()

@@ -54,6 +54,7 @@ static void write_rest(reading *result, const proxy_message *message)
 /* The piece is freed at once, as a read buffer would be used again. */
 static void feed(proxy_parser *parser, rsp_text piece, reading *result)
 {
+    REQUIRE(piece.size > 0);
     char *copy = malloc(piece.size);
     REQUIRE(copy);
     proxy_input input = {memcpy(copy, piece.data, piece.size), piece.size};

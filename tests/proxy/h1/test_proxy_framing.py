@@ -75,7 +75,7 @@ def test_a_malformed_request_gets_400_and_a_close(serve, sidecar, name):
 
 @pytest.mark.parametrize("start", [
     POST + "Transfer-Encoding: gzip\r\n", POST + "Transfer-Encoding: xchunked\r\n",
-    "GET / HTTP/2.0\r\nHost: a\r\n", "GET /\r\n", "PRI * HTTP/2.0\r\n\r\nSM\r\n"])
+    "GET / HTTP/2.0\r\nHost: a\r\n", "GET /\r\n", "PRI / HTTP/2.0\r\nHost: a\r\n"])
 def test_other_codings_and_versions_are_refused(serve, sidecar, start):
     server = serve(answer())
     with sidecar(server.url).connect() as caller:
