@@ -30,7 +30,7 @@ LINES = [
     # Data
     "-G -d a=1 --data-urlencode 'q=up == 1 é' --data-urlencode n@note.txt $URL/query",
     "-GI -d a=1 '$URL/query?z=0#top'",
-    "--data-urlencode =a=b --data-urlencode 'c d' --data-urlencode @blob --data-ascii @blob $URL",
+    "--data-urlencode =a=b --data-urlencode 'c d' --data-urlencode @blob --data-ascii @note.txt $URL",
     # Forms
     "-F file=@note.txt -F kind=receipt -F 'b=@blob' -F 'c=@a b.PNG' -F empty= $URL",
     "-F 'a=<note.txt' -F 'b=<page.html' -F 'c=@-' -F '=nameless' --form-string 'd=@x;y' $URL",

@@ -1,0 +1,44 @@
+/* Fails each dependency of a system in turn, and watches the calls to every one of them. */
+#ifndef SIM_MODEL_REHEARSAL_H
+#define SIM_MODEL_REHEARSAL_H
+
+#include "sim/model/compare.h"
+#include "sim/scenario/system.h"
+
+#define SIM_HARM_STEPS 120
+
+/* How the calls to one dependency fared in one run. */
+typedef struct sim_harm {
+    const char *dependency;
+    int64_t calls, failed; /* that ended */
+    int64_t late;          /* succeeded, but took over twice the longest of a run with no fault */
+    /*
+     * From the fault's start until the last step that was clearly worse than with no fault. 0 if
+     * none was, and RESPITE_NEVER if that had not ended.
+     */
+    respite_time lasted;
+    float shares[SIM_HARM_STEPS]; /* of the calls that ended in each step, those failed or late */
+} sim_harm;
+
+typedef struct sim_episode {
+    const sim_group *group;
+    const char *dependency, *fault; /* "outage" or "stall"; both NULL for the run with no fault */
+    sim_run run;                    /* in which `dependency` is the watched server */
+    sim_harm *harms;                /* one for each of the group's servers */
+} sim_episode;
+
+typedef struct sim_rehearsal {
+    const sim_system *system; /* borrowed */
+    uint64_t seed;
+    int64_t attempts;
+    sim_episode *episodes; /* for each group: the run with no fault, and then the others */
+    size_t episode_count;
+} sim_rehearsal;
+
+/* Start with `system` and `seed`. `only` is the one dependency to fail, or NULL. Always free it. */
+respite_code sim_rehearse(sim_rehearsal *rehearsal, const char *only, sim_progress progress,
+                          void *context, respite_error *error);
+
+void sim_rehearsal_free(sim_rehearsal *rehearsal);
+
+#endif
