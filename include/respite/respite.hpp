@@ -47,7 +47,7 @@ namespace respite
 
 class error : public std::runtime_error
 {
-  public:
+public:
     error(respite_code code, const char *message) : std::runtime_error(message), code_(code)
     {
     }
@@ -56,7 +56,7 @@ class error : public std::runtime_error
         return code_;
     }
 
-  private:
+private:
     respite_code code_;
 };
 
@@ -108,7 +108,7 @@ inline const char *text_or_null(const std::string &string)
 /* While it lives, the first exception from a callback on this thread is kept in `first`. */
 class catcher
 {
-  public:
+public:
     explicit catcher(std::exception_ptr &first) noexcept : outer_(std::exchange(current_, &first))
     {
     }
@@ -132,7 +132,7 @@ class catcher
         }
     }
 
-  private:
+private:
     static inline thread_local std::exception_ptr *current_ = nullptr;
     std::exception_ptr *outer_;
 };
@@ -170,7 +170,7 @@ struct clock {
 /* For tests: while it lives, every sleep passes at once. Make it before any dependency. */
 class virtual_time
 {
-  public:
+public:
     virtual_time() noexcept
     {
         respite_clock replacement{};
@@ -195,13 +195,13 @@ class virtual_time
         now_ += by.count();
     }
 
-  private:
+private:
     std::atomic<respite_time> now_{RESPITE_SECOND};
 };
 
 class canceller
 {
-  public:
+public:
     canceller() : handle_(detail::invoke(respite_canceller_new))
     {
     }
@@ -230,7 +230,7 @@ class canceller
         return handle_.get();
     }
 
-  private:
+private:
     detail::owned<respite_canceller, respite_canceller_free> handle_;
 };
 
@@ -238,7 +238,7 @@ class canceller
 
 class policy
 {
-  public:
+public:
     /* As in "timeout.attempt=200ms retry.on=502,503". */
     explicit policy(const std::string &settings = "")
         : handle_(detail::invoke(respite_policy_new, detail::text(settings)))
@@ -281,7 +281,7 @@ class policy
         return handle_.get();
     }
 
-  private:
+private:
     detail::owned<respite_policy, respite_policy_free> handle_;
 };
 
@@ -315,7 +315,7 @@ struct call_options {
 /* It must outlive its calls. Moving it does not disturb them. */
 class dependency
 {
-  public:
+public:
     using listener = std::function<void(const respite_event &)>;
 
     explicit dependency(const std::string &name, const std::string &settings = "")
@@ -375,7 +375,7 @@ class dependency
         return handle_.get();
     }
 
-  private:
+private:
     std::unique_ptr<listener> listener_;
     detail::owned<respite_dependency, respite_close> handle_;
 };
@@ -383,7 +383,7 @@ class dependency
 /* One operation and its attempts. Leaving its scope ends it, however that happens. */
 class call
 {
-  public:
+public:
     explicit call(dependency &on, const call_options &options = {}) noexcept
     {
         respite_begin(&call_, on.get(), options.flags);
@@ -451,7 +451,7 @@ class call
         return &call_;
     }
 
-  private:
+private:
     respite_outcome finish() noexcept
     {
         detail::catcher scope(thrown_);
@@ -495,7 +495,7 @@ inline std::string new_key()
 /* Nothing that it gives depends on it afterwards. */
 class config
 {
-  public:
+public:
     explicit config(const std::string &path)
         : handle_(detail::invoke(respite_config_load, detail::text(path)))
     {
@@ -525,7 +525,7 @@ class config
         return handle_.get();
     }
 
-  private:
+private:
     detail::owned<respite_config, respite_config_free> handle_;
 };
 
@@ -537,7 +537,7 @@ class config
 
 class ledger
 {
-  public:
+public:
     explicit ledger(const std::string &location, const respite_ledger_options &options = {})
         : handle_(detail::invoke(respite_ledger_open, detail::text(location), &options))
     {
@@ -566,7 +566,7 @@ class ledger
         return handle_.get();
     }
 
-  private:
+private:
     static void discard(respite_ledger *handle) noexcept
     {
         respite_ledger_close(handle, nullptr);
@@ -578,7 +578,7 @@ class ledger
 /* Keys inside your own transaction. Give get() to respite_claim() and respite_store(). */
 class keys
 {
-  public:
+public:
     keys(sqlite3 *connection, const std::string &service, const policy &settings = policy())
         : handle_(detail::invoke(respite_keys_sqlite, connection, detail::text(service),
                                  settings.get()))
@@ -595,7 +595,7 @@ class keys
         return handle_.get();
     }
 
-  private:
+private:
     detail::owned<respite_keys, respite_keys_free> handle_;
 };
 
@@ -656,7 +656,7 @@ inline std::optional<std::string_view> header_of(const respite_response &answer,
 /* A respite_response that frees itself. It is true only for a success. */
 class [[nodiscard]] response : public respite_response
 {
-  public:
+public:
     response() noexcept : respite_response()
     {
         status_line = body = redirect_heads = "";
@@ -688,7 +688,7 @@ class [[nodiscard]] response : public respite_response
         return header_of(*this, name);
     }
 
-  private:
+private:
     void swap(response &other) noexcept
     {
         std::swap<respite_response>(*this, other);

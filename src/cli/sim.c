@@ -13,8 +13,9 @@ enum { LIST, PRINT, CONFIG, DEPENDENCY, SEED, FULL, JSON, TIMELINE, HTML, SVG };
 static const cli_flag flags[] = {
     [LIST] = {"list", 0, NULL, "List the built-in scenarios"},
     [PRINT] = {"print", 0, "NAME", "Print a built-in scenario's file, to start your own from"},
-    [CONFIG] = {"config", 'c', "FILE", "Add a policy from this configuration to the comparison"},
-    [DEPENDENCY] = {"dependency", 0, "NAME", "Whose policy to add, if the file has several"},
+    [CONFIG] = {"config", 'c', "FILE",
+                "A configuration: the system to simulate, or a policy to add"},
+    [DEPENDENCY] = {"dependency", 0, "NAME", "The one to fail, or whose policy to add"},
     [SEED] = {"seed", 0, "N", "The same seed gives the same run (default 1)"},
     [FULL] = {"full", 0, NULL, "Simulate every instance, where the scenario takes a sample"},
     [JSON] = {"json", 0, NULL, "Print every figure as JSON, instead of the table"},
@@ -85,10 +86,15 @@ static bool write_file(const sim_comparison *comparison, const char *path,
     return cli_deliver(&text, path);
 }
 
+static sim_palette palette_of_stdout(void)
+{
+    return (sim_palette){cli_paint(stdout, CLI_PLAIN), cli_paint(stdout, CLI_BOLD),
+                         cli_paint(stdout, CLI_DIM), cli_paint(stdout, CLI_RED)};
+}
+
 static int report(const sim_comparison *comparison, const cli_arguments *arguments)
 {
-    sim_palette palette = {cli_paint(stdout, CLI_PLAIN), cli_paint(stdout, CLI_BOLD),
-                           cli_paint(stdout, CLI_DIM), cli_paint(stdout, CLI_RED)};
+    sim_palette palette = palette_of_stdout();
     rsp_buffer text = {0};
     if (cli_has(arguments, JSON) || cli_has(arguments, TIMELINE))
         sim_write_json(comparison, cli_has(arguments, TIMELINE), &text);
@@ -100,13 +106,36 @@ static int report(const sim_comparison *comparison, const cli_arguments *argumen
     return written ? CLI_EXIT_OK : CLI_EXIT_FAILED;
 }
 
+static int report_rehearsal(const sim_rehearsal *rehearsal, const cli_arguments *arguments)
+{
+    sim_palette palette = palette_of_stdout();
+    rsp_buffer text = {0};
+    bool written = true;
+    if (cli_has(arguments, HTML)) {
+        sim_write_rehearsal_html(rehearsal, &text);
+        written = cli_deliver(&text, cli_value(arguments, HTML));
+    }
+    if (cli_has(arguments, JSON) || cli_has(arguments, TIMELINE))
+        sim_write_rehearsal_json(rehearsal, cli_has(arguments, TIMELINE), &text);
+    else
+        sim_write_rehearsal_text(rehearsal, &palette, &text);
+    written &= cli_deliver(&text, NULL);
+    return written ? CLI_EXIT_OK : CLI_EXIT_FAILED;
+}
+
+static int report_error(const respite_error *error)
+{
+    return cli_fail(error->code == RESPITE_ERROR_MEMORY ? CLI_EXIT_FAILED : CLI_EXIT_USAGE, "%s",
+                    error->message);
+}
+
 static void show_progress(double done, const char *policy, void *context)
 {
     (void)context;
     cli_progress_bar(done, policy);
 }
 
-/* ---- The command's three forms ---- */
+/* ---- The command's four forms ---- */
 
 static int list(void)
 {
@@ -151,25 +180,34 @@ static sim_comparison *compare(sim_scenario *scenario, const cli_arguments *argu
     return comparison;
 }
 
-static int simulate(const cli_arguments *arguments)
+static int simulate(const cli_arguments *arguments, int64_t seed)
 {
-    const char *typed = cli_value(arguments, SEED);
-    int64_t seed = 1;
-    if (typed && (!rsp_parse_count(rsp_text_of(typed), &seed) || seed == INT64_MAX))
-        return cli_fail(CLI_EXIT_USAGE, "--seed takes a whole number of up to 18 digits, not %s",
-                        typed);
-    if (cli_has(arguments, DEPENDENCY) && !cli_has(arguments, CONFIG))
-        return cli_fail(CLI_EXIT_USAGE, "--dependency needs -c FILE, to find it in");
-
     respite_error error;
     sim_scenario *scenario = load_scenario(arguments->operands[0], &error);
     sim_comparison *comparison = scenario ? compare(scenario, arguments, seed, &error) : NULL;
-    int status =
-        comparison ? report(comparison, arguments)
-                   : cli_fail(error.code == RESPITE_ERROR_MEMORY ? CLI_EXIT_FAILED : CLI_EXIT_USAGE,
-                              "%s", error.message);
+    int status = comparison ? report(comparison, arguments) : report_error(&error);
     free(comparison);
     sim_scenario_free(scenario);
+    return status;
+}
+
+static int rehearse(const cli_arguments *arguments, int64_t seed)
+{
+    if (cli_has(arguments, SVG))
+        return cli_fail(CLI_EXIT_USAGE,
+                        "--svg draws a scenario's plots; with -c alone, use --html");
+    const char *only = cli_value(arguments, DEPENDENCY);
+    respite_error error;
+    sim_system system = {0};
+    sim_rehearsal rehearsal = {&system, (uint64_t)seed};
+    respite_config *config = respite_config_load(cli_value(arguments, CONFIG), &error);
+    bool done = config && !sim_system_build(&system, config, only, &error) &&
+                !sim_rehearse(&rehearsal, only, show_progress, NULL, &error);
+    cli_progress_clear();
+    int status = done ? report_rehearsal(&rehearsal, arguments) : report_error(&error);
+    sim_rehearsal_free(&rehearsal);
+    sim_system_free(&system);
+    respite_config_free(config);
     return status;
 }
 
@@ -180,20 +218,31 @@ static int run(const cli_arguments *arguments)
             return cli_fail(CLI_EXIT_USAGE, "--list and --print take nothing else");
         return cli_has(arguments, LIST) ? list() : print(cli_value(arguments, PRINT));
     }
-    if (arguments->operand_count != 1)
-        return cli_fail(CLI_EXIT_USAGE,
-                        "sim takes one scenario: a file, or a name from `respite sim --list`");
-    return simulate(arguments);
+    if (arguments->operand_count > 1 ||
+        (arguments->operand_count == 0 && !cli_has(arguments, CONFIG)))
+        return cli_fail(CLI_EXIT_USAGE, "sim takes one scenario: a file, or a name from `respite "
+                                        "sim --list`; or a configuration, as -c FILE");
+    const char *typed = cli_value(arguments, SEED);
+    int64_t seed = 1;
+    if (typed && (!rsp_parse_count(rsp_text_of(typed), &seed) || seed == INT64_MAX))
+        return cli_fail(CLI_EXIT_USAGE, "--seed takes a whole number of up to 18 digits, not %s",
+                        typed);
+    if (cli_has(arguments, DEPENDENCY) && !cli_has(arguments, CONFIG))
+        return cli_fail(CLI_EXIT_USAGE, "--dependency needs -c FILE, to find it in");
+    return arguments->operand_count == 1 ? simulate(arguments, seed) : rehearse(arguments, seed);
 }
 
 const cli_command cli_sim = {
     .name = "sim",
     .summary = "Compare policies in a simulated outage",
-    .usage = "[options] NAME|FILE\n--list\n--print NAME",
+    .usage = "[options] NAME|FILE\n-c FILE [options]\n--list\n--print NAME",
     .description =
         "Plays a scenario once for each of its policies, and compares them. A scenario is a YAML "
         "file of fleets, servers and faults. Every simulated instance runs the engine that the "
         "proxy and the libraries run, in virtual time.\n\n"
+        "With -c and no scenario, it builds the system that the configuration describes, plays an "
+        "outage and a stall at each dependency in turn, and shows who suffers and for how long.\n\n"
+        "  respite sim -c respite.yaml\n"
         "  respite sim metastable --html report.html\n"
         "  respite sim storm -c respite.yaml --dependency pricing\n"
         "  respite sim --print stall > mine.yaml && respite sim mine.yaml",

@@ -37,8 +37,8 @@ static bool write_heads(cli_call_answer *answer, cli_output *output,
     rsp_buffer head = {0};
     /* HTTP/2 has no reason phrase, and curl keeps the space before it. */
     bool lacks_phrase = strchr(response->status_line, ' ') == strrchr(response->status_line, ' ');
-    rsp_buffer_printf(&head, "%s%s%s\r\n", response->redirect_heads ? response->redirect_heads : "",
-                      response->status_line, lacks_phrase ? " " : "");
+    rsp_buffer_printf(&head, "%s%s%s\r\n", response->redirect_heads, response->status_line,
+                      lacks_phrase ? " " : "");
     for (size_t i = 0; i < response->header_count; i++)
         rsp_buffer_printf(&head, "%s: %s\r\n", response->headers[i].name,
                           response->headers[i].value);

@@ -140,8 +140,7 @@ static void set_answer(json_t *values, const respite_response *response)
     set_number(values, "num_redirects", (int64_t)response->redirect_count);
     set_number(values, "num_retries", rsp_max((int64_t)response->attempt_count - 1, 0));
     set_number(values, "size_header",
-               number_of(values, "size_header") +
-                   (int64_t)strlen(response->redirect_heads ? response->redirect_heads : ""));
+               number_of(values, "size_header") + (int64_t)strlen(response->redirect_heads));
 }
 
 /* NULL without memory. */

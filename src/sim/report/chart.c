@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#define PAGE_WIDTH 80
+
 sim_chart sim_chart_of(const sim_comparison *comparison, size_t size, size_t index)
 {
     static const sim_chart kinds[SIM_CHART_COUNT] = {
@@ -76,6 +78,26 @@ size_t sim_columns(rsp_text text)
     return columns;
 }
 
+void sim_write_wrapped(rsp_text rest, rsp_buffer *out)
+{
+    for (size_t column = 0; rest.size > 0;) {
+        rsp_text word = rsp_text_split(&rest, ' ');
+        bool fits = column + 1 + sim_columns(word) <= PAGE_WIDTH;
+        if (column > 0)
+            rsp_buffer_puts(out, fits ? " " : "\n");
+        column = (column > 0 && fits ? column + 1 : 0) + sim_columns(word);
+        rsp_buffer_append(out, word.data, word.size);
+    }
+}
+
+const char *sim_bar(double height)
+{
+    static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    if (isnan(height))
+        return " ";
+    return height == 0 ? "·" : bars[lround(fmax(height * 8, 1)) - 1];
+}
+
 void sim_write_escaped(rsp_text text, rsp_buffer *out)
 {
     for (size_t i = 0; i < text.size; i++) {
@@ -84,6 +106,13 @@ void sim_write_escaped(rsp_text text, rsp_buffer *out)
         else
             rsp_buffer_append(out, &text.data[i], 1);
     }
+}
+
+void sim_write_element(const char *tag, const char *text, rsp_buffer *out)
+{
+    rsp_buffer_printf(out, "<%s>", tag);
+    sim_write_escaped(rsp_text_of(text), out);
+    rsp_buffer_printf(out, "</%s>\n", tag);
 }
 
 void sim_take_escaped(rsp_buffer *scratch, rsp_buffer *out)

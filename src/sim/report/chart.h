@@ -32,6 +32,12 @@ void sim_write_provenance(const sim_comparison *comparison, rsp_buffer *out);
 /* About how many columns UTF-8 text takes. */
 size_t sim_columns(rsp_text text);
 
+/* Appends a paragraph, in lines that fit a terminal. */
+void sim_write_wrapped(rsp_text rest, rsp_buffer *out);
+
+/* One character of a terminal's chart, for a height from 0 to 1, or NAN. */
+const char *sim_bar(double height);
+
 /* Appends text so that it stays text in HTML and SVG. */
 void sim_write_escaped(rsp_text text, rsp_buffer *out);
 
@@ -43,6 +49,8 @@ void sim_take_escaped(rsp_buffer *scratch, rsp_buffer *out);
 void sim_write_page_head(rsp_buffer *out);
 void sim_write_plot_style(rsp_buffer *out);
 const char *sim_colour(size_t policy);
+
+void sim_write_element(const char *tag, const char *text, rsp_buffer *out);
 
 /* A short piece of a policy's line, as an element of SVG whose top left corner is at (x, y). */
 void sim_write_swatch(size_t policy, double x, double y, rsp_buffer *out);

@@ -40,13 +40,6 @@ void sim_write_page_head(rsp_buffer *out)
     rsp_buffer_puts(out, head);
 }
 
-static void write_element(const char *tag, const char *text, rsp_buffer *out)
-{
-    rsp_buffer_printf(out, "<%s>", tag);
-    sim_write_escaped(rsp_text_of(text), out);
-    rsp_buffer_printf(out, "</%s>\n", tag);
-}
-
 static void begin_row(const sim_scenario *scenario, size_t policy, rsp_buffer *out)
 {
     rsp_buffer_puts(out, "<tr><th scope='row'><svg width='20' height='10' aria-hidden='true'>");
@@ -66,20 +59,20 @@ static void write_table(const sim_comparison *comparison, rsp_buffer *out)
 
     rsp_buffer_puts(out, "<div class='card'><table class='figures'>\n<thead><tr><th>policy</th>");
     for (size_t i = 0; i < count; i++)
-        write_element("th", sim_figures[columns[i]].heading, out);
+        sim_write_element("th", sim_figures[columns[i]].heading, out);
     rsp_buffer_puts(out, "</tr></thead>\n<tbody>\n");
     for (size_t run = 0; run < comparison->run_count; run++) {
         const double *figures = comparison->runs[run].figures;
         begin_row(scenario, run % scenario->policy_count, out);
         for (size_t i = 0; i < count; i++)
-            write_element("td", sim_show(figures[columns[i]], sim_figures[columns[i]].unit).text,
-                          out);
+            sim_write_element(
+                "td", sim_show(figures[columns[i]], sim_figures[columns[i]].unit).text, out);
         rsp_buffer_puts(out, "</tr>\n");
     }
     rsp_buffer_puts(out, "</tbody></table></div>\n<dl>\n");
     for (size_t i = 0; i < count; i++) {
         rsp_buffer_printf(out, "<div><dt>%s:</dt> ", sim_figures[columns[i]].heading);
-        write_element("dd", sim_figures[columns[i]].meaning, out);
+        sim_write_element("dd", sim_figures[columns[i]].meaning, out);
         rsp_buffer_puts(out, "</div>");
     }
     rsp_buffer_puts(out, "</dl>\n");
@@ -147,10 +140,10 @@ void sim_write_html(const sim_comparison *comparison, rsp_buffer *out)
 {
     const sim_scenario *scenario = comparison->scenario;
     sim_write_page_head(out);
-    write_element("title", scenario->name, out);
+    sim_write_element("title", scenario->name, out);
     rsp_buffer_puts(out, "<header><small>respite sim</small>\n");
-    write_element("h1", scenario->name, out);
-    write_element("p", scenario->about, out);
+    sim_write_element("h1", scenario->name, out);
+    sim_write_element("p", scenario->about, out);
     rsp_buffer_puts(out, "</header>\n");
     write_table(comparison, out);
     write_plots(comparison, out);

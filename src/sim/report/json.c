@@ -1,4 +1,4 @@
-/* A comparison as JSON. */
+/* A comparison or a rehearsal as JSON. */
 #include "sim/report/report.h"
 
 #include <jansson.h>
@@ -39,9 +39,9 @@ static json_t *timeline_json(const sim_curves *curves)
         "p50_ms", curve_json(curves, SIM_CURVE_P50), "p99_ms", curve_json(curves, SIM_CURVE_P99));
 }
 
-static json_t *run_json(const sim_run *run, bool with_timeline)
+/* Adds a run's figures to the object that names it. */
+static json_t *run_json(json_t *object, const sim_run *run, bool with_timeline)
 {
-    json_t *object = json_pack("{ss}", "policy", run->policy);
     int failed = 0;
     for (size_t i = 0; i < SIM_FIGURE_COUNT; i++)
         failed |= json_object_set_new(object, sim_figures[i].name, number(run->figures[i]));
@@ -50,22 +50,92 @@ static json_t *run_json(const sim_run *run, bool with_timeline)
     return unless(failed, object);
 }
 
-void sim_write_json(const sim_comparison *comparison, bool with_timeline, rsp_buffer *out)
+/* Frees `root`. */
+static void dump(json_t *root, rsp_buffer *out)
 {
-    const sim_scenario *scenario = comparison->scenario;
-    json_t *runs = json_array();
-    int failed = 0;
-    for (size_t i = 0; i < comparison->run_count; i++)
-        failed |= json_array_append_new(runs, run_json(&comparison->runs[i], with_timeline));
-    json_t *root =
-        json_pack("{ss sI sI so sI so}", "scenario", scenario->name, "seed",
-                  (json_int_t)comparison->seed, "trials", (json_int_t)scenario->trials, "sample",
-                  number((double)scenario->sample / (double)RSP_ONE), "attempts",
-                  (json_int_t)comparison->attempts, "runs", unless(failed, runs));
     char *text = json_dumps(root, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
     if (text)
         rsp_buffer_printf(out, "%s\n", text);
     out->failed |= !text;
     free(text);
     json_decref(root);
+}
+
+void sim_write_json(const sim_comparison *comparison, bool with_timeline, rsp_buffer *out)
+{
+    const sim_scenario *scenario = comparison->scenario;
+    json_t *runs = json_array();
+    int failed = 0;
+    for (size_t i = 0; i < comparison->run_count; i++)
+        failed |= json_array_append_new(
+            runs, run_json(json_pack("{ss}", "policy", comparison->runs[i].policy),
+                           &comparison->runs[i], with_timeline));
+    json_t *root =
+        json_pack("{ss sI sI so sI so}", "scenario", scenario->name, "seed",
+                  (json_int_t)comparison->seed, "trials", (json_int_t)scenario->trials, "sample",
+                  number((double)scenario->sample / (double)RSP_ONE), "attempts",
+                  (json_int_t)comparison->attempts, "runs", unless(failed, runs));
+    dump(root, out);
+}
+
+/* ---- A rehearsal ---- */
+
+static json_t *seconds(respite_time time)
+{
+    return number(time == RESPITE_NEVER ? INFINITY : (double)time / (double)RESPITE_SECOND);
+}
+
+static json_t *harm_json(const sim_harm *harm)
+{
+    return json_pack("{ss sI sI sI so}", "dependency", harm->dependency, "calls",
+                     (json_int_t)harm->calls, "failed", (json_int_t)harm->failed, "late",
+                     (json_int_t)harm->late, "for_s", seconds(harm->lasted));
+}
+
+static json_t *episode_json(const sim_episode *episode, bool with_timeline)
+{
+    const sim_group *group = episode->group;
+    json_t *suffering = json_array();
+    int failed = 0;
+    for (size_t i = 0; i < group->scenario->server_count; i++) {
+        if (episode->harms[i].lasted > 0)
+            failed |= json_array_append_new(suffering, harm_json(&episode->harms[i]));
+    }
+    json_t *object = json_pack("{ss ss so so so}", "dependency", episode->dependency, "fault",
+                               episode->fault, "at_s", seconds(group->fault_start), "for_s",
+                               seconds(group->fault_stop - group->fault_start), "suffering",
+                               unless(failed, suffering));
+    return run_json(object, &episode->run, with_timeline);
+}
+
+static json_t *assumptions_json(const sim_system *system)
+{
+    json_t *list = json_array();
+    int failed = 0;
+    for (size_t i = 0; i < system->assumption_count; i++) {
+        const sim_assumption *each = &system->assumptions[i];
+        failed |=
+            json_array_append_new(list, json_pack("{ss ss ss}", "dependency", each->dependency,
+                                                  "fact", each->fact, "assumed", each->text));
+    }
+    return unless(failed, list);
+}
+
+void sim_write_rehearsal_json(const sim_rehearsal *rehearsal, bool with_timeline, rsp_buffer *out)
+{
+    json_t *healthy = json_array();
+    json_t *runs = json_array();
+    int failed = 0;
+    for (size_t i = 0; i < rehearsal->episode_count; i++) {
+        const sim_episode *episode = &rehearsal->episodes[i];
+        if (episode->fault)
+            failed |= json_array_append_new(runs, episode_json(episode, with_timeline));
+        for (size_t j = 0; !episode->fault && j < episode->group->scenario->server_count; j++)
+            failed |= json_array_append_new(healthy, harm_json(&episode->harms[j]));
+    }
+    dump(json_pack("{ss sI sI so so so}", "scenario", rehearsal->system->groups[0].scenario->name,
+                   "seed", (json_int_t)rehearsal->seed, "attempts", (json_int_t)rehearsal->attempts,
+                   "assumptions", assumptions_json(rehearsal->system), "no_fault", healthy, "runs",
+                   unless(failed, runs)),
+         out);
 }

@@ -3,7 +3,6 @@
 
 #include <math.h>
 
-#define PAGE_WIDTH 80
 #define CHART_WIDTH 60
 
 typedef struct page {
@@ -16,18 +15,6 @@ typedef struct page {
 static size_t columns_of(const char *text)
 {
     return sim_columns(rsp_text_of(text));
-}
-
-static void write_wrapped(rsp_text rest, rsp_buffer *out)
-{
-    for (size_t column = 0; rest.size > 0;) {
-        rsp_text word = rsp_text_split(&rest, ' ');
-        bool fits = column + 1 + sim_columns(word) <= PAGE_WIDTH;
-        if (column > 0)
-            rsp_buffer_puts(out, fits ? " " : "\n");
-        column = (column > 0 && fits ? column + 1 : 0) + sim_columns(word);
-        rsp_buffer_append(out, word.data, word.size);
-    }
 }
 
 static void write_name(const page *self, const char *name)
@@ -98,17 +85,14 @@ static double tallest_column(const sim_chart *chart)
 
 static const char *bar(const sim_chart *chart, double value, double tallest)
 {
-    static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-    if (isnan(value))
-        return " ";
-    if (value == 0)
-        return "·";
+    if (isnan(value) || value == 0)
+        return sim_bar(value);
     double height = value / tallest;
     if (chart->unit == SIM_UNIT_MILLISECONDS) {
         double bottom = fmin(fmax(chart->least, 0.1), tallest / 10);
         height = log(fmax(value / bottom, 1)) / log(tallest / bottom);
     }
-    return bars[lround(fmax(height * 8, 1)) - 1];
+    return sim_bar(fmax(height, 0.01));
 }
 
 static void write_chart(const page *self, const sim_chart *chart)
@@ -181,7 +165,7 @@ static void write_footer(const page *self)
     rsp_buffer note = {0};
     sim_write_provenance(self->comparison, &note);
     rsp_buffer_printf(self->out, "\n%s", self->palette->dim);
-    write_wrapped(rsp_buffer_text(&note), self->out);
+    sim_write_wrapped(rsp_buffer_text(&note), self->out);
     rsp_buffer_printf(self->out, "%s\n", self->palette->plain);
     self->out->failed |= note.failed;
     rsp_buffer_free(&note);
@@ -196,7 +180,7 @@ void sim_write_text(const sim_comparison *comparison, const sim_palette *palette
             self.name_width = columns_of(scenario->policies[i].name);
 
     rsp_buffer_printf(out, "%s%s%s\n", palette->bold, scenario->name, palette->plain);
-    write_wrapped(rsp_text_of(scenario->about), out);
+    sim_write_wrapped(rsp_text_of(scenario->about), out);
     rsp_buffer_puts(out, scenario->about[0] ? "\n" : "");
     for (size_t size = 0; size < scenario->size_count; size++) {
         const sim_run *runs = sim_runs_at(comparison, size);

@@ -15,7 +15,7 @@ static const struct {
     [ENDPOINTS] = {500e3, "pairs of an instance and a replica that it calls"},
     [OPEN_CALLS] = {3e6, "calls that can be open at once"},
     [ALL_INSTANCES] = {20e6, "instances and such pairs, over all trials and policies"},
-    [ALL_CALLS] = {200e6, "calls over all trials and policies"}};
+    [ALL_CALLS] = {SIM_MAX_CALLS, "calls over all trials and policies"}};
 
 typedef struct tally {
     const sim_scenario *scenario;

@@ -254,8 +254,8 @@ static bool build_server(builder *self, size_t index)
     snprintf(server->name, sizeof server->name, "%s", member->name);
     server->line = member->scope.line;
     server->replicas = 1;
-    server->conduct = (sim_conduct){
-        .queue = SIM_UNLIMITED, .timeout = timeout ? timeout : RESPITE_NEVER, .one_layer = true};
+    server->conduct =
+        (sim_conduct){.queue = SIM_UNLIMITED, .timeout = timeout ? timeout : RESPITE_NEVER};
     if (!set_latency(self, index, &server->conduct) || !set_workers(self, index, &server->conduct))
         return false;
     policy->conduct[index] = server->conduct;
