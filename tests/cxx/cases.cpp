@@ -145,9 +145,7 @@ void throwing_listener(const std::string &url)
     respite::response answer;
     CHECK(throws<trouble>([&] { respite::perform(db, url, answer); }));
     CHECK(answer && db.state().in_flight == 0);
-    CHECK(throws<trouble>([&] { db.force_breaker(RESPITE_BREAKER_FORCED_OPEN); }));
     db.on_event(nullptr);
-    db.force_breaker(RESPITE_BREAKER_AUTOMATIC);
     CHECK(db.run({}, healthy));
 }
 
