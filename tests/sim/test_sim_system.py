@@ -17,8 +17,8 @@ def sim(respite, tmp_path):
 
 
 def suffering(report):
-    return {(run["dependency"], run["fault"]): {harm["dependency"]: harm for harm in run["suffering"]}
-            for run in report["runs"]}
+    return {(run["dependency"], run["fault"]):
+            {harm["dependency"]: harm for harm in run["suffering"]} for run in report["runs"]}
 
 
 def assumed(report):

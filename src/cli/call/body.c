@@ -84,7 +84,7 @@ static respite_code keep(cli_call_body *body, const char *data, size_t size, res
     return RESPITE_OK;
 }
 
-static size_t strip_line_ends(char *data, size_t size)
+size_t cli_call_strip_line_ends(char *data, size_t size)
 {
     size_t kept = 0;
     for (size_t i = 0; i < size; i++) {
@@ -127,7 +127,7 @@ static respite_code copy_file(cli_call_body *body, FILE *file, cli_body_filter f
     respite_code code = RESPITE_OK;
     for (size_t size; !code && (size = fread(data, 1, sizeof data, file)) > 0;) {
         if (filter == CLI_BODY_ONE_LINE)
-            size = strip_line_ends(data, size);
+            size = cli_call_strip_line_ends(data, size);
         code = cli_call_body_add(body, (rsp_text){data, size}, filter, error);
     }
     return code;

@@ -45,6 +45,9 @@ void cli_call_body_free(cli_call_body *body);
 /* Reads a short text, such as a list of headers, from the FILE or - of an "@FILE". */
 respite_code cli_call_read_text(const char *name, rsp_buffer *text, respite_error *error);
 
+/* As curl does with the file of -d or -w. Returns the size that is left. */
+size_t cli_call_strip_line_ends(char *data, size_t size);
+
 /* data.c: -d and its kin. */
 bool cli_call_has_data(const cli_arguments *arguments);
 respite_code cli_call_read_data(cli_call_body *body, const cli_arguments *arguments,

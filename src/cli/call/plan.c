@@ -5,6 +5,7 @@
 #include "policy/settings.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #define INVALID RESPITE_ERROR_INVALID
 
@@ -12,9 +13,11 @@
 
 static const char *key_conflict(const cli_call_plan *plan, const cli_arguments *arguments)
 {
-    bool is_bare = cli_has(arguments, CALL_KEY) && !cli_value(arguments, CALL_KEY);
+    const char *key = cli_value(arguments, CALL_KEY);
+    bool is_bare = cli_has(arguments, CALL_KEY) && !key;
+    bool is_file = key && access(key, F_OK) == 0;
     /* In curl's `--key FILE`, the file would pass for a URL, and be sent the request. */
-    if (is_bare && (plan->target_count > 1 || cli_has(arguments, CALL_CERT)))
+    if (cli_has(arguments, CALL_CERT) ? is_bare || is_file : is_bare && plan->target_count > 1)
         return "--key is the idempotency key, whose value follows an equals sign, as in "
                "--key=VALUE; a certificate's private key is --tls.key FILE";
     if (cli_has(arguments, CALL_KEY) && plan->target_count > 1)
@@ -55,10 +58,15 @@ static respite_code read_write_out(cli_call_plan *plan, const char *format, resp
 {
     if (!format)
         return RESPITE_OK;
-    if (format[0] != '@')
-        rsp_buffer_puts(&plan->write_out, format);
-    else if (cli_call_read_text(format + 1, &plan->write_out, error))
+    rsp_buffer *text = &plan->write_out;
+    if (format[0] != '@') {
+        rsp_buffer_puts(text, format);
+    } else if (cli_call_read_text(format + 1, text, error)) {
         return error->code;
+    } else if (text->data) {
+        text->size = cli_call_strip_line_ends(text->data, text->size);
+        text->data[text->size] = '\0';
+    }
     return cli_write_out_check(rsp_buffer_text(&plan->write_out).data, error);
 }
 

@@ -25,7 +25,7 @@ static bool is_url_setting(const cli_arguments *arguments)
     bool is_endpoint = !path || !path[1] || rsp_endpoint_socket(url) || strchr(url, ',');
     const char *operand = arguments->operands[0];
     size_t size = strlen(url);
-    return is_endpoint || operand[0] == '/' ||
+    return operand[0] == '/' || (is_endpoint && strstr(operand, "://")) ||
            (strncmp(operand, url, size) == 0 && (operand[size] == '/' || url[size - 1] == '/'));
 }
 

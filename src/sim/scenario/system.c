@@ -20,17 +20,22 @@ typedef struct builder {
     sim_system *system;
     sim_scenario *scenario;
     respite_error *error;
-    const rsp_config_dependency *members[SIM_MAX_SERVERS];
-    size_t order[SIM_MAX_SERVERS]; /* each comes after those that it calls */
+    size_t members[SIM_MAX_SERVERS]; /* their places among the dependencies */
+    size_t order[SIM_MAX_SERVERS];   /* each comes after those that it calls */
     size_t ordered;
     uint32_t entered;                /* a bit for each that the walk has come to */
     double rate[SIM_MAX_SERVERS];    /* calls to it each second */
     double holding[SIM_MAX_SERVERS]; /* the seconds that a healthy request takes, with its calls */
 } builder;
 
+static const rsp_config_dependency *member_of(const builder *self, size_t server)
+{
+    return &self->system->config->dependencies[self->members[server]];
+}
+
 static const rsp_facts *facts_of(const builder *self, size_t server)
 {
-    return &self->members[server]->scope.facts;
+    return &member_of(self, server)->scope.facts;
 }
 
 static double number_of(rsp_fact fact)
@@ -53,7 +58,7 @@ static bool assume(builder *self, size_t server, const char *fact, const char *f
         return !rsp_fail_memory(self->error);
     system->assumptions = list;
     sim_assumption *added = &list[system->assumption_count++];
-    *added = (sim_assumption){self->members[server]->name, fact};
+    *added = (sim_assumption){member_of(self, server)->name, fact};
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(added->text, sizeof added->text, format, arguments);
@@ -74,14 +79,14 @@ static bool refuse(const builder *self, const rsp_config_dependency *dependency,
 /* Keys are for writes, and a write is retried by other rules than a read. */
 static sim_link link_to(const builder *self, size_t server)
 {
-    bool has_keys = self->members[server]->scope.policy->idempotency.keys != RSP_KEYS_NONE;
+    bool has_keys = member_of(self, server)->scope.policy->idempotency.keys != RSP_KEYS_NONE;
     return (sim_link){.server = server, .share = RSP_ONE, .method = has_keys ? "POST" : "GET"};
 }
 
 static size_t server_of(const builder *self, const rsp_callee *callee)
 {
     size_t server = 0;
-    while (self->members[server] != &self->system->config->dependencies[callee->index])
+    while (self->members[server] != callee->index)
         server++;
     return server;
 }
@@ -91,7 +96,7 @@ static bool link_calls(builder *self, size_t index)
 {
     if (self->entered >> index & 1)
         return true;
-    const rsp_config_dependency *member = self->members[index];
+    const rsp_config_dependency *member = member_of(self, index);
     sim_server *server = &self->scenario->servers[index];
     uint32_t reaches = UINT32_C(1) << index;
     self->entered |= reaches;
@@ -105,7 +110,7 @@ static bool link_calls(builder *self, size_t index)
         if (self->scenario->servers[callee].reaches)
             server->links[server->link_count++] = link_to(self, callee);
         else if (!assume(self, index, "calls", "the call to %s is left out, as it closes a cycle",
-                         self->members[callee]->name))
+                         member_of(self, callee)->name))
             return false;
     }
     server->reaches = reaches;
@@ -151,7 +156,7 @@ static double guess_rate(const builder *self, size_t index)
 static bool add_fleet(builder *self, size_t index, double rate)
 {
     sim_scenario *scenario = self->scenario;
-    const rsp_config_dependency *member = self->members[index];
+    const rsp_config_dependency *member = member_of(self, index);
     if (scenario->fleet_count == SIM_MAX_FLEETS)
         return refuse(self, member, SIM_MAX_FLEETS,
                       "dependencies that are called from outside, among those that `calls` join");
@@ -202,7 +207,7 @@ static bool set_latency(builder *self, size_t index, sim_conduct *conduct)
         conduct->latency = facts_of(self, index)->latency;
         return true;
     }
-    respite_time wait = self->members[index]->scope.policy->timeout.headers;
+    respite_time wait = member_of(self, index)->scope.policy->timeout.headers;
     conduct->latency.centre = rsp_min(ASSUMED_LATENCY, wait / 10);
     return assume(self, index, "latency", "%s", rsp_show_elapsed(conduct->latency.centre).text);
 }
@@ -247,7 +252,7 @@ static bool set_workers(builder *self, size_t index, sim_conduct *conduct)
 /* Those that it calls are built. */
 static bool build_server(builder *self, size_t index)
 {
-    const rsp_config_dependency *member = self->members[index];
+    const rsp_config_dependency *member = member_of(self, index);
     sim_server *server = &self->scenario->servers[index];
     sim_policy *policy = &self->scenario->policies[0];
     respite_time timeout = facts_of(self, index)->server_timeout.value;
@@ -274,7 +279,7 @@ static void set_times(const builder *self, sim_group *group)
     double seconds = (double)SHORTEST_FAULT / (double)RESPITE_SECOND;
     double rate = 0;
     for (size_t i = 0; i < scenario->server_count; i++) {
-        respite_time total = self->members[i]->scope.policy->timeout.total;
+        respite_time total = member_of(self, i)->scope.policy->timeout.total;
         seconds = fmax(seconds, 2 * (double)total / (double)RESPITE_SECOND);
         seconds = fmax(seconds, FEWEST_CALLS_IN_FAULT / self->rate[i]);
         rate += self->rate[i];
@@ -305,7 +310,7 @@ static bool build_group(sim_system *system, const size_t *groups, size_t first,
             return refuse(&self, &config->dependencies[i], SIM_MAX_SERVERS,
                           "dependencies that `calls` join");
         if (groups[i] == first)
-            self.members[scenario->server_count++] = &config->dependencies[i];
+            self.members[scenario->server_count++] = i;
     }
     bool built = true;
     for (size_t i = 0; i < scenario->server_count && built; i++)
@@ -339,7 +344,7 @@ static void find_groups(const respite_config *config, size_t *groups)
 respite_code sim_system_build(sim_system *system, const respite_config *config, const char *only,
                               respite_error *error)
 {
-    size_t groups[SIM_MAX_DEPENDENCIES];
+    size_t groups[SIM_MAX_DEPENDENCIES] = {0};
     *system = (sim_system){config};
     if (config->dependency_count > SIM_MAX_DEPENDENCIES)
         return rsp_fail(error, RESPITE_ERROR_INVALID,

@@ -214,6 +214,7 @@ def test_a_file_that_changes_is_not_sent_again(call, serve, tmp_path):
     (["-c", "cookies.txt"], "cookie jar"),
     (["--fault.share", "1%"], "proxy"),
     (["--cert", "me.pem", "--key"], "--tls.key"),
+    (["--cert", "me.pem", "--key=/dev/null"], "--tls.key"),
     (["--key", "me.key"], "--tls.key"),
     (["--key=a", "http://localhost/b"], "one URL"),
     (["http://localhost/a", "ftp://localhost/"], "ftp"),
@@ -435,8 +436,8 @@ def test_no_buffer_streams(programs, serve):
     assert (running.wait(), len(server.requests)) == (1, 1)
 
 
-@pytest.mark.parametrize("output", ["-", "copy"])
-def test_large_bodies_use_constant_memory(programs, serve, tmp_path, output):
+@pytest.mark.parametrize("flags", ["--data-binary @big -o -", "-F a=@big -o copy"])
+def test_large_bodies_use_constant_memory(programs, serve, tmp_path, flags):
     size, peaks = 128 * MIB, []
     with (tmp_path / "big").open("wb") as big:
         big.truncate(size)
@@ -447,10 +448,11 @@ def test_large_bodies_use_constant_memory(programs, serve, tmp_path, output):
     def swallow(exchange):
         for _ in range(size // MIB):
             exchange.stream.read(MIB)
+        exchange.stream.read(int(exchange.request.headers["Content-Length"]) - size)
     running = None
     server = serve(Early(send(swallow, f"HTTP/1.1 200 OK\r\nContent-Length: {size + 1}\r\n\r\n",
                               *[bytes(MIB)] * (size // MIB), measure, "!")))
-    running = programs.start("respite", "call", "--data-binary", "@big", "-o", output, server.url,
+    running = programs.start("respite", "call", *flags.split(), server.url,
                              stdout=subprocess.DEVNULL)
     assert running.wait() == 0 and peaks[0] < (120 if sanitizers() else 32) * MIB
     for name in os.listdir(tmp_path):

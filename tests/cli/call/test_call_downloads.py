@@ -98,10 +98,11 @@ def test_runs_go_on_from_each_other(call, serve, tmp_path):
     (file(NEW, {}, heeds_range=False), 0, NEW),
     (file(NEW, {}, shift=1), None, None),
     (answer(416, "no", {"Content-Range": "bytes */100"}), 0, OLD[:100]),
+    (answer(416, "no"), 0, OLD[:100]),
     (answer(416, "no", {"Content-Range": "bytes */50"}), 1, OLD[:100]),
     (answer(404, "no"), 1, OLD[:100]),
     (answer(302, "no", {"Location": "/"}), 0, OLD[:100]),
-], ids=["whole", "misplaced", "complete", "too long", "missing", "moved"])
+], ids=["whole", "misplaced", "complete", "unmeasured", "too long", "missing", "moved"])
 def test_only_the_rest_is_added_to_a_part(call, serve, tmp_path, step, status, left):
     (tmp_path / "out").write_bytes(OLD[:100])
     code = call(serve(step).url, "-C-", "-oout", "--fail-with-body").code

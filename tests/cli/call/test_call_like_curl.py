@@ -16,6 +16,7 @@ from support.steps import answer, hang_up, send, silence
 CURL = shutil.which("curl")
 OK = answer(200, "ok")
 FILES = {"note.txt": "two teas & a bun\n", "blob": "\0\1\r\n", "a b.PNG": "png", "part": "/who",
+         "format": "%{http_code}\\n\r\n%{url}\n",
          "page.html": "<p>", "jar": "Set-Cookie: old=1; domain=127.0.0.1\n",
          ".netrc": "machine 127.0.0.1 login me password pw\n"}
 FIGURES = ("%{url_effective} %{size_download} %{size_upload} %{num_redirects} %{http_version} "
@@ -30,7 +31,8 @@ LINES = [
     # Data
     "-G -d a=1 --data-urlencode 'q=up == 1 é' --data-urlencode n@note.txt $URL/query",
     "-GI -d a=1 '$URL/query?z=0#top'",
-    "--data-urlencode =a=b --data-urlencode 'c d' --data-urlencode @blob --data-ascii @note.txt $URL",
+    "--data-urlencode =a=b --data-urlencode 'c d' --data-urlencode @blob $URL",
+    "--data-ascii @note.txt -w @format $URL",
     # Forms
     "-F file=@note.txt -F kind=receipt -F 'b=@blob' -F 'c=@a b.PNG' -F empty= $URL",
     "-F 'a=<note.txt' -F 'b=<page.html' -F 'c=@-' -F '=nameless' --form-string 'd=@x;y' $URL",
@@ -250,6 +252,7 @@ def test_url_is_still_the_setting_beside_an_operand(call, serve):
     call("--url", f"{server.url}/v1", "/a")
     call("--url", server.url, f"{server.url}/b")
     call("--url", f"{server.url}/v1", f"{server.url}/v1/c")
+    assert call("--key", "localhost", "--url", server.url).code == 2
     assert [each.target for each in server.requests] == ["/v1/a", "/b", "/v1/c"]
 
 
@@ -290,6 +293,17 @@ def test_another_host_gets_no_cookie_or_token(call, serve):
     home = serve(answer(302, "", {"Location": away.url}))
     assert call(home.url, "-L", "-bs=secret", "--oauth2-bearer=secret").text == "ok"
     assert "secret" not in str(list(away.requests[0].headers))
+    call(home.url, "-L", "-e", "http://shop.localhost/")
+    assert away.header("Referer") == [None, "http://shop.localhost/"]
+
+
+def test_each_url_follows_its_own_route(call, serve, tmp_path):
+    server = serve(hang_up)
+    (tmp_path / "r.yaml").write_text(json.dumps({"dependencies": {"api": {
+        "url": server.url, "routes": [{"prefix": "/keyed", "idempotency": {"keys": "send"},
+                                       "limit": {"concurrency": 1}}]}}}))
+    assert call("-c", "r.yaml", "-dx", "/keyed", "/plain", report=False).code == 3
+    assert [each.target for each in server.requests] == ["/keyed"] * 3 + ["/plain"]
 
 
 # ---- Figures
