@@ -1,7 +1,7 @@
 #include "cli/call/reporter.h"
 
 #include "base/units.h"
-#include "cli/narrate.h"
+#include "cli/messages.h"
 #include "cli/terminal.h"
 #include "http/request.h"
 #include "idempotency/record.h"
@@ -18,8 +18,8 @@ void cli_call_reporter_on_event(cli_call_reporter *reporter, const respite_event
         reporter->retry_after = event->ending->retry_after;
     if (event->kind == RESPITE_EVENT_SLEEP && !reporter->quiet &&
         event->attempt <= reporter->response->attempt_count)
-        cli_narrate_retry(reporter->target->loaded.policy, event->attempt,
-                          reporter->response->attempts[event->attempt - 1].detail, event->duration);
+        cli_say_retry(reporter->target->loaded.policy, event->attempt,
+                      reporter->response->attempts[event->attempt - 1].detail, event->duration);
 }
 
 /* ---- Progress ---- */
@@ -50,7 +50,7 @@ void cli_call_reporter_show(const cli_call_reporter *reporter, const respite_pro
     const respite_policy *policy = reporter->target->loaded.policy;
     respite_time now = respite_now();
     if (progress->action == RESPITE_ACTION_SLEEP)
-        cli_narrate_countdown(policy, (unsigned)progress->attempt_count + 1, progress->until, now);
+        cli_show_countdown(policy, (unsigned)progress->attempt_count + 1, progress->until, now);
     else if (now - reporter->began < QUIET_START)
         return;
     else if (progress->received > 0)
@@ -166,7 +166,7 @@ static void say_why(const cli_call_reporter *reporter, const respite_error *loca
         stop.what = NULL;
     else if (ours->code && (stop.attempts == 0 || ours->code != RESPITE_ERROR_LEDGER))
         stop = (cli_stop){.attempts = stop.attempts, .why = ours->message};
-    cli_narrate_stop(policy, &stop);
+    cli_say_stop(policy, &stop);
 }
 
 void cli_call_reporter_end(const cli_call_reporter *reporter, const respite_error *local_error)

@@ -17,150 +17,150 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-void cli_feed_open(cli_feed *feed, int64_t limit)
+void cli_input_open(cli_input *input, int64_t limit)
 {
-    *feed = (cli_feed){.kept.limit = limit, .pipe = -1};
+    *input = (cli_input){.kept.limit = limit, .pipe = -1};
     struct stat input;
     if (fstat(STDIN_FILENO, &input) != 0)
         return;
     if (S_ISFIFO(input.st_mode) || S_ISSOCK(input.st_mode)) {
-        feed->kind = CLI_FEED_STREAM;
-        feed->untouched = S_ISFIFO(input.st_mode);
+        input->kind = CLI_INPUT_STREAM;
+        input->untouched = S_ISFIFO(input.st_mode);
     } else if (S_ISREG(input.st_mode) || S_ISBLK(input.st_mode)) {
-        feed->kind = CLI_FEED_FILE;
-        feed->start = lseek(STDIN_FILENO, 0, SEEK_CUR);
+        input->kind = CLI_INPUT_FILE;
+        input->start = lseek(STDIN_FILENO, 0, SEEK_CUR);
     }
 }
 
-void cli_feed_close(cli_feed *feed)
+void cli_input_close(cli_input *input)
 {
-    cli_spool_empty(&feed->kept);
+    cli_spool_empty(&input->kept);
 }
 
-bool cli_feed_begin(cli_feed *feed, bool last_attempt, int *theirs)
+bool cli_input_begin(cli_input *input, bool last_attempt, int *theirs)
 {
     *theirs = -1;
-    if (feed->kind == CLI_FEED_FILE)
-        return lseek(STDIN_FILENO, feed->start, SEEK_SET) >= 0;
-    if (feed->kind == CLI_FEED_SHARED || (last_attempt && feed->kept.size == 0))
+    if (input->kind == CLI_INPUT_FILE)
+        return lseek(STDIN_FILENO, input->start, SEEK_SET) >= 0;
+    if (input->kind == CLI_INPUT_SHARED || (last_attempt && input->kept.size == 0))
         return true;
 
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return false;
     *theirs = ends[0];
-    feed->pipe = ends[1];
-    feed->keeping = !last_attempt;
-    feed->replayed = 0;
-    feed->sent = feed->loaded = 0;
-    if (feed->untouched && fcntl(feed->pipe, F_SETPIPE_SZ, PIPE_BUF) < 0)
+    input->pipe = ends[1];
+    input->keeping = !last_attempt;
+    input->replayed = 0;
+    input->sent = input->loaded = 0;
+    if (input->untouched && fcntl(input->pipe, F_SETPIPE_SZ, PIPE_BUF) < 0)
         return false;
-    return fcntl(feed->pipe, F_SETFL, O_NONBLOCK) == 0;
+    return fcntl(input->pipe, F_SETFL, O_NONBLOCK) == 0;
 }
 
-static void fail_to_read(cli_feed *feed)
+static void fail_to_read(cli_input *input)
 {
-    rsp_fail(&feed->lost, RESPITE_ERROR_SYSTEM, "%s", strerror(errno));
-    feed->unreadable = true;
+    rsp_fail(&input->lost, RESPITE_ERROR_SYSTEM, "%s", strerror(errno));
+    input->unreadable = true;
 }
 
 /* Moves at most `most` bytes from the stream to `chunk`, and keeps a copy. */
-static void take(cli_feed *feed, size_t most)
+static void take(cli_input *input, size_t most)
 {
-    ssize_t size = read(STDIN_FILENO, feed->chunk, most);
-    feed->ended = size == 0;
+    ssize_t size = read(STDIN_FILENO, input->chunk, most);
+    input->ended = size == 0;
     if (size < 0 && errno != EAGAIN)
-        fail_to_read(feed);
+        fail_to_read(input);
     if (size <= 0)
         return;
-    feed->sent = 0;
-    feed->loaded = (size_t)size;
-    if (feed->keeping)
-        feed->keeping =
-            cli_spool_append(&feed->kept, feed->chunk, feed->loaded, &feed->lost) == RESPITE_OK;
-    feed->replayed = feed->kept.size;
+    input->sent = 0;
+    input->loaded = (size_t)size;
+    if (input->keeping)
+        input->keeping =
+            cli_spool_append(&input->kept, input->chunk, input->loaded, &input->lost) == RESPITE_OK;
+    input->replayed = input->kept.size;
 }
 
 /* Takes from the stream as much of the shown page as the attempt has read. */
-static void take_shown(cli_feed *feed)
+static void take_shown(cli_input *input)
 {
     int unread = 0;
-    ioctl(feed->pipe, FIONREAD, &unread);
-    if (feed->shown > (size_t)unread) {
-        take(feed, feed->shown - (size_t)unread);
-        feed->sent = feed->loaded;
-        feed->untouched = false;
-        fcntl(feed->pipe, F_SETPIPE_SZ, CLI_SPOOL_CHUNK);
+    ioctl(input->pipe, FIONREAD, &unread);
+    if (input->shown > (size_t)unread) {
+        take(input, input->shown - (size_t)unread);
+        input->sent = input->loaded;
+        input->untouched = false;
+        fcntl(input->pipe, F_SETPIPE_SZ, CLI_SPOOL_CHUNK);
     }
-    feed->shown = 0;
+    input->shown = 0;
 }
 
-static void show(cli_feed *feed)
+static void show(cli_input *input)
 {
-    ssize_t size = tee(STDIN_FILENO, feed->pipe, PIPE_BUF, SPLICE_F_NONBLOCK);
-    feed->ended = size == 0;
+    ssize_t size = tee(STDIN_FILENO, input->pipe, PIPE_BUF, SPLICE_F_NONBLOCK);
+    input->ended = size == 0;
     if (size > 0)
-        feed->shown = (size_t)size;
+        input->shown = (size_t)size;
     else if (size < 0 && errno != EAGAIN)
-        feed->untouched = false; /* reading and writing will find out what is wrong */
+        input->untouched = false; /* reading and writing will find out what is wrong */
 }
 
-static void reload(cli_feed *feed)
+static void reload(cli_input *input)
 {
-    ssize_t size = cli_spool_read(&feed->kept, feed->replayed, feed->chunk, sizeof feed->chunk);
+    ssize_t size = cli_spool_read(&input->kept, input->replayed, input->chunk, sizeof input->chunk);
     if (size <= 0) {
-        fail_to_read(feed);
+        fail_to_read(input);
         return;
     }
-    feed->sent = 0;
-    feed->loaded = (size_t)size;
-    feed->replayed += size;
+    input->sent = 0;
+    input->loaded = (size_t)size;
+    input->replayed += size;
 }
 
-static void send_chunk(cli_feed *feed)
+static void send_chunk(cli_input *input)
 {
-    ssize_t size = write(feed->pipe, feed->chunk + feed->sent, feed->loaded - feed->sent);
+    ssize_t size = write(input->pipe, input->chunk + input->sent, input->loaded - input->sent);
     if (size >= 0)
-        feed->sent += (size_t)size;
+        input->sent += (size_t)size;
     else if (errno != EAGAIN)
-        cli_feed_end(feed);
+        cli_input_end(input);
 }
 
-void cli_feed_end(cli_feed *feed)
+void cli_input_end(cli_input *input)
 {
-    if (feed->shown > 0)
-        take_shown(feed);
-    cli_close(&feed->pipe);
+    if (input->shown > 0)
+        take_shown(input);
+    cli_close(&input->pipe);
 }
 
-static bool is_behind(const cli_feed *feed)
+static bool is_behind(const cli_input *input)
 {
-    return feed->shown > 0 || feed->sent < feed->loaded || feed->replayed < feed->kept.size;
+    return input->shown > 0 || input->sent < input->loaded || input->replayed < input->kept.size;
 }
 
-struct pollfd cli_feed_interest(const cli_feed *feed)
+struct pollfd cli_input_interest(const cli_input *input)
 {
-    if (feed->pipe < 0 || feed->unreadable)
+    if (input->pipe < 0 || input->unreadable)
         return (struct pollfd){-1};
-    if (is_behind(feed) || feed->ended)
-        return (struct pollfd){feed->pipe, POLLOUT};
+    if (is_behind(input) || input->ended)
+        return (struct pollfd){input->pipe, POLLOUT};
     return (struct pollfd){STDIN_FILENO, POLLIN};
 }
 
-void cli_feed_pump(cli_feed *feed, short events)
+void cli_input_pump(cli_input *input, short events)
 {
-    if (!is_behind(feed) && !feed->ended) {
-        if (feed->untouched)
-            show(feed);
+    if (!is_behind(input) && !input->ended) {
+        if (input->untouched)
+            show(input);
         else
-            take(feed, sizeof feed->chunk);
-    } else if (!is_behind(feed) || (events & POLLERR)) {
-        cli_feed_end(feed);
-    } else if (feed->shown > 0) {
-        take_shown(feed);
-    } else if (feed->sent == feed->loaded) {
-        reload(feed);
+            take(input, sizeof input->chunk);
+    } else if (!is_behind(input) || (events & POLLERR)) {
+        cli_input_end(input);
+    } else if (input->shown > 0) {
+        take_shown(input);
+    } else if (input->sent == input->loaded) {
+        reload(input);
     }
-    if (feed->pipe >= 0 && feed->sent < feed->loaded)
-        send_chunk(feed);
+    if (input->pipe >= 0 && input->sent < input->loaded)
+        send_chunk(input);
 }

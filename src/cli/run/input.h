@@ -6,14 +6,14 @@
 
 #include <poll.h>
 
-typedef enum cli_feed_kind {
-    CLI_FEED_SHARED, /* a terminal or another device, or closed: each attempt just inherits it */
-    CLI_FEED_FILE,
-    CLI_FEED_STREAM
-} cli_feed_kind;
+typedef enum cli_input_kind {
+    CLI_INPUT_SHARED, /* a terminal or another device, or closed: each attempt just inherits it */
+    CLI_INPUT_FILE,
+    CLI_INPUT_STREAM
+} cli_input_kind;
 
-typedef struct cli_feed {
-    cli_feed_kind kind;
+typedef struct cli_input {
+    cli_input_kind kind;
     off_t start;         /* where a file stood */
     respite_error lost;  /* why the stream cannot be given again; RESPITE_OK while it can */
     bool unreadable;     /* worse: the running attempt was given only a part of it */
@@ -26,18 +26,18 @@ typedef struct cli_feed {
     int64_t replayed;    /* how much of `kept` that attempt has had */
     size_t sent, loaded; /* of `chunk` */
     char chunk[CLI_SPOOL_CHUNK];
-} cli_feed;
+} cli_input;
 
 /* `limit` is as for a spool. */
-void cli_feed_open(cli_feed *feed, int64_t limit);
-void cli_feed_close(cli_feed *feed);
+void cli_input_open(cli_input *input, int64_t limit);
+void cli_input_close(cli_input *input);
 
 /* Sets `theirs` to the attempt's stdin, for the caller to close; or to -1 if it inherits ours. */
-bool cli_feed_begin(cli_feed *feed, bool last_attempt, int *theirs);
-void cli_feed_end(cli_feed *feed);
+bool cli_input_begin(cli_input *input, bool last_attempt, int *theirs);
+void cli_input_end(cli_input *input);
 
 /* What to poll for, and what to do when that is ready. Neither blocks. */
-struct pollfd cli_feed_interest(const cli_feed *feed);
-void cli_feed_pump(cli_feed *feed, short events);
+struct pollfd cli_input_interest(const cli_input *input);
+void cli_input_pump(cli_input *input, short events);
 
 #endif

@@ -26,24 +26,24 @@ void cli_job_wait(cli_job *job, respite_time until)
 {
     enum { SIGNALS, INPUT, OUTPUT };
     struct pollfd watched[] = {
-        [SIGNALS] = {job->relay.fd, POLLIN},
-        [INPUT] = cli_feed_interest(&job->input),
+        [SIGNALS] = {job->signals.fd, POLLIN},
+        [INPUT] = cli_input_interest(&job->input),
         [OUTPUT] = {job->output.pipe, POLLIN},
     };
     if (poll(watched, RSP_COUNT(watched), rsp_ms_until(until, respite_now())) <= 0)
         return;
     if (watched[INPUT].revents)
-        cli_feed_pump(&job->input, watched[INPUT].revents);
+        cli_input_pump(&job->input, watched[INPUT].revents);
     if (watched[OUTPUT].revents)
         cli_capture_pump(&job->output);
     if (watched[SIGNALS].revents)
-        cli_relay_signals(&job->relay, &job->group);
+        cli_signals_forward(&job->signals, &job->group);
 }
 
 static bool start(cli_job *job, bool last, cli_job_ending *ending)
 {
-    cli_launch launch = {job->argv, -1, -1, &job->relay.mask};
-    bool created = cli_feed_begin(&job->input, last, &launch.input) &&
+    cli_launch launch = {job->argv, -1, -1, &job->signals.mask};
+    bool created = cli_input_begin(&job->input, last, &launch.input) &&
                    cli_capture_begin(&job->output, &launch.output) &&
                    cli_group_create(&job->group, &launch);
     if (!created)
@@ -53,8 +53,8 @@ static bool start(cli_job *job, bool last, cli_job_ending *ending)
     cli_close(&launch.output);
     if (!created)
         return false;
-    if (job->relay.tty.wanted)
-        cli_tty_lend(&job->relay.tty, job->group.id);
+    if (job->signals.tty.wanted)
+        cli_tty_lend(&job->signals.tty, job->group.id);
     ending->exec_errno = cli_group_start(&job->group);
     return true;
 }
@@ -67,7 +67,7 @@ static bool has_fault(const cli_job *job)
 /* At the terminal, Ctrl-C may mean no more to the command than "forget this line". */
 static bool was_told_to_end(const cli_job *job)
 {
-    return job->relay.interrupt != 0 && !job->relay.witnessed;
+    return job->signals.interrupt != 0 && !job->signals.witnessed;
 }
 
 static bool succeeded(const cli_job *job, const cli_job_ending *ending)
@@ -81,7 +81,7 @@ static void plan(const cli_job *job, escalation *due, respite_time now)
 {
     if (was_told_to_end(job) && due->give_up == RESPITE_NEVER) {
         due->kill = rsp_min(due->kill, rsp_add(now, job->kill_after));
-        if (job->relay.interrupt == SIGTERM)
+        if (job->signals.interrupt == SIGTERM)
             due->term = RESPITE_NEVER;
     }
     if (due->term != RESPITE_NEVER && (job->group.exited || has_fault(job)))
@@ -123,7 +123,7 @@ static void supervise(cli_job *job, respite_time deadline, cli_job_ending *endin
 static void leave_group(cli_job *job, cli_job_ending *ending)
 {
     cli_group_dismiss_witness(&job->group);
-    cli_relay_signals(&job->relay, &job->group);
+    cli_signals_forward(&job->signals, &job->group);
 
     int status = job->group.exited ? job->group.status : W_EXITCODE(0, SIGKILL);
     ending->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
@@ -132,9 +132,9 @@ static void leave_group(cli_job *job, cli_job_ending *ending)
         ending->status = CLI_RUN_TIMED_OUT;
     job->group = (cli_group){0};
 
-    cli_tty_take_back(&job->relay.tty);
+    cli_tty_take_back(&job->signals.tty);
     if (ending->signal || ending->timed_out)
-        cli_tty_restore_modes(&job->relay.tty);
+        cli_tty_restore_modes(&job->signals.tty);
 }
 
 cli_job_ending cli_job_attempt(cli_job *job, respite_time deadline, bool last)
@@ -144,7 +144,7 @@ cli_job_ending cli_job_attempt(cli_job *job, respite_time deadline, bool last)
         supervise(job, deadline, &ending);
         leave_group(job, &ending);
     }
-    cli_feed_end(&job->input);
+    cli_input_end(&job->input);
     cli_capture_end(&job->output);
 
     if (has_fault(job)) {

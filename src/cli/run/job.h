@@ -19,8 +19,8 @@ enum {
 typedef struct cli_job {
     char *const *argv;
     respite_time kill_after;
-    cli_relay relay;
-    cli_feed input;
+    cli_signals signals;
+    cli_input input;
     cli_capture output;
     cli_group group;
 } cli_job;

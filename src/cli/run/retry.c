@@ -2,7 +2,7 @@
 #include "cli/run/retry.h"
 
 #include "base/units.h"
-#include "cli/narrate.h"
+#include "cli/messages.h"
 #include "cli/policy_source.h"
 #include "cli/terminal.h"
 #include "engine/driver.h"
@@ -94,7 +94,7 @@ static respite_ending judge(run *self)
         respite_ending_of(rules_out_retry(self) ? RESPITE_BROKEN : RESPITE_LOST);
     if (self->last.timed_out)
         ending.facts |= RESPITE_FACT_TIMED_OUT;
-    if (self->job->relay.interrupt)
+    if (self->job->signals.interrupt)
         ending.facts |= RESPITE_FACT_ABANDONED;
     return ending;
 }
@@ -113,18 +113,18 @@ static void attempt(run *self, respite_time deadline, respite_time now)
 
 static void back_off(run *self, respite_time until, respite_time now)
 {
-    cli_relay *relay = &self->job->relay;
+    cli_signals *signals = &self->job->signals;
     unsigned next = respite_call_attempts(&self->call) + 1;
     bool counting = !self->retry->quiet;
     do {
         cli_job_wait(self->job,
-                     counting ? cli_narrate_countdown(self->policy, next, until, now) : until);
+                     counting ? cli_show_countdown(self->policy, next, until, now) : until);
         now = respite_now();
-    } while (now < until && !relay->interrupt);
+    } while (now < until && !signals->interrupt);
     cli_progress_clear();
 
-    if (relay->interrupt) {
-        self->last = (cli_job_ending){CLI_EXIT_SIGNALLED + relay->interrupt, relay->interrupt};
+    if (signals->interrupt) {
+        self->last = (cli_job_ending){CLI_EXIT_SIGNALLED + signals->interrupt, signals->interrupt};
         respite_cancel(&self->call, now);
     }
 }
@@ -133,14 +133,14 @@ static void on_event(const respite_event *event, void *context)
 {
     const run *self = context;
     if (event->kind == RESPITE_EVENT_SLEEP && !self->retry->quiet)
-        cli_narrate_retry(self->policy, event->attempt, self->what, event->duration);
+        cli_say_retry(self->policy, event->attempt, self->what, event->duration);
 }
 
 static void tell_why_it_stopped(const run *self)
 {
     const cli_job_ending *last = &self->last;
     bool lost_reader = last->status == CLI_EXIT_SIGNALLED + SIGPIPE && stdout_has_no_reader();
-    bool interrupted = last->signal != 0 && last->signal == self->job->relay.interrupt;
+    bool interrupted = last->signal != 0 && last->signal == self->job->signals.interrupt;
     cli_stop stop = {
         .reason = respite_call_reason(&self->call),
         .attempts = respite_call_attempts(&self->call),
@@ -156,7 +156,7 @@ static void tell_why_it_stopped(const run *self)
     else if (last->exec_errno)
         cli_say(CLI_RED, "cannot run \"%s\": %s", self->job->argv[0], strerror(last->exec_errno));
     else if (last->status != 0 && !lost_reader && !self->retry->quiet)
-        cli_narrate_stop(self->policy, &stop);
+        cli_say_stop(self->policy, &stop);
 }
 
 cli_job_ending cli_retry_job(const cli_retry *retry, cli_job *job)

@@ -184,20 +184,20 @@ static bool ended_by_interrupt(const cli_job_ending *last, int interrupt)
 static int run_job(const cli_retry *retry, cli_job *job)
 {
     cli_reserve_standard_descriptors();
-    if (!cli_relay_open(&job->relay))
+    if (!cli_signals_open(&job->signals))
         return cli_fail(CLI_RUN_OUR_FAULT, "cannot watch for signals: %s", strerror(errno));
     bool limited = rsp_policy_is_given(retry->policy, "retry.buffer");
-    cli_feed_open(&job->input, limited ? rsp_max(1, retry->policy->retry.buffer) : 0);
+    cli_input_open(&job->input, limited ? rsp_max(1, retry->policy->retry.buffer) : 0);
 
     cli_job_ending last = cli_retry_job(retry, job);
 
-    cli_feed_close(&job->input);
-    cli_relay_close(&job->relay);
+    cli_input_close(&job->input);
+    cli_signals_close(&job->signals);
     int status = release_output(&job->output, last.status);
     if (last.status != 0)
-        cli_relay_echo_keyboard(&job->relay);
-    return ended_by_interrupt(&last, job->relay.interrupt) ? cli_die_of(job->relay.interrupt)
-                                                           : status;
+        cli_signals_pass_up_interrupt(&job->signals);
+    return ended_by_interrupt(&last, job->signals.interrupt) ? cli_die_of(job->signals.interrupt)
+                                                             : status;
 }
 
 static int run(const cli_arguments *arguments)

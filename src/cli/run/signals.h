@@ -8,24 +8,24 @@
 #include "cli/run/group.h"
 #include "cli/run/tty.h"
 
-typedef struct cli_relay {
-    int fd;        /* readable when there is something to relay */
+typedef struct cli_signals {
+    int fd;        /* readable when there is a signal to act on */
     sigset_t mask; /* the one that we started with */
     cli_tty tty;
     int interrupt;  /* the latest HUP, INT, QUIT or TERM; or 0 */
     bool witnessed; /* it was typed while the command had the terminal, and did not reach us */
-} cli_relay;
+} cli_signals;
 
 /* Sets errno if it returns false. */
-bool cli_relay_open(cli_relay *relay);
+bool cli_signals_open(cli_signals *signals);
 
 /* Acts on every signal that has come. This is where we stop, if the job is stopped. */
-void cli_relay_signals(cli_relay *relay, cli_group *group);
+void cli_signals_forward(cli_signals *signals, cli_group *group);
 
 /* Gives signals their usual effects again. */
-void cli_relay_close(cli_relay *relay);
+void cli_signals_close(cli_signals *signals);
 
 /* After closing: passes a Ctrl-C that only the command got on to the shell that started us. */
-void cli_relay_echo_keyboard(const cli_relay *relay);
+void cli_signals_pass_up_interrupt(const cli_signals *signals);
 
 #endif

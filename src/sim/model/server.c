@@ -27,7 +27,7 @@ static void free_job(sim_world *world, sim_job *job)
 
 static respite_time crossing(sim_world *world, const sim_replica *replica)
 {
-    return sim_delay_draw(&replica->cluster->conduct.network, &world->random);
+    return sim_delay_draw(&replica->cluster->behaviour.network, &world->random);
 }
 
 /* Always by way of the event queue, so that a run of instant failures does not recurse. */
@@ -55,11 +55,11 @@ static void reject(sim_world *world, sim_replica *replica, const sim_request *re
 
 static respite_time draw_work(sim_world *world, const sim_replica *replica)
 {
-    const sim_conduct *conduct = &replica->cluster->conduct;
+    const sim_behaviour *behaviour = &replica->cluster->behaviour;
     const sim_fault *slow = sim_fault_hits(world, replica, SIM_FAULT_SLOW, 0);
-    respite_time work = sim_delay_draw(slow ? &slow->latency : &conduct->latency, &world->random);
+    respite_time work = sim_delay_draw(slow ? &slow->latency : &behaviour->latency, &world->random);
     /* The value that was read goes to the caller, and the write comes back. */
-    for (int message = 0; conduct->conflicts && message < 2; message++)
+    for (int message = 0; behaviour->conflicts && message < 2; message++)
         work += crossing(world, replica);
     return work;
 }
@@ -67,7 +67,7 @@ static respite_time draw_work(sim_world *world, const sim_replica *replica)
 static void start_work(sim_world *world, sim_replica *replica, const sim_request *request)
 {
     sim_cluster *cluster = replica->cluster;
-    if (cluster->conduct.drop_expired && world->now >= request->deadline)
+    if (cluster->behaviour.drop_expired && world->now >= request->deadline)
         return;
     sim_job *job = new_job(world, replica, request);
     if (!job)
@@ -78,20 +78,20 @@ static void start_work(sim_world *world, sim_replica *replica, const sim_request
     cluster->peak_busy = rsp_max(cluster->peak_busy, ++cluster->busy);
     sim_schedule(world, world->now + draw_work(world, replica), SIM_JOB_HAS_WORKED, job,
                  job->ticket);
-    sim_schedule(world, rsp_add(world->now, cluster->conduct.timeout), SIM_JOB_TIMES_OUT, job,
+    sim_schedule(world, rsp_add(world->now, cluster->behaviour.timeout), SIM_JOB_TIMES_OUT, job,
                  job->ticket);
 }
 
 static bool has_free_worker(sim_world *world, const sim_replica *replica)
 {
-    return replica->busy < replica->cluster->conduct.workers &&
+    return replica->busy < replica->cluster->behaviour.workers &&
            !sim_fault_hits(world, replica, SIM_FAULT_PAUSE, 0);
 }
 
 static void enqueue(sim_world *world, sim_replica *replica, const sim_request *request)
 {
     sim_cluster *cluster = replica->cluster;
-    if ((int64_t)replica->queue.count >= cluster->conduct.queue) {
+    if ((int64_t)replica->queue.count >= cluster->behaviour.queue) {
         reject(world, replica, request, (sim_reply){.status = UNAVAILABLE}, 0);
         return;
     }
@@ -183,20 +183,20 @@ static void make_next_call(sim_world *world, sim_job *job)
     sim_cluster *cluster = job->replica->cluster;
     sim_route *route = &cluster->routes[__builtin_ctz(job->request.needs)];
     job->request.needs &= (uint8_t)(job->request.needs - 1);
-    bool within_retry = job->request.is_retry && !cluster->conduct.drops_baggage;
+    bool within_retry = job->request.is_retry && !cluster->behaviour.drops_baggage;
     job->child = sim_call_new(route, job->replica->index, within_retry ? RESPITE_WITHIN_RETRY : 0,
                               &world->random);
     if (!job->child)
         return;
     job->child->parent = job;
-    if (cluster->conduct.drop_expired)
+    if (cluster->behaviour.drop_expired)
         respite_set_deadline(&job->child->engine, job->request.deadline);
     sim_call_advance(job->child);
 }
 
 static int16_t commit(const sim_job *job)
 {
-    if (job->replica->cluster->conduct.conflicts && job->version != job->replica->version)
+    if (job->replica->cluster->behaviour.conflicts && job->version != job->replica->version)
         return PRECONDITION_FAILED;
     job->replica->version++;
     return OK;
@@ -205,7 +205,7 @@ static int16_t commit(const sim_job *job)
 void sim_job_continue(sim_world *world, sim_job *job, const sim_reply *reply)
 {
     job->child = NULL;
-    if (reply && job->replica->cluster->conduct.one_layer)
+    if (reply && job->replica->cluster->behaviour.one_layer)
         sim_job_finish(world, job, *reply);
     else if (reply)
         sim_job_finish(world, job, (sim_reply){.status = reply->status});

@@ -69,9 +69,9 @@ static bool build_cluster(sim_world *world, size_t index, const sim_policy *poli
     sim_cluster *cluster = &world->clusters[index];
     cluster->server = &scenario->servers[index];
     cluster->watched = index == scenario->watched;
-    cluster->conduct = policy->conduct[index];
-    cluster->conduct.workers = sim_sampled(scenario, cluster->conduct.workers);
-    cluster->conduct.queue = sim_sampled(scenario, cluster->conduct.queue);
+    cluster->behaviour = policy->behaviour[index];
+    cluster->behaviour.workers = sim_sampled(scenario, cluster->behaviour.workers);
+    cluster->behaviour.queue = sim_sampled(scenario, cluster->behaviour.queue);
     cluster->replicas = calloc((size_t)cluster->server->replicas, sizeof *cluster->replicas);
     if (!cluster->replicas)
         return false;

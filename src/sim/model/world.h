@@ -80,7 +80,7 @@ struct sim_job {
 /* A server, with all its replicas. */
 struct sim_cluster {
     const sim_server *server;
-    sim_conduct conduct;
+    sim_behaviour behaviour;
     sim_replica *replicas;
     sim_route routes[SIM_MAX_LINKS];
     bool watched;

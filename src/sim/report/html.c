@@ -118,7 +118,7 @@ static void write_settings(const sim_policy *compared, size_t server, rsp_buffer
     }
     if (out->size == before)
         rsp_buffer_puts(out, "<small>Respite's defaults</small>\n");
-    if (compared->conduct[server].drop_expired)
+    if (compared->behaviour[server].drop_expired)
         rsp_buffer_puts(out, "<small>and the server drops expired work</small>\n");
 }
 

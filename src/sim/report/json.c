@@ -85,27 +85,27 @@ static json_t *seconds(respite_time time)
     return number(time == RESPITE_NEVER ? INFINITY : (double)time / (double)RESPITE_SECOND);
 }
 
-static json_t *harm_json(const sim_harm *harm)
+static json_t *impact_json(const sim_impact *impact)
 {
-    return json_pack("{ss sI sI sI so}", "dependency", harm->dependency, "calls",
-                     (json_int_t)harm->calls, "failed", (json_int_t)harm->failed, "late",
-                     (json_int_t)harm->late, "for_s", seconds(harm->lasted));
+    return json_pack("{ss sI sI sI so}", "dependency", impact->dependency, "calls",
+                     (json_int_t)impact->calls, "failed", (json_int_t)impact->failed, "late",
+                     (json_int_t)impact->late, "for_s", seconds(impact->lasted));
 }
 
-static json_t *episode_json(const sim_episode *episode, bool with_timeline)
+static json_t *fault_run_json(const sim_fault_run *run, bool with_timeline)
 {
-    const sim_group *group = episode->group;
+    const sim_group *group = run->group;
     json_t *suffering = json_array();
     int failed = 0;
     for (size_t i = 0; i < group->scenario->server_count; i++) {
-        if (episode->harms[i].lasted > 0)
-            failed |= json_array_append_new(suffering, harm_json(&episode->harms[i]));
+        if (run->impacts[i].lasted > 0)
+            failed |= json_array_append_new(suffering, impact_json(&run->impacts[i]));
     }
-    json_t *object = json_pack("{ss ss so so so}", "dependency", episode->dependency, "fault",
-                               episode->fault, "at_s", seconds(group->fault_start), "for_s",
+    json_t *object = json_pack("{ss ss so so so}", "dependency", run->dependency, "fault",
+                               run->fault, "at_s", seconds(group->fault_start), "for_s",
                                seconds(group->fault_stop - group->fault_start), "suffering",
                                unless(failed, suffering));
-    return run_json(object, &episode->run, with_timeline);
+    return run_json(object, &run->result, with_timeline);
 }
 
 static json_t *assumptions_json(const sim_system *system)
@@ -126,12 +126,12 @@ void sim_write_rehearsal_json(const sim_rehearsal *rehearsal, bool with_timeline
     json_t *healthy = json_array();
     json_t *runs = json_array();
     int failed = 0;
-    for (size_t i = 0; i < rehearsal->episode_count; i++) {
-        const sim_episode *episode = &rehearsal->episodes[i];
-        if (episode->fault)
-            failed |= json_array_append_new(runs, episode_json(episode, with_timeline));
-        for (size_t j = 0; !episode->fault && j < episode->group->scenario->server_count; j++)
-            failed |= json_array_append_new(healthy, harm_json(&episode->harms[j]));
+    for (size_t i = 0; i < rehearsal->run_count; i++) {
+        const sim_fault_run *run = &rehearsal->runs[i];
+        if (run->fault)
+            failed |= json_array_append_new(runs, fault_run_json(run, with_timeline));
+        for (size_t j = 0; !run->fault && j < run->group->scenario->server_count; j++)
+            failed |= json_array_append_new(healthy, impact_json(&run->impacts[j]));
     }
     dump(json_pack("{ss sI sI so so so}", "scenario", rehearsal->system->groups[0].scenario->name,
                    "seed", (json_int_t)rehearsal->seed, "attempts", (json_int_t)rehearsal->attempts,

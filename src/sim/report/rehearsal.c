@@ -6,7 +6,7 @@
 #include <math.h>
 
 #define CHART_WIDTH 30
-#define STEPS_IN_COLUMN (SIM_HARM_STEPS / CHART_WIDTH)
+#define STEPS_IN_COLUMN (SIM_IMPACT_STEPS / CHART_WIDTH)
 #define STRIP_HEIGHT 20
 
 #define ABOUT                                                                                      \
@@ -23,40 +23,40 @@ enum { CALLS, FAILED, LATE, LASTED, COLUMNS };
 
 static const char *const headings[COLUMNS] = {"calls", "failed", "late", "suffer for"};
 
-static rsp_shown cell(const sim_harm *harm, int column)
+static rsp_shown cell(const sim_impact *impact, int column)
 {
-    const int64_t counts[] = {[CALLS] = harm->calls, [FAILED] = harm->failed, [LATE] = harm->late};
+    const int64_t counts[] = {
+        [CALLS] = impact->calls, [FAILED] = impact->failed, [LATE] = impact->late};
     if (column != LASTED)
         return sim_show((double)counts[column], SIM_UNIT_COUNT);
-    if (harm->lasted == RESPITE_NEVER)
+    if (impact->lasted == RESPITE_NEVER)
         return (rsp_shown){"for good"};
-    return harm->lasted > 0 ? rsp_show_elapsed(harm->lasted) : (rsp_shown){"-"};
+    return impact->lasted > 0 ? rsp_show_elapsed(impact->lasted) : (rsp_shown){"-"};
 }
 
 /* With no fault, any failure is news. */
-static bool is_shown(const sim_episode *episode, const sim_harm *harm)
+static bool is_shown(const sim_fault_run *run, const sim_impact *impact)
 {
-    return episode->fault ? harm->lasted > 0 : harm->failed > 0;
+    return run->fault ? impact->lasted > 0 : impact->failed > 0;
 }
 
-static size_t count_shown(const sim_episode *episode)
+static size_t count_shown(const sim_fault_run *run)
 {
     size_t count = 0;
-    for (size_t i = 0; i < episode->group->scenario->server_count; i++)
-        count += is_shown(episode, &episode->harms[i]);
+    for (size_t i = 0; i < run->group->scenario->server_count; i++)
+        count += is_shown(run, &run->impacts[i]);
     return count;
 }
 
-static void write_title(const sim_episode *episode, rsp_buffer *out)
+static void write_title(const sim_fault_run *run, rsp_buffer *out)
 {
-    if (!episode->fault) {
+    if (!run->fault) {
         rsp_buffer_puts(out, "With no fault at all");
         return;
     }
-    rsp_buffer_printf(
-        out, "%s: %s for %s", episode->dependency, episode->fault,
-        rsp_show_duration(episode->group->fault_stop - episode->group->fault_start).text);
-    if (count_shown(episode) == 0)
+    rsp_buffer_printf(out, "%s: %s for %s", run->dependency, run->fault,
+                      rsp_show_duration(run->group->fault_stop - run->group->fault_start).text);
+    if (count_shown(run) == 0)
         rsp_buffer_puts(out, "; no call is clearly worse off");
 }
 
@@ -66,11 +66,11 @@ static void write_provenance(const sim_rehearsal *rehearsal, rsp_buffer *out)
                       sim_show((double)rehearsal->attempts, SIM_UNIT_COUNT).text, rehearsal->seed);
 }
 
-static bool is_in_fault(const sim_episode *episode, size_t step)
+static bool is_in_fault(const sim_fault_run *run, size_t step)
 {
-    const sim_group *group = episode->group;
-    respite_time start = group->scenario->duration / SIM_HARM_STEPS * (int64_t)step;
-    return episode->fault && start >= group->fault_start && start < group->fault_stop;
+    const sim_group *group = run->group;
+    respite_time start = group->scenario->duration / SIM_IMPACT_STEPS * (int64_t)step;
+    return run->fault && start >= group->fault_start && start < group->fault_stop;
 }
 
 /* ---- The terminal ---- */
@@ -94,38 +94,38 @@ static void print_name(const char *name, int width, rsp_buffer *out)
     rsp_buffer_printf(out, "  %s%*s", name, width - (int)sim_columns(rsp_text_of(name)), "");
 }
 
-static void print_harm(const sim_harm *harm, int width, rsp_buffer *out)
+static void print_impact(const sim_impact *impact, int width, rsp_buffer *out)
 {
-    print_name(harm->dependency, width, out);
+    print_name(impact->dependency, width, out);
     for (int column = 0; column < COLUMNS; column++)
-        rsp_buffer_printf(out, column == LASTED ? " %11s  " : " %8s", cell(harm, column).text);
+        rsp_buffer_printf(out, column == LASTED ? " %11s  " : " %8s", cell(impact, column).text);
     for (size_t column = 0; column < CHART_WIDTH; column++) {
         double worst = NAN;
         for (size_t i = 0; i < STEPS_IN_COLUMN; i++)
-            worst = fmax(worst, harm->shares[column * STEPS_IN_COLUMN + i]);
+            worst = fmax(worst, impact->shares[column * STEPS_IN_COLUMN + i]);
         rsp_buffer_puts(out, sim_bar(worst));
     }
     rsp_buffer_puts(out, "\n");
 }
 
-static void print_episode(const sim_episode *episode, int width, const sim_palette *palette,
-                          rsp_buffer *out)
+static void print_run(const sim_fault_run *run, int width, const sim_palette *palette,
+                      rsp_buffer *out)
 {
-    rsp_buffer_printf(out, "\n%s%s", palette->bold, episode->fault ? "" : palette->alarm);
-    write_title(episode, out);
+    rsp_buffer_printf(out, "\n%s%s", palette->bold, run->fault ? "" : palette->alarm);
+    write_title(run, out);
     rsp_buffer_printf(out, "%s\n", palette->plain);
-    if (count_shown(episode) == 0)
+    if (count_shown(run) == 0)
         return;
     rsp_buffer_puts(out, palette->dim);
     print_name("calls to", width, out);
     for (int column = 0; column < COLUMNS; column++)
         rsp_buffer_printf(out, column == LASTED ? " %11s  " : " %8s", headings[column]);
     for (size_t column = 0; column < CHART_WIDTH; column++)
-        rsp_buffer_puts(out, is_in_fault(episode, column * STEPS_IN_COLUMN) ? "━" : "─");
+        rsp_buffer_puts(out, is_in_fault(run, column * STEPS_IN_COLUMN) ? "━" : "─");
     rsp_buffer_printf(out, "%s\n", palette->plain);
-    for (size_t i = 0; i < episode->group->scenario->server_count; i++) {
-        if (is_shown(episode, &episode->harms[i]))
-            print_harm(&episode->harms[i], width, out);
+    for (size_t i = 0; i < run->group->scenario->server_count; i++) {
+        if (is_shown(run, &run->impacts[i]))
+            print_impact(&run->impacts[i], width, out);
     }
 }
 
@@ -138,9 +138,9 @@ void sim_write_rehearsal_text(const sim_rehearsal *rehearsal, const sim_palette 
                       palette->plain);
     sim_write_wrapped(rsp_text_of(ABOUT), out);
     rsp_buffer_puts(out, "\n");
-    for (size_t i = 0; i < rehearsal->episode_count; i++) {
-        if (rehearsal->episodes[i].fault || count_shown(&rehearsal->episodes[i]) > 0)
-            print_episode(&rehearsal->episodes[i], width, palette, out);
+    for (size_t i = 0; i < rehearsal->run_count; i++) {
+        if (rehearsal->runs[i].fault || count_shown(&rehearsal->runs[i]) > 0)
+            print_run(&rehearsal->runs[i], width, palette, out);
     }
     if (system->assumption_count > 0)
         rsp_buffer_printf(out, "\n%sAssumed, for want of facts%s\n", palette->bold, palette->plain);
@@ -160,43 +160,43 @@ void sim_write_rehearsal_text(const sim_rehearsal *rehearsal, const sim_palette 
 
 /* ---- The page ---- */
 
-static void draw_strip(const sim_episode *episode, const sim_harm *harm, rsp_buffer *out)
+static void draw_strip(const sim_fault_run *run, const sim_impact *impact, rsp_buffer *out)
 {
     rsp_buffer_printf(out,
                       "<svg width='%d' height='%d' viewBox='0 0 %d %d' preserveAspectRatio='none' "
                       "role='img' aria-label='failed or late calls over time'>"
                       "<path fill='#8884' d='M0 %dh%dv1H0z",
-                      2 * SIM_HARM_STEPS, STRIP_HEIGHT + 4, SIM_HARM_STEPS, STRIP_HEIGHT + 4,
-                      STRIP_HEIGHT, SIM_HARM_STEPS);
-    for (size_t i = 0; i < SIM_HARM_STEPS; i++) {
-        if (is_in_fault(episode, i))
+                      2 * SIM_IMPACT_STEPS, STRIP_HEIGHT + 4, SIM_IMPACT_STEPS, STRIP_HEIGHT + 4,
+                      STRIP_HEIGHT, SIM_IMPACT_STEPS);
+    for (size_t i = 0; i < SIM_IMPACT_STEPS; i++) {
+        if (is_in_fault(run, i))
             rsp_buffer_printf(out, "M%zu %dh1v3h-1z", i, STRIP_HEIGHT + 1);
     }
     rsp_buffer_printf(out, "'/><path fill='%s' d='M0 0", sim_colour(0));
-    for (size_t i = 0; i < SIM_HARM_STEPS; i++) {
-        if (harm->shares[i] > 0)
+    for (size_t i = 0; i < SIM_IMPACT_STEPS; i++) {
+        if (impact->shares[i] > 0)
             rsp_buffer_printf(out, "M%zu %dv-%.0fh1V%dz", i, STRIP_HEIGHT,
-                              ceil((double)harm->shares[i] * STRIP_HEIGHT), STRIP_HEIGHT);
+                              ceil((double)impact->shares[i] * STRIP_HEIGHT), STRIP_HEIGHT);
     }
     rsp_buffer_puts(out, "'/></svg>");
 }
 
-static void write_table(const sim_episode *episode, rsp_buffer *out)
+static void write_table(const sim_fault_run *run, rsp_buffer *out)
 {
     rsp_buffer_puts(out, "<div class='card'><table>\n<thead><tr><th>calls to</th>");
     for (int column = 0; column < COLUMNS; column++)
         sim_write_element("th", headings[column], out);
     rsp_buffer_puts(out, "<th>failed or late, over time</th></tr></thead>\n<tbody>\n");
-    for (size_t i = 0; i < episode->group->scenario->server_count; i++) {
-        const sim_harm *harm = &episode->harms[i];
-        if (!is_shown(episode, harm))
+    for (size_t i = 0; i < run->group->scenario->server_count; i++) {
+        const sim_impact *impact = &run->impacts[i];
+        if (!is_shown(run, impact))
             continue;
         rsp_buffer_puts(out, "<tr>");
-        sim_write_element("th", harm->dependency, out);
+        sim_write_element("th", impact->dependency, out);
         for (int column = 0; column < COLUMNS; column++)
-            sim_write_element("td", cell(harm, column).text, out);
+            sim_write_element("td", cell(impact, column).text, out);
         rsp_buffer_puts(out, "<td>");
-        draw_strip(episode, harm, out);
+        draw_strip(run, impact, out);
         rsp_buffer_puts(out, "</td></tr>\n");
     }
     rsp_buffer_puts(out, "</tbody></table></div>\n");
@@ -224,17 +224,17 @@ void sim_write_rehearsal_html(const sim_rehearsal *rehearsal, rsp_buffer *out)
     rsp_buffer_puts(out, "<header><small>respite sim</small>\n");
     sim_write_element("h1", name, out);
     rsp_buffer_puts(out, "<p>" ABOUT "</p></header>\n");
-    for (size_t i = 0; i < rehearsal->episode_count; i++) {
-        const sim_episode *episode = &rehearsal->episodes[i];
+    for (size_t i = 0; i < rehearsal->run_count; i++) {
+        const sim_fault_run *run = &rehearsal->runs[i];
         rsp_buffer title = {0};
-        if (!episode->fault && count_shown(episode) == 0)
+        if (!run->fault && count_shown(run) == 0)
             continue;
-        write_title(episode, &title);
+        write_title(run, &title);
         rsp_buffer_puts(out, "<h2>");
         sim_take_escaped(&title, out);
         rsp_buffer_puts(out, "</h2>\n");
-        if (count_shown(episode) > 0)
-            write_table(episode, out);
+        if (count_shown(run) > 0)
+            write_table(run, out);
     }
     write_assumptions(rehearsal->system, out);
     rsp_buffer_puts(out, "<footer>");

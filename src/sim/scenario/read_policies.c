@@ -56,10 +56,10 @@ static bool read_policy(sim_reader *reader, const rsp_entry *entry, const rsp_en
         const rsp_entry *layers[] = {defaults, entry,
                                      dependencies ? sim_find(dependencies, server->name) : NULL};
         policy->towards[i] = sim_read_settings(reader, layers, RSP_COUNT(layers), entry);
-        policy->conduct[i] = server->conduct;
+        policy->behaviour[i] = server->behaviour;
         const rsp_entry *changes = servers ? sim_find(servers, server->name) : NULL;
         if (!policy->towards[i] ||
-            (changes && !sim_read_conduct(reader, changes, &policy->conduct[i])))
+            (changes && !sim_read_behaviour(reader, changes, &policy->behaviour[i])))
             return false;
     }
     return true;

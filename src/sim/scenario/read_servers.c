@@ -7,7 +7,7 @@
 #define MAX_REPLICAS 256
 #define MAX_PLACES INT64_C(1000000000)
 
-#define CONDUCT_KEYS                                                                               \
+#define BEHAVIOUR_KEYS                                                                             \
     "workers", "capacity", "queue", "latency", "network", "timeout", "drop_expired", "one_layer",  \
         "baggage", "conflicts"
 
@@ -55,7 +55,7 @@ static bool rounds_well(double exact)
 }
 
 /* By Little's law, workers = requests a second × the mean time that each takes. */
-static bool read_capacity(sim_reader *reader, const rsp_entry *server, sim_conduct *conduct)
+static bool read_capacity(sim_reader *reader, const rsp_entry *server, sim_behaviour *behaviour)
 {
     const rsp_entry *entry = sim_find(server, "capacity");
     if (!entry)
@@ -65,14 +65,14 @@ static bool read_capacity(sim_reader *reader, const rsp_entry *server, sim_condu
     int64_t capacity = 0;
     if (!sim_ok(rsp_entry_decimal(entry, 1, MAX_PLACES * RSP_ONE, &capacity, reader->error)))
         return false;
-    double seconds = sim_delay_mean(&conduct->latency) / (double)RESPITE_SECOND;
+    double seconds = sim_delay_mean(&behaviour->latency) / (double)RESPITE_SECOND;
     double workers = (double)capacity / (double)RSP_ONE * seconds;
     if (workers < 0.5 || workers > (double)MAX_PLACES || !rounds_well(workers))
         return sim_ok(rsp_entry_fail(entry, reader->error,
                                      "at this latency that is %.3g workers; change the latency, or "
                                      "give `workers` instead",
                                      workers));
-    conduct->workers = llround(workers);
+    behaviour->workers = llround(workers);
     return true;
 }
 
@@ -86,37 +86,37 @@ static bool check_sample(sim_reader *reader, const rsp_entry *server, int64_t co
 }
 
 /* `one_layer: false` has always meant a server that does nothing to stop retries multiplying. */
-static bool read_propagation(sim_reader *reader, const rsp_entry *entry, sim_conduct *conduct)
+static bool read_propagation(sim_reader *reader, const rsp_entry *entry, sim_behaviour *behaviour)
 {
-    if (!sim_read_bool(reader, entry, "one_layer", &conduct->one_layer))
+    if (!sim_read_bool(reader, entry, "one_layer", &behaviour->one_layer))
         return false;
-    bool baggage = sim_find(entry, "one_layer") ? conduct->one_layer : !conduct->drops_baggage;
+    bool baggage = sim_find(entry, "one_layer") ? behaviour->one_layer : !behaviour->drops_baggage;
     if (!sim_read_bool(reader, entry, "baggage", &baggage))
         return false;
-    conduct->drops_baggage = !baggage;
+    behaviour->drops_baggage = !baggage;
     return true;
 }
 
-static bool read_conduct(sim_reader *reader, const rsp_entry *entry, sim_conduct *conduct)
+static bool read_behaviour(sim_reader *reader, const rsp_entry *entry, sim_behaviour *behaviour)
 {
-    return sim_read_delay(reader, entry, "latency", &conduct->latency) &&
-           sim_read_delay(reader, entry, "network", &conduct->network) &&
-           read_places(reader, entry, "workers", 1, &conduct->workers) &&
-           read_capacity(reader, entry, conduct) &&
-           read_places(reader, entry, "queue", 0, &conduct->queue) &&
-           sim_read_time(reader, entry, "timeout", RESPITE_MILLISECOND, &conduct->timeout) &&
-           sim_read_bool(reader, entry, "drop_expired", &conduct->drop_expired) &&
-           read_propagation(reader, entry, conduct) &&
-           sim_read_bool(reader, entry, "conflicts", &conduct->conflicts) &&
-           check_sample(reader, entry, conduct->workers, "workers") &&
-           check_sample(reader, entry, conduct->queue, "places in the queue");
+    return sim_read_delay(reader, entry, "latency", &behaviour->latency) &&
+           sim_read_delay(reader, entry, "network", &behaviour->network) &&
+           read_places(reader, entry, "workers", 1, &behaviour->workers) &&
+           read_capacity(reader, entry, behaviour) &&
+           read_places(reader, entry, "queue", 0, &behaviour->queue) &&
+           sim_read_time(reader, entry, "timeout", RESPITE_MILLISECOND, &behaviour->timeout) &&
+           sim_read_bool(reader, entry, "drop_expired", &behaviour->drop_expired) &&
+           read_propagation(reader, entry, behaviour) &&
+           sim_read_bool(reader, entry, "conflicts", &behaviour->conflicts) &&
+           check_sample(reader, entry, behaviour->workers, "workers") &&
+           check_sample(reader, entry, behaviour->queue, "places in the queue");
 }
 
-bool sim_read_conduct(sim_reader *reader, const rsp_entry *entry, sim_conduct *conduct)
+bool sim_read_behaviour(sim_reader *reader, const rsp_entry *entry, sim_behaviour *behaviour)
 {
-    static const char *const keys[] = {CONDUCT_KEYS, NULL};
+    static const char *const keys[] = {BEHAVIOUR_KEYS, NULL};
     return sim_ok(rsp_entry_expect_keys(entry, keys, reader->error)) &&
-           read_conduct(reader, entry, conduct);
+           read_behaviour(reader, entry, behaviour);
 }
 
 static bool read_links(sim_reader *reader, const rsp_entry *calls, sim_server *server)
@@ -139,14 +139,14 @@ static bool read_links(sim_reader *reader, const rsp_entry *calls, sim_server *s
 
 static bool read_server(sim_reader *reader, const rsp_entry *entry, sim_server *server)
 {
-    static const char *const keys[] = {"replicas", "calls", CONDUCT_KEYS, NULL};
+    static const char *const keys[] = {"replicas", "calls", BEHAVIOUR_KEYS, NULL};
     server->line = entry->line;
     server->replicas = 1;
-    server->conduct =
-        (sim_conduct){.workers = SIM_UNLIMITED, .queue = SIM_UNLIMITED, .timeout = RESPITE_NEVER};
+    server->behaviour =
+        (sim_behaviour){.workers = SIM_UNLIMITED, .queue = SIM_UNLIMITED, .timeout = RESPITE_NEVER};
     return sim_ok(rsp_entry_expect_keys(entry, keys, reader->error)) &&
            sim_read_count(reader, entry, "replicas", 1, MAX_REPLICAS, &server->replicas) &&
-           read_conduct(reader, entry, &server->conduct) &&
+           read_behaviour(reader, entry, &server->behaviour) &&
            read_links(reader, sim_find(entry, "calls"), server);
 }
 

@@ -68,8 +68,8 @@ bool sim_read_policies(sim_reader *reader, const rsp_entry *policies, const rsp_
 
 bool sim_read_link(sim_reader *reader, const rsp_entry *entry, sim_link *link);
 
-/* Changes `conduct` as a policy's entry for a server says. */
-bool sim_read_conduct(sim_reader *reader, const rsp_entry *entry, sim_conduct *conduct);
+/* Changes `behaviour` as a policy's entry for a server says. */
+bool sim_read_behaviour(sim_reader *reader, const rsp_entry *entry, sim_behaviour *behaviour);
 
 /* Makes a checked policy of the settings in `layers`, some of which may be NULL; or NULL. */
 respite_policy *sim_read_settings(sim_reader *reader, const rsp_entry *const *layers, size_t count,

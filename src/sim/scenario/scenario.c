@@ -151,7 +151,7 @@ respite_code sim_scenario_add_policy(sim_scenario *scenario, const char *name,
              name);
     scenario->policy_count++;
     for (size_t i = 0; i < scenario->server_count; i++) {
-        added->conduct[i] = scenario->servers[i].conduct;
+        added->behaviour[i] = scenario->servers[i].behaviour;
         added->towards[i] = respite_policy_copy(policy, error);
         if (!added->towards[i])
             return RESPITE_ERROR_MEMORY;

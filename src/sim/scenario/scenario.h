@@ -40,18 +40,18 @@ typedef struct sim_fleet {
 } sim_fleet;
 
 /* How a server treats requests. A policy under comparison may bring its own. */
-typedef struct sim_conduct {
+typedef struct sim_behaviour {
     int64_t workers, queue; /* for each replica; or SIM_UNLIMITED */
     rsp_delay latency, network;
     respite_time timeout; /* or RESPITE_NEVER */
     bool drop_expired, one_layer, drops_baggage, conflicts;
-} sim_conduct;
+} sim_behaviour;
 
 typedef struct sim_server {
     char name[SIM_NAME_SIZE];
     unsigned line;
     int64_t replicas;
-    sim_conduct conduct;
+    sim_behaviour behaviour;
     sim_link links[SIM_MAX_LINKS];
     size_t link_count;
     uint32_t reaches; /* a bit for itself, and for each server that its calls can lead to */
@@ -86,7 +86,7 @@ typedef struct sim_fault {
 typedef struct sim_policy {
     char name[SIM_NAME_SIZE];
     respite_policy *towards[SIM_MAX_SERVERS];
-    sim_conduct conduct[SIM_MAX_SERVERS];
+    sim_behaviour behaviour[SIM_MAX_SERVERS];
 } sim_policy;
 
 /* Told of each call that ends, at any layer, with the server that it was made to. */

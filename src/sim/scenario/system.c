@@ -201,15 +201,15 @@ static bool set_rate(builder *self, size_t index)
 
 /* ---- Servers ---- */
 
-static bool set_latency(builder *self, size_t index, sim_conduct *conduct)
+static bool set_latency(builder *self, size_t index, sim_behaviour *behaviour)
 {
     if (facts_of(self, index)->latency_line) {
-        conduct->latency = facts_of(self, index)->latency;
+        behaviour->latency = facts_of(self, index)->latency;
         return true;
     }
     respite_time wait = member_of(self, index)->scope.policy->timeout.headers;
-    conduct->latency.centre = rsp_min(ASSUMED_LATENCY, wait / 10);
-    return assume(self, index, "latency", "%s", rsp_show_elapsed(conduct->latency.centre).text);
+    behaviour->latency.centre = rsp_min(ASSUMED_LATENCY, wait / 10);
+    return assume(self, index, "latency", "%s", rsp_show_elapsed(behaviour->latency.centre).text);
 }
 
 /* A callee's `workers` are its caller's. */
@@ -224,27 +224,27 @@ static int64_t workers_by_callees(const builder *self, const sim_server *server)
 }
 
 /* By Little's law. A worker is held through the request's own calls too. */
-static bool set_workers(builder *self, size_t index, sim_conduct *conduct)
+static bool set_workers(builder *self, size_t index, sim_behaviour *behaviour)
 {
     const sim_server *server = &self->scenario->servers[index];
     double *holding = &self->holding[index];
-    *holding = sim_delay_mean(&conduct->latency) / (double)RESPITE_SECOND;
+    *holding = sim_delay_mean(&behaviour->latency) / (double)RESPITE_SECOND;
     for (const sim_link *link = server->links; link < server->links + server->link_count; link++)
         *holding += self->holding[link->server] * (double)link->share / (double)RSP_ONE;
 
     double capacity = number_of(facts_of(self, index)->capacity);
     if (capacity == 0 || *holding == 0) {
-        conduct->workers = workers_by_callees(self, server);
-        if (conduct->workers == SIM_UNLIMITED)
+        behaviour->workers = workers_by_callees(self, server);
+        if (behaviour->workers == SIM_UNLIMITED)
             return assume(self, index, "capacity", "unlimited%s",
                           capacity > 0 ? ", since its latency is 0s" : "");
         return assume(self, index, "capacity", "the %s `workers` that its calls can hold",
-                      sim_show((double)conduct->workers, SIM_UNIT_COUNT).text);
+                      sim_show((double)behaviour->workers, SIM_UNIT_COUNT).text);
     }
-    conduct->workers = llround(fmax(fmin(capacity * *holding, 1e9), 1));
-    double simulated = (double)conduct->workers / *holding;
+    behaviour->workers = llround(fmax(fmin(capacity * *holding, 1e9), 1));
+    double simulated = (double)behaviour->workers / *holding;
     if (simulated < 0.95 * capacity) /* rounding must not be the cause of an overload */
-        simulated = (double)++conduct->workers / *holding;
+        simulated = (double)++behaviour->workers / *holding;
     return simulated <= 1.05 * capacity ||
            assume(self, index, "capacity", "%s, as workers come whole", show_rate(simulated).text);
 }
@@ -259,11 +259,12 @@ static bool build_server(builder *self, size_t index)
     snprintf(server->name, sizeof server->name, "%s", member->name);
     server->line = member->scope.line;
     server->replicas = 1;
-    server->conduct =
-        (sim_conduct){.queue = SIM_UNLIMITED, .timeout = timeout ? timeout : RESPITE_NEVER};
-    if (!set_latency(self, index, &server->conduct) || !set_workers(self, index, &server->conduct))
+    server->behaviour =
+        (sim_behaviour){.queue = SIM_UNLIMITED, .timeout = timeout ? timeout : RESPITE_NEVER};
+    if (!set_latency(self, index, &server->behaviour) ||
+        !set_workers(self, index, &server->behaviour))
         return false;
-    policy->conduct[index] = server->conduct;
+    policy->behaviour[index] = server->behaviour;
     policy->towards[index] = respite_policy_copy(member->scope.policy, self->error);
     return policy->towards[index] &&
            (member->route_count == 0 ||

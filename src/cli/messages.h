@@ -1,21 +1,21 @@
 /* Messages on stderr about one call: its failed attempts, its waits, and why it stopped. */
-#ifndef CLI_NARRATE_H
-#define CLI_NARRATE_H
+#ifndef CLI_MESSAGES_H
+#define CLI_MESSAGES_H
 
 #include "policy/policy.h"
 
 /* In each function, `what` is the way an attempt failed: "503 Service Unavailable", "exit 7". */
 
 /* "attempt 1 of 3: WHAT; retrying in 240ms" */
-void cli_narrate_retry(const respite_policy *policy, unsigned attempt, const char *what,
-                       respite_time sleep);
+void cli_say_retry(const respite_policy *policy, unsigned attempt, const char *what,
+                   respite_time sleep);
 
 /*
  * Draws "attempt 2 of 3 in 12s" on a terminal, while a second or more is left of the sleep that
  * ends at `until`. Returns when to call it again, which is `until` at the latest.
  */
-respite_time cli_narrate_countdown(const respite_policy *policy, unsigned next_attempt,
-                                   respite_time until, respite_time now);
+respite_time cli_show_countdown(const respite_policy *policy, unsigned next_attempt,
+                                respite_time until, respite_time now);
 
 /* A call that did not succeed. */
 typedef struct cli_stop {
@@ -30,6 +30,6 @@ typedef struct cli_stop {
 } cli_stop;
 
 /* "attempt 3 of 3: WHAT; no attempts are left (raise --retry.attempts)" */
-void cli_narrate_stop(const respite_policy *policy, const cli_stop *stop);
+void cli_say_stop(const respite_policy *policy, const cli_stop *stop);
 
 #endif

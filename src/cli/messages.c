@@ -1,5 +1,5 @@
 /* Messages on stderr about one call: its failed attempts, its waits, and why it stopped. */
-#include "cli/narrate.h"
+#include "cli/messages.h"
 
 #include "base/units.h"
 #include "cli/policy_source.h"
@@ -10,15 +10,15 @@
 /* A call that stops with more time left than this has stopped early, and says why. */
 #define NOTICEABLE (100 * RESPITE_MILLISECOND)
 
-void cli_narrate_retry(const respite_policy *policy, unsigned attempt, const char *what,
-                       respite_time sleep)
+void cli_say_retry(const respite_policy *policy, unsigned attempt, const char *what,
+                   respite_time sleep)
 {
     cli_say(CLI_YELLOW, "attempt %u of %" PRId64 ": %s; retrying in %s", attempt,
             policy->retry.attempts, what, rsp_show_elapsed(sleep).text);
 }
 
-respite_time cli_narrate_countdown(const respite_policy *policy, unsigned next_attempt,
-                                   respite_time until, respite_time now)
+respite_time cli_show_countdown(const respite_policy *policy, unsigned next_attempt,
+                                respite_time until, respite_time now)
 {
     respite_time whole_seconds = (until - now) / RESPITE_SECOND * RESPITE_SECOND;
     if (whole_seconds <= 0) {
@@ -86,7 +86,7 @@ static void explain(const respite_policy *policy, const cli_stop *stop, char *wh
                  is_early ? ", or lower --retry.min_time" : "");
 }
 
-void cli_narrate_stop(const respite_policy *policy, const cli_stop *stop)
+void cli_say_stop(const respite_policy *policy, const cli_stop *stop)
 {
     char why[640];
     explain(policy, stop, why, sizeof why);
