@@ -20,13 +20,13 @@
 void cli_input_open(cli_input *input, int64_t limit)
 {
     *input = (cli_input){.kept.limit = limit, .pipe = -1};
-    struct stat input;
-    if (fstat(STDIN_FILENO, &input) != 0)
+    struct stat file;
+    if (fstat(STDIN_FILENO, &file) != 0)
         return;
-    if (S_ISFIFO(input.st_mode) || S_ISSOCK(input.st_mode)) {
+    if (S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode)) {
         input->kind = CLI_INPUT_STREAM;
-        input->untouched = S_ISFIFO(input.st_mode);
-    } else if (S_ISREG(input.st_mode) || S_ISBLK(input.st_mode)) {
+        input->untouched = S_ISFIFO(file.st_mode);
+    } else if (S_ISREG(file.st_mode) || S_ISBLK(file.st_mode)) {
         input->kind = CLI_INPUT_FILE;
         input->start = lseek(STDIN_FILENO, 0, SEEK_CUR);
     }

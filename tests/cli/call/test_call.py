@@ -215,9 +215,9 @@ def test_a_file_that_changes_is_not_sent_again(call, serve, tmp_path):
     (["--fault.share", "1%"], "proxy"),
     (["--cert", "me.pem", "--key"], "--tls.key"),
     (["--cert", "me.pem", "--key=/dev/null"], "--tls.key"),
-    (["--key", "me.key"], "--tls.key"),
-    (["--key=a", "http://localhost/b"], "one URL"),
-    (["http://localhost/a", "ftp://localhost/"], "ftp"),
+    (["--key", "$URL"], "--tls.key"),
+    (["--key=a", "$URL"], "one URL"),
+    (["$URL", "ftp:$URL"], "ftp"),
     (["--retry", "x"], "--retry"),
     (["--retry", "1", "--retry.attempts", "5"], "only one"),
     (["--cacert", "missing.pem"], "missing.pem"),
@@ -229,7 +229,7 @@ def test_a_file_that_changes_is_not_sent_again(call, serve, tmp_path):
 ])
 def test_mistakes(call, serve, tmp_path, arguments, named):
     server = serve(OK)
-    done = call(*arguments, server.url)
+    done = call(*(word.replace("$URL", server.url) for word in arguments), server.url)
     assert (done.code, server.connections, os.listdir(tmp_path)) == (2, 0, [])
     assert named in done.err
 

@@ -252,7 +252,7 @@ def test_url_is_still_the_setting_beside_an_operand(call, serve):
     call("--url", f"{server.url}/v1", "/a")
     call("--url", server.url, f"{server.url}/b")
     call("--url", f"{server.url}/v1", f"{server.url}/v1/c")
-    assert call("--key", "localhost", "--url", server.url).code == 2
+    assert call("--key", server.authority, "--url", server.url).code == 2
     assert [each.target for each in server.requests] == ["/v1/a", "/b", "/v1/c"]
 
 
