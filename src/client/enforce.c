@@ -242,14 +242,6 @@ static void answer_from_ledger(const rsp_enforcer *enforcer, const rsp_admission
     rsp_rendered_reply_free(&rendered);
 }
 
-/* Whether the ledger seemed unreachable only because our caller's deadline cut the wait short. */
-static bool rsp_deadline_ended_claim(respite_call *call, rsp_decision decision, respite_time now)
-{
-    return decision == RSP_DECISION_UNREACHABLE && now >= rsp_call_deadline(call) &&
-           rsp_call_deadline(call) < rsp_call_total_deadline(call) &&
-           respite_poll(call, now).action == RESPITE_ACTION_STOP;
-}
-
 static void refuse(const rsp_enforcer *enforcer, rsp_admission *admission)
 {
     const respite_request *given = &enforcer->request->given;

@@ -2,6 +2,7 @@
 #include "idempotency/record.h"
 
 #include "base/units.h"
+#include "engine/driver.h"
 
 /* What the lease allows, beyond timeout.total, for the owner to commit its answer. */
 #define LEASE_GRACE (2 * RESPITE_SECOND)
@@ -49,6 +50,13 @@ rsp_reply rsp_decide_on_record(rsp_state state, bool same_request, rsp_text answ
     if (done)
         reply.outcome = rsp_stored_answer_succeeded(&stored) ? RESPITE_SUCCEEDED : RESPITE_FAILED;
     return reply;
+}
+
+bool rsp_deadline_ended_claim(respite_call *call, rsp_decision decision, respite_time now)
+{
+    return decision == RSP_DECISION_UNREACHABLE && now >= rsp_call_deadline(call) &&
+           rsp_call_deadline(call) < rsp_call_total_deadline(call) &&
+           respite_poll(call, now).action == RESPITE_ACTION_STOP;
 }
 
 static bool invites_retry(const respite_policy *policy, const rsp_answer *head)

@@ -60,6 +60,12 @@ typedef enum rsp_state { RSP_STATE_IN_FLIGHT, RSP_STATE_DONE, RSP_STATE_UNKNOWN 
  */
 rsp_reply rsp_decide_on_record(rsp_state state, bool same_request, rsp_text answer);
 
+/*
+ * Whether the ledger seemed unreachable only because our caller's deadline cut the wait short. The
+ * call has then stopped, for that reason.
+ */
+bool rsp_deadline_ended_claim(respite_call *call, rsp_decision decision, respite_time now);
+
 /* ---- What an answer, or the lack of one, does to the record (record.c) ---- */
 
 typedef enum rsp_next_state { RSP_NEXT_UNKNOWN, RSP_NEXT_DONE, RSP_NEXT_RELEASED } rsp_next_state;

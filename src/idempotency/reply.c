@@ -53,24 +53,7 @@ rsp_reply rsp_reply_of(rsp_decision decision)
 {
     rsp_reply reply = replies[decision];
     reply.decision = decision;
-    reply.title = rsp_problem_title(reply.status);
     return reply;
-}
-
-static void write_problem(rsp_buffer *out, const rsp_reply *reply, const char *note,
-                          const char *dependency)
-{
-    rsp_problem_write(out, &(rsp_problem){.status = reply->status,
-                                          .detail = reply->detail,
-                                          .note = note,
-                                          .dependency = dependency,
-                                          .outcome = reply->outcome,
-                                          .reason = RESPITE_REASON_LEDGER});
-}
-
-void rsp_reply_write_problem(rsp_buffer *out, const rsp_reply *reply, const char *dependency)
-{
-    write_problem(out, reply, NULL, dependency);
 }
 
 static void add_field(rsp_rendered_reply *out, size_t *count, rsp_header field)
@@ -110,7 +93,12 @@ static void render_problem(const rsp_reply *reply, const char *source, const cha
                           source[0] == '/' ? "it goes at %s in a JSON body that repeats no member."
                                            : "it goes in the %s header, bare or in quotes.",
                           source);
-    write_problem(&out->problem, reply, place.failed ? NULL : place.data, dependency);
+    rsp_problem_write(&out->problem, &(rsp_problem){.status = reply->status,
+                                                    .detail = reply->detail,
+                                                    .note = place.failed ? NULL : place.data,
+                                                    .dependency = dependency,
+                                                    .outcome = reply->outcome,
+                                                    .reason = RESPITE_REASON_LEDGER});
     rsp_buffer_free(&place);
     out->answer.phrase = rsp_text_of(rsp_problem_title(reply->status));
     out->answer.body = rsp_buffer_text(&out->problem);

@@ -33,7 +33,6 @@ typedef struct rsp_reply {
     bool replayed;      /* it is `stored`, and not a problem */
     rsp_stored_answer stored;
     const char *detail; /* static: a sentence for a person */
-    const char *title;
 } rsp_reply;
 
 /* The reply for a decision that needs no stored answer. */
@@ -54,8 +53,5 @@ typedef struct rsp_rendered_reply {
 bool rsp_reply_render(const rsp_reply *reply, const respite_policy *policy, const char *dependency,
                       rsp_rendered_reply *out);
 void rsp_rendered_reply_free(rsp_rendered_reply *rendered);
-
-/* Appends the body of a reply that is not a replay. */
-void rsp_reply_write_problem(rsp_buffer *out, const rsp_reply *reply, const char *dependency);
 
 #endif

@@ -197,17 +197,113 @@ static void a_record_gives_its_reply(void **state)
     }
 }
 
-static void a_problem_keeps_its_dependency_as_text(void **state)
+static void a_problem_keeps_its_dependency_and_source_as_text(void **state)
 {
     (void)state;
-    rsp_buffer body = {0}, name = {0};
-    rsp_reply reply = rsp_reply_of(RSP_DECISION_UNREACHABLE);
-    rsp_reply_write_problem(&body, &reply, "a\"b\\c\n");
-    rsp_ledger_tools.json_id(rsp_buffer_text(&body), "/dependency", &name);
-    rsp_ledger_tools.json_id(rsp_buffer_text(&body), "/outcome", &name);
-    assert_string_equal(name.data, "a\"b\\c\nfailed");
-    rsp_buffer_free(&body);
-    rsp_buffer_free(&name);
+    respite_policy *policy = respite_policy_new("idempotency.source=/a\\b", NULL);
+    rsp_reply reply = rsp_reply_of(RSP_DECISION_NO_KEY);
+    rsp_rendered_reply rendered;
+    assert_true(rsp_reply_render(&reply, policy, "a\"b\\c\n", &rendered));
+    rsp_buffer found = {0};
+    rsp_ledger_tools.json_id(rendered.answer.body, "/dependency", &found);
+    rsp_ledger_tools.json_id(rendered.answer.body, "/outcome", &found);
+    assert_string_equal(found.data, "a\"b\\c\nfailed");
+    rsp_ledger_tools.json_id(rendered.answer.body, "/detail", &found);
+    assert_non_null(strstr(found.data, " /a\\b "));
+    rsp_buffer_free(&found);
+    rsp_rendered_reply_free(&rendered);
+    respite_policy_free(policy);
+}
+
+static void a_key_comes_from_its_source_for_its_methods(void **state)
+{
+    (void)state;
+    const char *header = "idempotency.source=X-Delivery", *put = "idempotency.methods=PUT";
+    identified found = identify(header, KEYED("x-delivery: d"), "");
+    assert_string_equal(found.identity.key, "d");
+    assert_int_equal(identify(header, KEYED("A: b"), "").decision, RSP_DECISION_NO_KEY);
+    assert_int_equal(identify(put, KEYED("A: b"), "").decision, RSP_DECISION_PASS);
+    assert_int_equal(identify_request(put, "PUT", "/", KEYED("A: b"), "").decision,
+                     RSP_DECISION_CLAIM);
+
+    static const struct {
+        const char *body, *key;
+        rsp_decision decision;
+    } cases[] = {
+        {"{\"id\": \"\\\"a, b\"}", "\"a, b", RSP_DECISION_CLAIM},
+        {"{\"id\": 7}", "7", RSP_DECISION_CLAIM},
+        {"{\"id\": null}", "", RSP_DECISION_PASS},
+        {"id=7", "", RSP_DECISION_PASS},
+        {"{\"id\": \"\"}", "", RSP_DECISION_BAD_KEY},
+        {"{\"id\": \"a\\u0000\"}", "", RSP_DECISION_BAD_KEY},
+        {"{\"id\": 1.5}", "", RSP_DECISION_BAD_KEY},
+        {"{\"id\": 1, \"id\": 2}", "", RSP_DECISION_BAD_KEY},
+    };
+    for (size_t i = 0; i < RSP_COUNT(cases); i++) {
+        found = identify("idempotency.source=/id idempotency.required=false", KEYED("A: b"),
+                         cases[i].body);
+        assert_int_equal(found.decision, cases[i].decision);
+        assert_string_equal(found.identity.key, cases[i].key);
+    }
+    assert_int_equal(identify("idempotency.source=/id", KEYED("A: b"), "{}").decision,
+                     RSP_DECISION_NO_KEY);
+}
+
+static void a_refusal_that_invites_a_retry_frees_its_key(void **state)
+{
+    (void)state;
+    const struct {
+        const char *settings;
+        const char *const *lines;
+        int status;
+        rsp_next_state next;
+    } cases[] = {
+        {"", LINES("A: b"), 409, RSP_NEXT_DONE},
+        {"retry.on=409", LINES("A: b"), 409, RSP_NEXT_RELEASED},
+        {"", LINES("X-Should-Retry: true"), 409, RSP_NEXT_RELEASED},
+        {"", LINES("Retry-After: 3"), 423, RSP_NEXT_RELEASED},
+        {"", LINES("Retry-After: 3", "X-Should-Retry: false"), 423, RSP_NEXT_DONE},
+        {"", LINES("Retry-After: 1", "Respite-Outcome: unknown"), 409, RSP_NEXT_UNKNOWN},
+        {"", LINES("Retry-After: 3"), 202, RSP_NEXT_DONE},
+        {"retry.on=500", LINES("X-Should-Retry: true"), 500, RSP_NEXT_UNKNOWN},
+        {"", LINES("Respite-Outcome: failed"), 502, RSP_NEXT_UNKNOWN},
+        {"retry.trust_failed=true", LINES("Respite-Outcome: failed"), 502, RSP_NEXT_RELEASED},
+        {"retry.trust_failed=true", LINES("Respite-Outcome: failed"), 402, RSP_NEXT_DONE},
+    };
+    for (size_t i = 0; i < RSP_COUNT(cases); i++) {
+        respite_policy *policy = respite_policy_new(cases[i].settings, NULL);
+        rsp_header headers[MOST_HEADERS];
+        rsp_answer head;
+        rsp_answer_init(&head, cases[i].status);
+        for (size_t n = split_lines(cases[i].lines, headers); n-- > 0;)
+            rsp_answer_read_header(&head, headers[n].name, headers[n].value);
+        rsp_claim_ending ending = {.sent = true, .whole = true};
+        rsp_claim_ending_read_head(&ending, policy, &head);
+        assert_int_equal(rsp_next_state_of(policy, &ending), cases[i].next);
+        respite_policy_free(policy);
+    }
+}
+
+static void trailers_are_replayed_and_give_a_grpc_answer_its_outcome(void **state)
+{
+    (void)state;
+    rsp_header headers[MOST_HEADERS], trailers[MOST_HEADERS];
+    split_lines(LINES("content-type: application/grpc", "Respite-Trailer: grpc-status: 0"),
+                headers);
+    split_lines(LINES("grpc-status: 5", "Set-Cookie: a"), trailers);
+    rsp_buffer encoded = {0};
+    rsp_stored_answer_encode(&encoded, &(rsp_whole_answer){200, {0}, headers, 2, {0}, trailers, 2});
+    rsp_reply reply = rsp_decide_on_record(RSP_STATE_DONE, true, rsp_buffer_text(&encoded));
+    assert_int_equal(reply.outcome, RESPITE_FAILED);
+
+    rsp_rendered_reply rendered;
+    assert_true(rsp_reply_render(&reply, NULL, "pay", &rendered));
+    assert_true(rendered.answer.header_count == 2 && rendered.answer.trailer_count == 1);
+    assert_true(rsp_text_is(rendered.answer.headers[1].name, RSP_HEADER_REPLAYED));
+    assert_true(rsp_text_is(rendered.answer.trailers[0].name, "grpc-status") &&
+                rsp_text_is(rendered.answer.trailers[0].value, "5"));
+    rsp_rendered_reply_free(&rendered);
+    rsp_buffer_free(&encoded);
 }
 
 static void an_ending_gives_its_next_state(void **state)
@@ -340,7 +436,10 @@ int main(void)
         cmocka_unit_test(scopes_keep_tenants_apart),
         cmocka_unit_test(ids_come_from_the_key_or_the_body),
         cmocka_unit_test(a_record_gives_its_reply),
-        cmocka_unit_test(a_problem_keeps_its_dependency_as_text),
+        cmocka_unit_test(a_problem_keeps_its_dependency_and_source_as_text),
+        cmocka_unit_test(a_key_comes_from_its_source_for_its_methods),
+        cmocka_unit_test(a_refusal_that_invites_a_retry_frees_its_key),
+        cmocka_unit_test(trailers_are_replayed_and_give_a_grpc_answer_its_outcome),
         cmocka_unit_test(an_ending_gives_its_next_state),
         cmocka_unit_test(an_answer_is_stored_without_cookies_or_framing),
         cmocka_unit_test(a_damaged_answer_is_not_replayed),

@@ -342,6 +342,110 @@ static void a_claim_that_comes_too_late_is_released(void **state)
                      used);
 }
 
+#define CROWD 1500
+
+typedef struct counted_ticket {
+    rsp_ticket ticket;
+    atomic_bool is_ready;
+} counted_ticket;
+
+static void note_ready(rsp_ticket *ticket)
+{
+    ((counted_ticket *)ticket)->is_ready = true;
+}
+
+typedef struct crowd {
+    const fixture *at;
+    counted_ticket tickets[CROWD];
+    int refused_at_once;
+} crowd;
+
+static bool arrive_together(const rsp_sql_value *columns, void *context)
+{
+    (void)columns;
+    crowd *all = context;
+    for (int i = 0; i < CROWD; i++) {
+        char key[16];
+        snprintf(key, sizeof key, "c%d", i);
+        counted_ticket *own = &all->tickets[i];
+        rsp_header header = {rsp_text_of(RSP_HEADER_KEY), rsp_text_of(key)};
+        rsp_claim_request request = {"pay",
+                                     NULL,
+                                     all->at->policy,
+                                     {rsp_text_of("POST"), rsp_text_of("/"), &header, 1, TEXT("")}};
+        own->ticket.ready = note_ready;
+        rsp_claim *claim = rsp_claim_new(&request, &own->ticket.admission);
+        /* The first few can wait; the rest have time for two groups at most. */
+        if (i >= 600)
+            claim->give_up_at = respite_now() + 200 * RESPITE_MILLISECOND;
+        rsp_batcher_submit(all->at->ledger->batcher, claim, &own->ticket);
+        all->refused_at_once +=
+            own->is_ready && own->ticket.admission.reply.decision == RSP_DECISION_BUSY;
+    }
+    return true;
+}
+
+static bool take_a_while(const rsp_sql_value *columns, void *context)
+{
+    (void)columns;
+    *(atomic_bool *)context = true;
+    rsp_sleep_until(respite_now() + 150 * RESPITE_MILLISECOND);
+    return true;
+}
+
+typedef struct obstacle {
+    const fixture *at;
+    atomic_bool in_place;
+} obstacle;
+
+static void *hold_up_lookups(void *context)
+{
+    obstacle *self = context;
+    rsp_query query = {"SELECT 1", .on_row = take_a_while, .context = &self->in_place};
+    rsp_database_ask(self->at->ledger->database, RSP_CHANNEL_LOOKUP, &query, PATIENCE, NULL);
+    return NULL;
+}
+
+/* Repeats until a lookup has waited: a busy machine may be too late to meet the obstacle. */
+static void make_a_lookup_slow(const fixture *at)
+{
+    for (respite_time took = 0; took < 100 * RESPITE_MILLISECOND;) {
+        obstacle self = {at};
+        pthread_t thread;
+        assert_int_equal(pthread_create(&thread, NULL, hold_up_lookups, &self), 0);
+        while (!self.in_place)
+            rsp_sleep_until(respite_now() + RESPITE_MILLISECOND);
+        respite_time start = respite_now();
+        assert_int_equal(status_for(at, "k"), 502);
+        took = respite_now() - start;
+        pthread_join(thread, NULL);
+    }
+}
+
+static void claims_that_cannot_be_committed_in_time_are_refused_at_once(void **state)
+{
+    static crowd all;
+    const fixture *at = all.at = *state;
+    lose(at, "k");
+    make_a_lookup_slow(at);
+    make_a_lookup_slow(at);
+    rsp_query query = {"SELECT 1", .on_row = arrive_together, .context = &all};
+    assert_int_equal(
+        rsp_database_ask(at->ledger->database, RSP_CHANNEL_LOOKUP, &query, PATIENCE, NULL), 0);
+    assert_int_equal(all.refused_at_once, CROWD - 600);
+
+    for (int i = 0; i < 600; i++) {
+        while (!all.tickets[i].is_ready)
+            rsp_sleep_until(respite_now() + RESPITE_MILLISECOND);
+        assert_non_null(all.tickets[i].ticket.admission.claim);
+    }
+    assert_int_equal(count_records(at, NULL), 1 + 600);
+    for (int i = 0; i < 600; i++) {
+        rsp_claim_end(all.tickets[i].ticket.admission.claim, &(rsp_claim_ending){0});
+        rsp_batcher_submit(at->ledger->batcher, all.tickets[i].ticket.admission.claim, NULL);
+    }
+}
+
 static void one_bad_record_does_not_fail_its_group(void **state)
 {
     const fixture *at = *state;
@@ -402,6 +506,7 @@ int main(int count, char **arguments)
         LEDGER_TEST(a_wait_ends_with_its_time_a_release_or_an_interruption),
         LEDGER_TEST(an_answer_that_could_not_be_committed_is_written_later),
         LEDGER_TEST(a_claim_that_comes_too_late_is_released),
+        LEDGER_TEST(claims_that_cannot_be_committed_in_time_are_refused_at_once),
         LEDGER_TEST(one_bad_record_does_not_fail_its_group),
         LEDGER_TEST(both_sides_of_a_fork_use_the_ledger),
     };

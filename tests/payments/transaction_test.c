@@ -281,6 +281,62 @@ static void duplicates_that_race_from_a_bare_database_all_get_the_one_answer(voi
 
 #define TEST(name) cmocka_unit_test_setup(name, wipe)
 
+static respite_task_state claim_task(application *app, const char *key, const char *payload)
+{
+    respite_task task = {key, payload, strlen(payload)};
+    return respite_claim_task(app->keys, &task, &app->answer.body, &app->answer.body_size,
+                              &app->error);
+}
+
+static void a_task_needs_no_request_whatever_the_policy(void **state)
+{
+    (void)state;
+    static const char key[] = " \"a\\, b\" ";
+    application app = app_open("idempotency.methods=PUT idempotency.source=/id "
+                               "idempotency.required=false idempotency.max_body=4B");
+    assert_int_equal(claim_task(&app, key, "payload"), RESPITE_TASK_FAILED);
+    assert_true(app_begin(&app));
+    assert_int_equal(claim_task(&app, "", "payload"), RESPITE_TASK_FAILED);
+    assert_int_equal(claim_task(&app, NULL, "payload"), RESPITE_TASK_FAILED);
+    assert_int_equal(app.error.code, RESPITE_ERROR_INVALID);
+    assert_int_equal(claim_task(&app, key, "payload"), RESPITE_TASK_CLAIMED);
+    assert_int_equal(respite_store_task(app.keys, "a\0b", 3, NULL), RESPITE_OK);
+    assert_int_equal(claim_task(&app, "long", ""), RESPITE_TASK_CLAIMED);
+    assert_int_equal(respite_store_task(app.keys, "12345", 5, NULL), RESPITE_OK);
+    assert_int_equal(claim_task(&app, "unstored", ""), RESPITE_TASK_CLAIMED);
+    assert_true(app_try(&app, "COMMIT") && app_begin(&app));
+
+    assert_int_equal(claim_task(&app, key, "payload"), RESPITE_TASK_DONE);
+    assert_int_equal(app.answer.body_size, 3);
+    assert_memory_equal(app.answer.body, "a\0b", 3);
+    assert_int_equal(claim_task(&app, key, "another"), RESPITE_TASK_MISMATCH);
+    assert_int_equal(claim_task(&app, "long", ""), RESPITE_TASK_DONE);
+    assert_null(app.answer.body);
+    assert_int_equal(claim_task(&app, "unstored", ""), RESPITE_TASK_UNKNOWN);
+    assert_int_equal(respite_store_task(app.keys, NULL, 0, NULL), RESPITE_ERROR_INVALID);
+    assert_false(respite_keys_must_retry(app.keys));
+    app_close(&app);
+}
+
+static void a_serialization_failure_asks_for_a_retry(void **state)
+{
+    (void)state;
+    application app = app_open(NULL), rival = app_open(NULL);
+    assert_true(app_try(&app, on_postgres() ? "BEGIN ISOLATION LEVEL SERIALIZABLE" : "BEGIN"));
+    assert_int_equal(app_effects(&app), 0);
+    assert_true(app_begin(&rival) && claim_task(&rival, "k", "") == RESPITE_TASK_CLAIMED);
+    if (on_postgres())
+        assert_int_equal(claim_task(&app, "k", ""), RESPITE_TASK_BUSY);
+    assert_true(!respite_store_task(rival.keys, NULL, 0, NULL) && app_try(&rival, "COMMIT"));
+
+    assert_int_equal(claim_task(&app, "k", ""), RESPITE_TASK_RETRY);
+    assert_true(respite_keys_must_retry(app.keys) && app_try(&app, "ROLLBACK") && app_begin(&app));
+    assert_int_equal(claim_task(&app, "k", ""), RESPITE_TASK_DONE);
+    assert_false(respite_keys_must_retry(app.keys));
+    app_close(&rival);
+    app_close(&app);
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 2)
@@ -300,6 +356,8 @@ int main(int argc, char **argv)
         TEST(an_answer_that_could_not_be_replayed_is_refused),
         TEST(keys_need_a_name_and_an_idle_connection),
         TEST(a_stale_snapshot_cannot_claim_a_key_again),
+        TEST(a_task_needs_no_request_whatever_the_policy),
+        TEST(a_serialization_failure_asks_for_a_retry),
         TEST(duplicates_that_race_from_a_bare_database_all_get_the_one_answer),
     };
     const struct CMUnitTest overlaps[] = {

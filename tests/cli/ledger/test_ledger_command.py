@@ -1,6 +1,9 @@
 """`respite ledger`, on both databases."""
 
 import json
+import os
+import pwd
+import socket
 
 import pytest
 
@@ -68,6 +71,31 @@ def test_resolve(user, serve):
     assert user.run("resolve", "nothing", "--applied").code == FAILED
     assert [user.run("reconcile", key).code for key in ("yes", "nothing")] == [0, FAILED]
     assert user.states() == {"yes": "done", "-no": "done"}
+
+
+def test_a_resolution_leaves_a_history_until_the_ttl(user, serve):
+    server = serve(hang_up)
+    why = "the bank's \"no\" \u00e9\x1b[2J"
+    user.pay(server.url)
+    for bad in ("x" * 1001, "\udcff"):
+        assert user.run("resolve", "k", "--not-applied", "--why", bad).code == FAILED
+    assert user.run("resolve", "k", "--not-applied", "--why", why).code == 0
+    free, = user.run("show", "k", "--json").json()
+    assert (free["state"], user.records()) == ("free", [])
+    assert "\x1b" not in (shown := user.run("show", "k").text) and "the bank's" in shown
+
+    user.pay(server.url)
+    assert user.run("resolve", "k", "--applied").code == 0
+    done, = user.run("show", "k", "--json").json()
+    assert [(each["action"], each["why"]) for each in done["history"]] == [
+        ("not-applied", why), ("applied", None)]
+    assert done["history"][0]["by"] == f"{pwd.getpwuid(os.getuid()).pw_name}@{socket.gethostname()}"
+    assert done["claimed_at"] <= done["history"][1]["at"] < done["expires_at"]
+    assert user.run("show", "k", "--dependency=other").code == FAILED
+
+    sql(user.ledger, "UPDATE respite_history SET expires_at = expires_at - 86400000")
+    assert user.run("show", "k", "--json").json()[0]["history"] == []
+    assert (user.run("purge").code, sql(user.ledger, "SELECT * FROM respite_history")) == (0, [])
 
 
 def test_resolve_asks_which_and_takes_what_list_prints(user, serve):
