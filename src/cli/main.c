@@ -1,7 +1,7 @@
 /* The `respite` program: finds the subcommand, reads its arguments, and runs it. */
+#include "base/threads.h"
 #include "cli/arguments.h"
 #include "cli/help/help.h"
-#include "ledger/threads.h"
 
 #include <errno.h>
 #include <stdio.h>

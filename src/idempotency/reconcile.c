@@ -70,6 +70,15 @@ bool rsp_reconcile_withholds_headers(const respite_policy *policy, const char *u
            rsp_reconcile_fit(policy->reconcile.url, url) == 0;
 }
 
+rsp_protocol rsp_reconcile_protocol(const respite_policy *policy, const char *url)
+{
+    for (size_t i = 0; url && i < policy->url.count; i++) {
+        if (rsp_text_same_nocase(origin_of(policy->url.items[i]), origin_of(url)))
+            return policy->protocol;
+    }
+    return RSP_PROTOCOL_AUTO;
+}
+
 rsp_next_state rsp_reconcile_verdict(int status, const rsp_statuses *absent, respite_time settle,
                                      respite_time waited)
 {

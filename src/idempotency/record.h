@@ -150,6 +150,10 @@ int rsp_reconcile_fit(const char *pattern, const char *url);
 /* Whether a query to `url` must go without this policy's reconcile.headers. */
 bool rsp_reconcile_withholds_headers(const respite_policy *policy, const char *url);
 
+/* The protocol for a query to `url`, or to that pattern: the dependency's only at its own server.
+ */
+rsp_protocol rsp_reconcile_protocol(const respite_policy *policy, const char *url);
+
 /* What a status query's answer means, if it was asked `waited` after the attempt ended. */
 rsp_next_state rsp_reconcile_verdict(int status, const rsp_statuses *absent, respite_time settle,
                                      respite_time waited);

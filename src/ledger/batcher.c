@@ -1,7 +1,7 @@
 #include "ledger/batcher.h"
 
+#include "base/threads.h"
 #include "base/units.h"
-#include "ledger/threads.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* The store's blocking functions: each hands a claim to the batcher, and waits. */
 #include "ledger/maintenance.h"
 
+#include "base/threads.h"
 #include "base/units.h"
-#include "ledger/threads.h"
 
 #define INTERRUPTION_POLL (10 * RESPITE_MILLISECOND)
 

@@ -414,6 +414,15 @@ static void credentials_follow_the_origin(void **state)
     assert_int_equal(rsp_reconcile_fit(pattern, "https://pay.test:8/a/x/b?c=x"), 0);
 }
 
+static void the_protocol_follows_the_origin_too(void **state)
+{
+    (void)state;
+    respite_policy *policy = respite_policy_new("url=http://a:1,http://b/v1 protocol=http2", NULL);
+    assert_int_equal(rsp_reconcile_protocol(policy, "http://b/{id}"), RSP_PROTOCOL_HTTP2);
+    assert_int_equal(rsp_reconcile_protocol(policy, "http://a/{id}"), RSP_PROTOCOL_AUTO);
+    respite_policy_free(policy);
+}
+
 static void queries_back_off_to_ten_minutes(void **state)
 {
     (void)state;
@@ -445,6 +454,7 @@ int main(void)
         cmocka_unit_test(a_damaged_answer_is_not_replayed),
         cmocka_unit_test(only_a_late_absence_frees_a_key),
         cmocka_unit_test(credentials_follow_the_origin),
+        cmocka_unit_test(the_protocol_follows_the_origin_too),
         cmocka_unit_test(queries_back_off_to_ten_minutes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

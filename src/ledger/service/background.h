@@ -2,9 +2,9 @@
 #ifndef RSP_LEDGER_SERVICE_BACKGROUND_H
 #define RSP_LEDGER_SERVICE_BACKGROUND_H
 
+#include "base/threads.h"
 #include "ledger/maintenance.h"
 #include "ledger/service/monitor.h"
-#include "ledger/threads.h"
 
 #define RSP_MOST_BACKGROUND_THREADS 4
 

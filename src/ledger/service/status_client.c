@@ -63,6 +63,7 @@ static respite_dependency *open_client(const respite_policy *policy, respite_err
     /* Routes speak of the dependency's requests, and must not catch a query by its path. */
     respite_policy unrouted = *policy;
     unrouted.route_count = 0;
+    unrouted.protocol = rsp_reconcile_protocol(policy, policy->reconcile.url);
     memset(&unrouted.route, 0, sizeof unrouted.route);
     respite_policy *plain = respite_policy_copy(&unrouted, error);
     respite_code code = plain ? RESPITE_OK : RESPITE_ERROR_MEMORY;

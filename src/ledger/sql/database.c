@@ -1,11 +1,11 @@
 #include "ledger/sql/database.h"
 
 #include "base/clock.h"
+#include "base/threads.h"
 #include "base/units.h"
 #include "ledger/sql/backend.h"
 #include "ledger/sql/postgres_connect.h"
 #include "ledger/sql/schema.h"
-#include "ledger/threads.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

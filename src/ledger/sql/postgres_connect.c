@@ -1,7 +1,7 @@
 #include "ledger/sql/postgres_connect.h"
 
+#include "base/threads.h"
 #include "base/units.h"
-#include "ledger/threads.h"
 
 #include <libpq-fe.h>
 #include <stdlib.h>

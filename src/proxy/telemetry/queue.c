@@ -1,7 +1,7 @@
 #include "proxy/telemetry/queue.h"
 
 #include "base/error.h"
-#include "ledger/threads.h"
+#include "base/threads.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Threads and waits that suit a library: no signal is taken, and no wall clock is read. */
-#ifndef RSP_LEDGER_THREADS_H
-#define RSP_LEDGER_THREADS_H
+#ifndef RSP_BASE_THREADS_H
+#define RSP_BASE_THREADS_H
 
 #include <respite/respite.h>
 

@@ -1,4 +1,4 @@
-#include "ledger/threads.h"
+#include "base/threads.h"
 
 #include "base/clock.h"
 #include "base/error.h"
