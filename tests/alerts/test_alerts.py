@@ -66,8 +66,8 @@ def prometheus(programs, busy_proxy, tmp_path):
         "job_name": "respite", "scrape_interval": "500ms",
         "static_configs": [{"targets": [busy_proxy.top["admin"]]}]}]}))
     programs.start(shutil.which("prometheus"), "--config.file=prometheus.yml",
-                   "--storage.tsdb.path=data", f"--web.listen-address=127.0.0.1:{address[1]}",
-                   ).wait_for_listener(address)
+                   "--storage.tsdb.path=data", "--scrape.discovery-reload-interval=100ms",
+                   f"--web.listen-address=127.0.0.1:{address[1]}").wait_for_listener(address)
 
     def get(path, **parameters):
         response = ask(address, "GET", f"/api/v1/{path}?{urlencode(parameters)}")
