@@ -12,6 +12,7 @@ from support.programs import BUILD, Programs, built, sanitizers
 
 import part_cost
 import part_keys
+import part_operate
 import part_overload
 import part_tail
 import part_transfer
@@ -28,6 +29,9 @@ PARTS = {
     "failover": part_tail.failover,
     "overload": part_overload.overload,
     "brownout": part_overload.brownout,
+    "upgrades": part_operate.upgrades,
+    "telemetry": part_operate.telemetry,
+    "admin": part_operate.admin,
 }
 
 
