@@ -5,6 +5,7 @@ import math
 import re
 import shutil
 import subprocess
+import time
 from urllib.parse import urlencode
 
 import pytest
@@ -66,8 +67,8 @@ def prometheus(programs, busy_proxy, tmp_path):
         "job_name": "respite", "scrape_interval": "500ms",
         "static_configs": [{"targets": [busy_proxy.top["admin"]]}]}]}))
     programs.start(shutil.which("prometheus"), "--config.file=prometheus.yml",
-                   "--storage.tsdb.path=data", "--scrape.discovery-reload-interval=100ms",
-                   f"--web.listen-address=127.0.0.1:{address[1]}").wait_for_listener(address)
+                   "--storage.tsdb.path=data", f"--web.listen-address=127.0.0.1:{address[1]}",
+                   ).wait_for_listener(address)
 
     def get(path, **parameters):
         response = ask(address, "GET", f"/api/v1/{path}?{urlencode(parameters)}")
@@ -84,6 +85,7 @@ def test_each_query_of_the_dashboard_draws_something(busy_proxy, prometheus):
         data = prometheus("query", query=query)
         return data and any(math.isfinite(float(each["value"][1])) for each in data["result"])
 
+    eventually(lambda: time.sleep(0.3) or draws("up"))  # It takes seconds to find its target.
     dashboard = json.loads(DASHBOARD.read_text())
     targets = [target for panel in dashboard["panels"] for target in panel["targets"]]
     assert len(targets) >= 15

@@ -4,7 +4,7 @@
  */
 #include "proxy/server/admin.h"
 
-#include "proxy/server/admin_request.h"
+#include "proxy/admin/request.h"
 #include "proxy/server/negotiate.h"
 
 #include <stdlib.h>

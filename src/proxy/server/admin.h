@@ -2,8 +2,8 @@
 #ifndef PROXY_SERVER_ADMIN_H
 #define PROXY_SERVER_ADMIN_H
 
+#include "proxy/admin/page.h"
 #include "proxy/server/listener.h"
-#include "proxy/server/page.h"
 
 typedef struct proxy_admin proxy_admin;
 

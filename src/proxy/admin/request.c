@@ -2,7 +2,7 @@
  * A page is written off the loop, and no faster than its reader takes it. So neither callers nor
  * /healthz wait for one, and a slow reader holds little memory.
  */
-#include "proxy/server/admin_request.h"
+#include "proxy/admin/request.h"
 
 #include "config/route.h"
 

@@ -1,9 +1,9 @@
 /* One request to the admin port, and its answer. */
-#ifndef PROXY_SERVER_ADMIN_REQUEST_H
-#define PROXY_SERVER_ADMIN_REQUEST_H
+#ifndef PROXY_ADMIN_REQUEST_H
+#define PROXY_ADMIN_REQUEST_H
 
+#include "proxy/admin/page.h"
 #include "proxy/connection/inbound.h"
-#include "proxy/server/page.h"
 
 /* By this header a new proxy asks one that is draining to give up the port. */
 #define PROXY_HEADER_SUCCESSOR "Respite-Successor"

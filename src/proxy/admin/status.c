@@ -1,5 +1,5 @@
 /* The body of /status. Jansson's functions accept the NULL of a failed one. */
-#include "proxy/server/page.h"
+#include "proxy/admin/page.h"
 
 #include "engine/driver.h"
 #include "proxy/telemetry/json.h"

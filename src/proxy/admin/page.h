@@ -2,8 +2,8 @@
  * What a running proxy says of itself: the bodies of /status and /metrics. With many routes they
  * run to tens of megabytes, so they are written a piece at a time, on any thread.
  */
-#ifndef PROXY_SERVER_PAGE_H
-#define PROXY_SERVER_PAGE_H
+#ifndef PROXY_ADMIN_PAGE_H
+#define PROXY_ADMIN_PAGE_H
 
 #include "base/buffer.h"
 #include "ledger/service/service.h"

@@ -1,5 +1,5 @@
 /* The body of /metrics: the engine's, the process's, and then those by route. */
-#include "proxy/server/page.h"
+#include "proxy/admin/page.h"
 
 #include "proxy/telemetry/counts.h"
 
