@@ -163,7 +163,8 @@ static const char *read_framing(proxy_parser *parser, const proxy_hop *hop)
     if (parser->llhttp.flags & F_CONTENT_LENGTH) {
         if (parser->llhttp.content_length > INT64_MAX)
             return "Content-Length is too large";
-        message->head.length = (int64_t)parser->llhttp.content_length;
+        parser->left = parser->llhttp.content_length;
+        message->head.length = (int64_t)parser->left;
     }
     if (hop->transfer_encodings > 0 && (message->head.length >= 0 || message->is_http_1_0))
         return "Transfer-Encoding comes with Content-Length, or in HTTP/1.0";
@@ -245,16 +246,25 @@ static proxy_parsed parse_trailers(proxy_parser *parser, proxy_input *input)
     return trailers->index.failed ? PROXY_PARSED_NO_MEMORY : PROXY_PARSED_END;
 }
 
+static void take_unframed(proxy_parser *parser, proxy_input *input, rsp_text *body)
+{
+    body->size = input->size;
+    if (parser->message.framing == PROXY_FRAMING_LENGTH) {
+        body->size = parser->left < input->size ? (size_t)parser->left : input->size;
+        parser->left -= body->size;
+        parser->place = parser->left > 0 ? PROXY_IN_BODY : PROXY_AT_END;
+    }
+    advance(input, body->size);
+}
+
 proxy_parsed proxy_parse(proxy_parser *parser, proxy_input *input, rsp_text *body)
 {
     *body = (rsp_text){input->data, 0};
     if (parser->place == PROXY_IN_HEAD)
         return parse_head(parser, input);
-    if (parser->place == PROXY_IN_TUNNEL) {
-        body->size = input->size;
-        advance(input, input->size);
-    }
-    if (parser->place == PROXY_IN_BODY) {
+    if (parser->place == PROXY_IN_BODY && parser->message.framing != PROXY_FRAMING_CHUNKED) {
+        take_unframed(parser, input, body);
+    } else if (parser->place == PROXY_IN_BODY) {
         parser->body = (proxy_input){input->data, 0};
         if (!execute(parser, input, SIZE_MAX))
             return PROXY_PARSED_MALFORMED;

@@ -61,7 +61,8 @@ typedef struct proxy_parser {
     proxy_section head, trailers;
     const char *complaint; /* why it is malformed; static, and quotes none of the input */
     proxy_expected expected;
-    enum { PROXY_IN_HEAD, PROXY_IN_BODY, PROXY_IN_TRAILERS, PROXY_AT_END, PROXY_IN_TUNNEL } place;
+    enum { PROXY_IN_HEAD, PROXY_IN_BODY, PROXY_IN_TRAILERS, PROXY_AT_END } place;
+    uint64_t left;    /* of a stated length */
     proxy_input body; /* gathered during one call */
     llhttp_t llhttp;
 } proxy_parser;
@@ -84,7 +85,7 @@ void proxy_skip_empty_lines(proxy_input *input);
 /* After a switch of protocols: all that follows is content, until the connection closes. */
 static inline void proxy_parser_tunnel(proxy_parser *parser)
 {
-    parser->place = PROXY_IN_TUNNEL;
+    parser->place = PROXY_IN_BODY;
     parser->message.framing = PROXY_FRAMING_CLOSE;
     parser->message.head.length = -1;
     parser->message.head.has_body = true;

@@ -57,9 +57,11 @@ static void enter(search *self, proxy_stage stage)
 
 /* ---- Addresses ---- */
 
+/* The loser of a hedge may not have been reset yet, but must be given no further endpoint. */
 static bool has_untried(const search *self)
 {
-    return rsp_cache_has_untried(&self->origin->cache, &self->tries);
+    return rsp_lane_is_open(self->demand->call, self->demand->lane) &&
+           rsp_cache_has_untried(&self->origin->cache, &self->tries);
 }
 
 /* An address that has others behind it gets only a part of timeout.connect. */
