@@ -11,6 +11,7 @@ from pathlib import Path
 from support.programs import BUILD, Programs, built, sanitizers
 
 import part_cost
+import part_http2
 import part_keys
 import part_operate
 import part_overload
@@ -22,6 +23,9 @@ PARTS = {
     "cpu": part_cost.cpu,
     "scale": part_cost.scale,
     "idle": part_cost.idle,
+    "http2": part_http2.cpu,
+    "http2-kinds": part_http2.kinds,
+    "http2-idle": part_http2.idle,
     "sqlite": part_keys.on_sqlite,
     "postgresql": part_keys.on_postgresql,
     "transfer": part_transfer.transfer,

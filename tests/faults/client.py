@@ -5,15 +5,17 @@ import json
 import random
 import time
 from collections import defaultdict
-from typing import Optional, Sequence
+from typing import Callable, Optional, Sequence, Union
 
 from support.caller import Caller, Response
 from support.ports import Address
 
+from .http2 import StreamCaller
 from .service import receipt
 
 # For each order, what every request for it was told: succeeded, failed, unknown or garbled.
 Histories = defaultdict[int, list[str]]
+AnyCaller = Union[Caller, StreamCaller]
 
 
 def key_of(order: int) -> str:
@@ -33,11 +35,13 @@ def _outcome(order: int, response: Response) -> str:
 class Client:
     """For one thread. It keeps a connection to each proxy."""
 
-    def __init__(self, proxies: Sequence[Address], histories: Histories, seed: int) -> None:
+    def __init__(self, proxies: Sequence[Address], histories: Histories, seed: int,
+                 connect: Callable[[Address], AnyCaller]) -> None:
+        self._open = connect
         self._proxies = proxies
         self._histories = histories
         self._seed = seed
-        self._idle: dict[Address, Caller] = {}
+        self._idle: dict[Address, AnyCaller] = {}
 
     def operate(self, order: int) -> None:
         """Some give up after one try, which leaves orders that only ever failed."""
@@ -78,21 +82,20 @@ class Client:
     def _send_and_leave(self, order: int, luck: random.Random) -> None:
         if caller := self._connect(luck.choice(self._proxies)):
             self._histories[order].append("unknown")
-            with caller, contextlib.suppress(OSError):
+            with contextlib.closing(caller), contextlib.suppress(OSError):
                 self._send(caller, order, {})
                 time.sleep(luck.choice((0, 0.001, 0.01)))
 
-    @staticmethod
-    def _connect(proxy: Address) -> Optional[Caller]:
+    def _connect(self, proxy: Address) -> Optional[AnyCaller]:
         """Waits a little for a proxy that is being restarted."""
         for _ in range(5):
             with contextlib.suppress(ConnectionError):
-                return Caller(proxy)
+                return self._open(proxy)
             time.sleep(0.02)
         return None
 
     @staticmethod
-    def _send(caller: Caller, order: int, headers: dict[str, int]) -> None:
+    def _send(caller: AnyCaller, order: int, headers: dict[str, int]) -> None:
         caller.send("POST", "/charges", {"Idempotency-Key": key_of(order), "Authorization": "shop",
                                          "Sent-At": time.monotonic(), **headers},
                     json.dumps({"order": order}))

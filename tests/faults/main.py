@@ -14,13 +14,15 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Iterator, Optional
 
+from support.caller import Caller
 from support.databases import RECORDS, sql, states
 from support.programs import sanitizers
 from support.waiting import eventually, in_parallel
 
 from .audit import Footprint, audit_answers, audit_footprint, audit_ledger
 from .client import Client, Histories
-from .service import is_declined
+from .http2 import Http2Service, StreamCaller
+from .service import Service, is_declined
 from .world import SABOTAGES, World, created
 
 CLIENTS = 32
@@ -38,7 +40,8 @@ class Run:
     @contextlib.contextmanager
     def client(self) -> Iterator[Client]:
         addresses = [proxy.address() for proxy in self.world.proxies]
-        with contextlib.closing(Client(addresses, self.histories, self.seed)) as client:
+        connect = StreamCaller if isinstance(self.world.service, Http2Service) else Caller
+        with contextlib.closing(Client(addresses, self.histories, self.seed, connect)) as client:
             yield client
 
     def play(self, orders: range, faults: int) -> None:
@@ -106,10 +109,10 @@ class Run:
 
 
 def perform(database: str, operations: int, faults: int, seed: int,
-            sabotage: Optional[str] = None) -> list[str]:
+            sabotage: Optional[str] = None, protocol: str = "http1") -> list[str]:
     """Prints an account of the run, and returns the findings."""
     began = time.monotonic()
-    with created(database, seed) as world:
+    with created(database, (Http2Service if protocol == "http2" else Service)(seed)) as world:
         if sabotage:
             world.sabotage(sabotage)
         run, effects = Run(world, seed), world.service.effects
@@ -131,7 +134,8 @@ def perform(database: str, operations: int, faults: int, seed: int,
                          if proxy.process.stop() != 0]
         run.findings += [f"the service was sent junk: {error!r}"
                          for error in world.service.server.errors[:5]]
-    print(f"{database}, seed {seed}: {operations} operations in {time.monotonic() - began:.0f} s\n"
+    print(f"{database}, {protocol}, seed {seed}: {operations} operations "
+          f"in {time.monotonic() - began:.0f} s\n"
           f"  faults     {_tally(run.faults)}\n"
           f"  answers    {_tally(told)}\n"
           f"  operations {len(effects)} applied, {only_failed} only ever failed, "
@@ -149,6 +153,8 @@ def _tally(counts: Counter[str]) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser("tests/faults/run", description=__doc__)
     parser.add_argument("--database", choices=("postgresql", "sqlite"), help="default: each")
+    parser.add_argument("--protocol", choices=("http1", "http2"), default="http1",
+                        help="on both sides of the proxy (http1)")
     parser.add_argument("--operations", type=int, default=100_000)
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
@@ -159,7 +165,7 @@ def main() -> int:
         parser.error("it takes at least 8 faults, and 8 operations for each")
     databases = [options.database] if options.database else ["postgresql", "sqlite"]
     return int(any([perform(database, options.operations, options.faults, options.seed,
-                            options.sabotage) for database in databases]))
+                            options.sabotage, options.protocol) for database in databases]))
 
 
 if __name__ == "__main__":

@@ -4,9 +4,13 @@ import random
 import threading
 import time
 from collections import Counter
+from typing import Callable, Sequence, TypeVar
 
+from support.messages import Message
 from support.server import Exchange, Server
 from support.steps import answer, hang_up, reset, truncated
+
+S = TypeVar("S")
 
 # The service's one promise, on which `reconcile.settle` rests: it never starts on a request
 # that is older than this many seconds.
@@ -35,32 +39,42 @@ class Service:
         self._lock = threading.Lock()
         self._stalled_until = 0.0
         self.server = Server(self._serve)
+        self.settings = {"url": self.server.url}  # How a proxy reaches it.
 
     def stall(self, seconds: float) -> None:
         self._stalled_until = time.monotonic() + seconds
 
-    def _serve(self, exchange: Exchange) -> None:
-        self.server.requests.clear()  # Nobody reads them, and there are many.
-        exchange.pause(max(0.0, self._stalled_until - time.monotonic()))
-        if exchange.request.method == "POST":
-            self._charge(exchange, exchange.request.json()["order"])
-            return
-        with self._lock:
-            found = self.effects[int(exchange.request.target.removeprefix("/orders/"))]
-        answer(200 if found else 404)(exchange)
+    def stalled_for(self) -> float:
+        return max(0.0, self._stalled_until - time.monotonic())
 
-    def _charge(self, exchange: Exchange, order: int) -> None:
+    def hang_up(self) -> None:
+        self.server.hang_up()
+
+    def close(self) -> None:
+        self.server.close()
+
+    def charge(self, request: Message, before: Sequence[S], after: Sequence[S],
+               reply: Callable[[int, bytes], S]) -> S:
+        """Perhaps applies the order. Gives a reply, or a mishap from before or after the effect."""
+        order = request.json()["order"]
         with self._lock:
             self._arrivals[order] += 1
             luck = random.Random(f"{self._seed} service {order} {self._arrivals[order]}")
             if luck.random() < _MISHAPS:
-                step = luck.choice(_BEFORE_THE_EFFECT)
-            elif time.monotonic() > float(exchange.request.headers["Sent-At"] or 0) + SETTLE:
-                step = answer(503)
-            elif is_declined(order):
-                step = answer(402)
-            else:
-                self.effects[order] += 1
-                unlucky = luck.random() < _MISHAPS
-                step = luck.choice(_AFTER_THE_EFFECT) if unlucky else answer(201, receipt(order))
-        step(exchange)
+                return luck.choice(before)
+            if time.monotonic() > float(request.headers["Sent-At"] or 0) + SETTLE:
+                return reply(503, b"")
+            if is_declined(order):
+                return reply(402, b"")
+            self.effects[order] += 1
+            return luck.choice(after) if luck.random() < _MISHAPS else reply(201, receipt(order))
+
+    def _serve(self, exchange: Exchange) -> None:
+        self.server.requests.clear()  # Nobody reads them, and there are many.
+        exchange.pause(self.stalled_for())
+        if exchange.request.method == "POST":
+            self.charge(exchange.request, _BEFORE_THE_EFFECT, _AFTER_THE_EFFECT, answer)(exchange)
+            return
+        with self._lock:
+            found = self.effects[int(exchange.request.target.removeprefix("/orders/"))]
+        answer(200 if found else 404)(exchange)

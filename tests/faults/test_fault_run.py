@@ -13,6 +13,10 @@ def test_every_promise_holds(database):
     assert perform(database, operations=3000, faults=22, seed=1) == []
 
 
+def test_every_promise_holds_over_http2():
+    assert perform("sqlite", operations=1000, faults=8, seed=1, protocol="http2") == []
+
+
 @pytest.mark.parametrize("database, sabotage", [("sqlite", "forget-claims"),
                                                 ("postgresql", "free-unknown")])
 def test_without_the_ledgers_guard_customers_pay_twice(database, sabotage):

@@ -37,7 +37,7 @@ class World:
         self.service = service
         self.postgres = postgres
         self.ledger = postgres.url if postgres else str(programs.folder / "keys.db")
-        policy = {**_POLICY, "url": service.server.url,
+        policy = {**_POLICY, **service.settings,
                   "reconcile.url": service.server.url + "/orders/{id}"}
         top = {"ledger": self.ledger, "threads": 2, "drain": "300ms"}
         self.proxies = [Proxy(programs, {"payments": policy}, top).start()
@@ -69,7 +69,7 @@ class World:
         proxy.reload()
 
     def cut_the_service(self, _: random.Random) -> None:
-        self.service.server.hang_up()
+        self.service.hang_up()
 
     def stall_the_service(self, luck: random.Random) -> None:
         """The longer stalls outlast timeout.total, so effects happen that no proxy hears of."""
@@ -122,10 +122,9 @@ class World:
 
 
 @contextlib.contextmanager
-def created(database: str, seed: int) -> Iterator[World]:
+def created(database: str, service: Service) -> Iterator[World]:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="respite-faults-")))
         postgres = stack.enter_context(Postgres()) if database == "postgresql" else None
-        service = Service(seed)
-        stack.callback(service.server.close)
+        stack.callback(service.close)
         yield World(stack.enter_context(contextlib.closing(Programs(folder))), service, postgres)
