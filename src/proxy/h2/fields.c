@@ -2,6 +2,7 @@
 #include "proxy/h2/fields.h"
 
 #include "base/units.h"
+#include "http/problem.h"
 
 #define FIELD_OVERHEAD 32 /* RFC 9113, section 6.5.2 */
 #define NO_CONTENT 204
@@ -13,14 +14,25 @@ typedef struct record {
     uint32_t name_size, value_size;
 } record;
 
+/* Where `size` more bytes go, or NULL. */
+static char *extend(proxy_bytes *bytes, size_t size)
+{
+    if (!proxy_bytes_reserve(bytes, size))
+        return NULL;
+    bytes->end += size;
+    return bytes->block + bytes->end - size;
+}
+
 static void keep(proxy_h2_block *block, rsp_header field)
 {
     record sizes = {(uint32_t)field.name.size, (uint32_t)field.value.size};
-    if (!proxy_bytes_reserve(&block->records, sizeof sizes + field.name.size + field.value.size))
+    char *at = extend(&block->records, sizeof sizes + field.name.size + field.value.size);
+    if (!at)
         return;
-    proxy_bytes_append(&block->records, (rsp_text){(const char *)&sizes, sizeof sizes});
-    proxy_bytes_append(&block->records, field.name);
-    proxy_bytes_append(&block->records, field.value);
+    memcpy(at, &sizes, sizeof sizes);
+    memcpy(at + sizeof sizes, field.name.data, field.name.size);
+    if (field.value.size > 0)
+        memcpy(at + sizeof sizes + field.name.size, field.value.data, field.value.size);
     block->count++;
 }
 
@@ -67,10 +79,19 @@ int proxy_h2_block_status(const proxy_h2_block *block)
 
 /* ---- Views ---- */
 
+/* HTTP/2 has no phrase, but some clients of HTTP/1.1 cannot read an answer without one. */
+static void read_status(rsp_head *head, rsp_text digits)
+{
+    head->status = (int)number_of(digits, 0);
+    head->phrase = rsp_text_of(head->status < 300   ? "OK"
+                               : head->status < 400 ? "Redirection"
+                                                    : rsp_problem_title(head->status));
+}
+
 static void read_pseudo_header(rsp_head *head, rsp_header field)
 {
     if (rsp_text_is(field.name, ":status"))
-        head->status = (int)number_of(field.value, 0);
+        read_status(head, field.value);
     else if (rsp_text_is(field.name, ":method"))
         head->method = field.value;
     else if (rsp_text_is(field.name, ":path"))
@@ -139,11 +160,21 @@ void proxy_h2_view_close(proxy_h2_view *view)
 
 /* ---- Lists. nghttp2 puts names into lower case as it copies them. ---- */
 
+static void list_item(proxy_h2_list *list, rsp_text name, rsp_text value, uint8_t flags)
+{
+    nghttp2_nv item = {(uint8_t *)name.data, (uint8_t *)value.data, name.size, value.size, flags};
+    proxy_bytes_append(&list->items, (rsp_text){(const char *)&item, sizeof item});
+}
+
 static void list_field(proxy_h2_list *list, rsp_text name, rsp_text value)
 {
-    nghttp2_nv item = {(uint8_t *)name.data, (uint8_t *)value.data, name.size, value.size,
-                       NGHTTP2_NV_FLAG_NONE};
-    proxy_bytes_append(&list->items, (rsp_text){(const char *)&item, sizeof item});
+    list_item(list, name, value, NGHTTP2_NV_FLAG_NONE);
+}
+
+/* `name` is static, and in lower case. */
+static void list_own(proxy_h2_list *list, const char *name, rsp_text value)
+{
+    list_item(list, rsp_text_of(name), value, NGHTTP2_NV_FLAG_NO_COPY_NAME);
 }
 
 static rsp_text show_number(char *digits, size_t room, uint64_t number)
@@ -161,25 +192,25 @@ static void list_fields(proxy_h2_list *list, const rsp_head *head)
     for (size_t i = 0; i < head->fields.count; i++)
         list_field(list, head->fields.items[i].name, head->fields.items[i].value);
     if (head->length >= 0 && head->status != NO_CONTENT)
-        list_field(list, rsp_text_of("content-length"),
-                   show_number(list->length, sizeof list->length, (uint64_t)head->length));
+        list_own(list, "content-length",
+                 show_number(list->length, sizeof list->length, (uint64_t)head->length));
 }
 
 void proxy_h2_list_request(proxy_h2_list *list, const rsp_head *head, bool is_https)
 {
-    list_field(list, rsp_text_of(":method"), head->method);
-    list_field(list, rsp_text_of(":scheme"), rsp_text_of(is_https ? "https" : "http"));
-    list_field(list, rsp_text_of(":authority"), head->authority);
-    list_field(list, rsp_text_of(":path"), head->target);
+    list_own(list, ":method", head->method);
+    list_own(list, ":scheme", rsp_text_of(is_https ? "https" : "http"));
+    list_own(list, ":authority", head->authority);
+    list_own(list, ":path", head->target);
     if (head->wants_trailers)
-        list_field(list, rsp_text_of("te"), rsp_text_of("trailers"));
+        list_own(list, "te", rsp_text_of("trailers"));
     list_fields(list, head);
 }
 
 void proxy_h2_list_answer(proxy_h2_list *list, const rsp_head *head)
 {
-    list_field(list, rsp_text_of(":status"),
-               show_number(list->status, sizeof list->status, (uint64_t)head->status));
+    list_own(list, ":status",
+             show_number(list->status, sizeof list->status, (uint64_t)head->status));
     list_fields(list, head);
 }
 

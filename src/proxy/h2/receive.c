@@ -11,9 +11,9 @@
 /* ---- Frames ---- */
 
 /* NULL if nothing more of it is wanted. */
-static proxy_h2_stream *receiving(nghttp2_session *nghttp2, int32_t id)
+static proxy_h2_stream *receiving(proxy_h2_session *session, int32_t id)
 {
-    proxy_h2_stream *stream = nghttp2_session_get_stream_user_data(nghttp2, id);
+    proxy_h2_stream *stream = proxy_h2_stream_find(session, id);
     return stream && !stream->in.end_taken ? stream : NULL;
 }
 
@@ -33,8 +33,8 @@ static int on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const
                      size_t name_size, const uint8_t *value, size_t value_size, uint8_t flags,
                      void *session)
 {
-    (void)flags, (void)session;
-    proxy_h2_stream *stream = receiving(nghttp2, frame->hd.stream_id);
+    (void)nghttp2, (void)flags;
+    proxy_h2_stream *stream = receiving(session, frame->hd.stream_id);
     rsp_header field = {{(const char *)name, name_size}, {(const char *)value, value_size}};
     if (!stream || frame->hd.type != NGHTTP2_HEADERS)
         return 0;
@@ -49,7 +49,7 @@ static int on_data(nghttp2_session *nghttp2, uint8_t flags, int32_t id, const ui
 {
     (void)flags;
     proxy_h2_session *session = context;
-    proxy_h2_stream *stream = receiving(nghttp2, id);
+    proxy_h2_stream *stream = receiving(session, id);
     if (stream && stream->in.data.size > 0)
         session->side->deliver(stream);
     if (stream && !stream->in.end_taken) {
@@ -74,9 +74,10 @@ static void end_message_frame(proxy_h2_stream *stream, const nghttp2_frame *fram
 
 static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
 {
+    (void)nghttp2;
     proxy_h2_session *session = context;
     session->side->notice(session, frame);
-    proxy_h2_stream *stream = nghttp2_session_get_stream_user_data(nghttp2, frame->hd.stream_id);
+    proxy_h2_stream *stream = proxy_h2_stream_find(session, frame->hd.stream_id);
     if (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) {
         if (stream && !stream->in.end_taken)
             end_message_frame(stream, frame);
@@ -113,7 +114,8 @@ bool proxy_h2_take(proxy_h2_stream *stream, proxy_h2_part *taken)
     rsp_part *part = &taken->part;
     *part = (rsp_part){.data = in->data.size > 0 ? in->data : rsp_text_of(""), .last = in->ended};
     taken->is_too_large = taken->is_exhausted = false;
-    if (part->last) {
+    taken->has_trailers = part->last && in->trailers.size > 0;
+    if (taken->has_trailers) {
         take_block(taken, &in->trailers, &taken->trailers_block, &taken->trailers);
         part->trailers = taken->trailers.head.fields;
     }
@@ -136,7 +138,7 @@ void proxy_h2_part_close(proxy_h2_part *taken)
         proxy_h2_view_close(&taken->head);
         proxy_h2_block_clear(&taken->head_block);
     }
-    if (taken->part.last) {
+    if (taken->has_trailers) {
         proxy_h2_view_close(&taken->trailers);
         proxy_h2_block_clear(&taken->trailers_block);
     }

@@ -73,8 +73,8 @@ static bool may_frame(proxy_h2_stream *stream)
 static ssize_t read_data(nghttp2_session *nghttp2, int32_t id, uint8_t *buffer, size_t room,
                          uint32_t *flags, nghttp2_data_source *source, void *session)
 {
-    (void)buffer, (void)source, (void)session;
-    proxy_h2_stream *stream = nghttp2_session_get_stream_user_data(nghttp2, id);
+    (void)nghttp2, (void)buffer, (void)source;
+    proxy_h2_stream *stream = proxy_h2_stream_find(session, id);
     proxy_h2_sender *out = &stream->out;
     size_t size = proxy_bytes_size(&out->data);
     out->paused = (size == 0 && !ends_with_data(out)) || !may_frame(stream);
@@ -89,9 +89,9 @@ static ssize_t read_data(nghttp2_session *nghttp2, int32_t id, uint8_t *buffer, 
 static int write_data(nghttp2_session *nghttp2, nghttp2_frame *frame, const uint8_t *header,
                       size_t size, nghttp2_data_source *source, void *context)
 {
-    (void)source;
+    (void)nghttp2, (void)source;
     proxy_h2_session *session = context;
-    proxy_h2_stream *stream = nghttp2_session_get_stream_user_data(nghttp2, frame->hd.stream_id);
+    proxy_h2_stream *stream = proxy_h2_stream_find(session, frame->hd.stream_id);
     proxy_bytes *output = &session->output;
     if (size > FULL_WRITE / 8 && output->capacity < FULL_WRITE_BLOCK) /* rather than by doubling */
         proxy_bytes_reserve(output, FULL_WRITE_BLOCK - proxy_bytes_size(output));
@@ -105,21 +105,22 @@ static int write_data(nghttp2_session *nghttp2, nghttp2_frame *frame, const uint
 
 static int before_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *session)
 {
-    (void)session;
+    (void)nghttp2;
     if (frame->hd.type != NGHTTP2_HEADERS)
         return 0;
-    proxy_h2_stream *stream = nghttp2_session_get_stream_user_data(nghttp2, frame->hd.stream_id);
+    proxy_h2_stream *stream = proxy_h2_stream_find(session, frame->hd.stream_id);
     return stream && may_frame(stream) ? 0 : NGHTTP2_ERR_CANCEL;
 }
 
 static int after_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
 {
+    (void)nghttp2;
     proxy_h2_session *session = context;
     if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR)
         session->has_complained = true;
     if (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA)
         return 0;
-    proxy_h2_stream *stream = nghttp2_session_get_stream_user_data(nghttp2, frame->hd.stream_id);
+    proxy_h2_stream *stream = proxy_h2_stream_find(session, frame->hd.stream_id);
     bool is_last = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
     stream->out.head_framed = stream->out.has_head;
     if (is_last)

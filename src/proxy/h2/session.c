@@ -4,6 +4,11 @@
 /* Streams hold back their own senders. The connection's window would only tie them together. */
 #define CONNECTION_WINDOW (1 << 30)
 
+/* Reading on fills each turn's writes. TLS gives a record at a time, so that much counts as full.
+ */
+#define READS_PER_TURN 8
+#define FULL_READ ((ssize_t)16 * 1024)
+
 /* Floods. Past each limit the connection gets a GOAWAY. */
 #define MAX_UNSENT_ACKS 1000 /* of PINGs and SETTINGS */
 #define MAX_UNSENT_FRAMES (16 * (size_t)PROXY_H2_MAX_STREAMS)
@@ -47,6 +52,8 @@ void proxy_h2_stream_remove(proxy_h2_stream *stream)
     proxy_h2_receiver_stop(stream);
     proxy_h2_sender_stop(stream);
     unmark(stream);
+    if (stream->session->latest == stream)
+        stream->session->latest = NULL;
     LIST_REMOVE(stream, entry);
 }
 
@@ -70,10 +77,18 @@ void proxy_h2_stream_reset(proxy_h2_stream *stream, uint32_t error)
     proxy_h2_session_schedule(session);
 }
 
+/* nghttp2 calls back for each field and frame, and mostly about the same stream as last time. */
+proxy_h2_stream *proxy_h2_stream_find(proxy_h2_session *session, int32_t id)
+{
+    if (!session->latest || session->latest->id != id || session->latest->closed)
+        session->latest = nghttp2_session_get_stream_user_data(session->nghttp2, id);
+    return session->latest;
+}
+
 static int on_stream_close(nghttp2_session *nghttp2, int32_t id, uint32_t error, void *session)
 {
-    (void)session;
-    proxy_h2_stream *stream = nghttp2_session_get_stream_user_data(nghttp2, id);
+    (void)nghttp2;
+    proxy_h2_stream *stream = proxy_h2_stream_find(session, id);
     if (stream)
         note_closed(stream, error);
     return 0;
@@ -102,14 +117,19 @@ static bool enter(proxy_h2_session *session)
     return is_outermost;
 }
 
-static void leave(proxy_h2_session *session, bool is_outermost)
+static void settle_due(proxy_h2_session *session)
 {
-    if (!is_outermost)
-        return;
     for (proxy_h2_stream *stream = NULL; (stream = TAILQ_FIRST(&session->due));) {
         unmark(stream);
         session->side->settle(stream);
     }
+}
+
+static void leave(proxy_h2_session *session, bool is_outermost)
+{
+    if (!is_outermost)
+        return;
+    settle_due(session);
     session->is_entered = false;
     if (session->nghttp2)
         return;
@@ -232,20 +252,29 @@ void proxy_h2_session_receive(proxy_h2_session *session, rsp_text bytes)
     leave(session, is_outermost);
 }
 
-static void on_ready(void *owner, int events)
+/* Returns whether more may be waiting. */
+static bool read_once(proxy_h2_session *session)
 {
-    proxy_h2_session *session = owner;
-    if (events & PROXY_WRITABLE) {
-        session->awaits_room = false;
-        proxy_h2_session_schedule(session);
-    }
-    if (!(events & PROXY_READABLE))
-        return;
     ssize_t count = proxy_socket_read(session->socket);
     if (count > 0)
         proxy_h2_session_receive(session, (rsp_text){session->loop->scratch, (size_t)count});
     else if (count != PROXY_IO_AGAIN)
-        proxy_h2_session_abort(session, PROXY_TROUBLE_BROKE);
+        end(session, PROXY_TROUBLE_BROKE);
+    settle_due(session); /* before the next read overwrites their data */
+    return session->nghttp2 && count >= FULL_READ;
+}
+
+static void on_ready(void *owner, int events)
+{
+    proxy_h2_session *session = owner;
+    bool is_outermost = enter(session);
+    if (events & PROXY_WRITABLE) {
+        session->awaits_room = false;
+        proxy_h2_session_schedule(session);
+    }
+    for (int i = 0; (events & PROXY_READABLE) && i < READS_PER_TURN && read_once(session); i++)
+        continue;
+    leave(session, is_outermost);
 }
 
 /* ---- Opening ---- */
@@ -305,7 +334,7 @@ bool proxy_h2_session_open(proxy_h2_session *session, const proxy_h2_side *side,
                                   loop,
                                   socket,
                                   .output.memory = &loop->memory,
-                                  .flush.run = flush,
+                                  .flush = {.run = flush, .writes = true},
                                   .heard_at = loop->now};
     TAILQ_INIT(&session->due);
     session->nghttp2 = new_nghttp2(session);

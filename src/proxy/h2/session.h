@@ -108,12 +108,13 @@ struct proxy_h2_session {
     proxy_task flush;
     LIST_HEAD(, proxy_h2_stream) streams;
     TAILQ_HEAD(, proxy_h2_stream) due;
-    size_t held;           /* data that its streams have queued, or received and not consumed */
-    int32_t extra_window;  /* what its streams have been given beyond PROXY_H2_WINDOW */
-    respite_time heard_at; /* of the last read */
-    bool is_failing;       /* the peer broke the protocol, and is about to be told */
-    bool has_complained;   /* a GOAWAY with an error has been made, perhaps by nghttp2 itself */
-    bool awaits_room;      /* the socket has not been writable since it took less than all */
+    proxy_h2_stream *latest; /* that was found, or NULL */
+    size_t held;             /* data that its streams have queued, or received and not consumed */
+    int32_t extra_window;    /* what its streams have been given beyond PROXY_H2_WINDOW */
+    respite_time heard_at;   /* of the last read */
+    bool is_failing;         /* the peer broke the protocol, and is about to be told */
+    bool has_complained;     /* a GOAWAY with an error has been made, perhaps by nghttp2 itself */
+    bool awaits_room;        /* the socket has not been writable since it took less than all */
     bool is_entered;
 };
 
@@ -137,6 +138,9 @@ void proxy_h2_session_abort(proxy_h2_session *session, proxy_trouble why);
 void proxy_h2_stream_add(proxy_h2_session *session, proxy_h2_stream *stream, int32_t id);
 void proxy_h2_stream_remove(proxy_h2_stream *stream);
 
+/* For callbacks. NULL unless nghttp2 has it open, and it is one of ours. */
+proxy_h2_stream *proxy_h2_stream_find(proxy_h2_session *session, int32_t id);
+
 /* Has it settled after the current read or write. */
 void proxy_h2_stream_mark(proxy_h2_stream *stream);
 
@@ -152,6 +156,7 @@ typedef struct proxy_h2_part {
     rsp_part part;
     proxy_h2_block head_block, trailers_block;
     proxy_h2_view head, trailers;
+    bool has_trailers;
     bool is_too_large, is_exhausted; /* so it lacks fields */
 } proxy_h2_part;
 

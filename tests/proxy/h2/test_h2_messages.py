@@ -190,7 +190,8 @@ def test_nghttp2s_tools_on_both_sides(programs, sidecar, authority, tmp_path, se
     proxy = sidecar(f"{scheme}://127.0.0.1:{port}", {**H2, **tls, "limit.adaptive": False})
     url = f"{scheme}://127.0.0.1:{proxy.address()[1]}/file"
     assert programs.run(shutil.which("nghttp"), "-w", 10, url).out == BODY[:20_000]
-    assert "1000 2xx" in programs.run(shutil.which("h2load"), "-n1000", "-c4", "-m50", url).text
+    for version in (["-m50"], ["--h1"]):
+        assert "400 2xx" in programs.run(shutil.which("h2load"), "-n400", "-c4", *version, url).text
 
 
 def test_tls_is_resumed_and_closed_with_close_notify(serve, sidecar, authority):
