@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.programs import ROOT, environment
+from install.abi import abi_breaks
 from support.released import released_tree
 from support.steps import answer
 
@@ -118,9 +119,30 @@ def test_exactly_the_declared_functions_are_exported_and_cpp_links_them(prefix, 
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_the_released_abi_is_kept(library, prefix):
     old = released_tree()
-    run("abidiff", "--no-added-syms", "--fail-no-debug-info", "--suppressions", HERE / "abi.ini",
-        "--headers-dir1", old / "include/respite", "--headers-dir2", prefix / "include/respite",
-        old / f"build/lib/lib{library}.so", prefix / f"lib/lib{library}.so")
+    assert abi_breaks(old / "include/respite", old / f"build/lib/lib{library}.so",
+                      prefix / "include/respite", prefix / f"lib/lib{library}.so") == []
+
+
+@pytest.mark.parametrize("before, after, is_kept", [
+    ("int b; int reserved[2];", "int b; int c; int reserved[1];", True),
+    ("int b; int reserved[2];", "int c; int b; int reserved[1];", False),
+    ("int b; int reserved[2];", "int b; int c; int reserved[2];", False),
+    ("int b;", "float b;", False),
+    ("X, Y", "X, Y, Z", True),
+    ("X, Y", "Z, X, Y", False),
+    ("int n", "long n", False),
+])
+def test_the_abi_check_knows_a_break(before, after, is_kept, tmp_path):
+    header = """struct respite_s { int a; int b; int reserved[2]; }; enum respite_e { X, Y };
+                #define F int respite_f(struct respite_s *s, enum respite_e e, int n)\n"""
+    sides = []
+    for name, text in (("old", header), ("new", header.replace(before, after))):
+        (folder := tmp_path / name).mkdir()
+        (folder / "api.h").write_text(text)
+        (folder / "f.c").write_text('#include "api.h"\nF { return 0; }\n')
+        run("cc", "-g", "-shared", "f.c", "-o", "f.so", cwd=folder)
+        sides += [folder, folder / "f.so"]
+    assert (abi_breaks(*sides) == []) == is_kept
 
 
 @pytest.fixture(scope="module")
