@@ -11,6 +11,7 @@ HARMLESS = re.compile("|".join([
     r"(underlying type )?'struct .* changed:", r"type size hasn't changed",
     r"\d+ data member (insertions?|change):", r"'.*', at offset \d+ \(in bits\).*",
     r"there are data member changes:", r"no data member changes? \(\d+ filtered\);",
+    r"details were reported earlier",
     # These are in librespite, which librespite-curl loads.
     r"\[D\] .*\{respite_canceller_(new|fire|free)\}",
 ]))
@@ -22,6 +23,7 @@ GROWN = re.compile(r"('struct respite_(event|record) .* changed:)\n *type size c
 
 def abi_breaks(old_headers: Path, old: Path, new_headers: Path, new: Path) -> list[str]:
     done = subprocess.run(["abidiff", "--leaf-changes-only", "--no-added-syms",
+                           "--suppressions", Path(__file__).with_name("private.ini"),
                            "--fail-no-debug-info", "--headers-dir1", old_headers,
                            "--headers-dir2", new_headers, old, new], capture_output=True, text=True)
     assert done.returncode & 3 == 0, done.stderr  # Those bits are its own failures.
