@@ -138,24 +138,17 @@ void proxy_call_close(proxy_call *call, respite_reason reason)
 }
 
 /* With no time left, the engine counts the call and stops it. */
-static bool stops_at_deadline(proxy_call *call)
-{
-    respite_time deadline = rsp_call_deadline(&call->engine);
-    return now_of(call) >= deadline && deadline < rsp_call_total_deadline(&call->engine) &&
-           respite_poll(&call->engine, now_of(call)).action == RESPITE_ACTION_STOP;
-}
-
 void proxy_call_miss_deadline(proxy_call *call)
 {
     respite_set_deadline(&call->engine, now_of(call));
-    stops_at_deadline(call);
+    respite_step stop = respite_poll(&call->engine, now_of(call));
+    (void)stop;
     end(call);
 }
 
 void proxy_call_stop_at_ledger(proxy_call *call, const rsp_reply *ruling)
 {
-    /* It may be the caller's deadline that ended the wait. */
-    if (ruling->decision != RSP_DECISION_UNREACHABLE || !stops_at_deadline(call))
+    if (!rsp_deadline_ended_claim(&call->engine, ruling->decision, now_of(call)))
         rsp_call_stop_at_ledger(&call->engine, ruling->outcome, now_of(call));
     end(call);
     call->verdict.forbids_retry = ruling->forbids_retry;

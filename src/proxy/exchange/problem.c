@@ -96,7 +96,7 @@ proxy_problem proxy_problem_of_call(const proxy_call *call)
     problem.retry_after = rsp_call_retry_after(&call->engine, call->context.loop->now);
     if (call->verdict.reason == RESPITE_REASON_BREAKER)
         problem.retry_after = rsp_max(problem.retry_after, 1);
-    bool is_late = rsp_grpc_gateway_code(&call->engine, ending) == RSP_GRPC_DEADLINE_EXCEEDED;
+    bool is_late = status == 408 || status == 504 || rsp_call_met_callers_deadline(&call->engine);
     problem.grpc_code = is_late ? RSP_GRPC_DEADLINE_EXCEEDED : RSP_GRPC_UNAVAILABLE;
     return problem;
 }

@@ -7,6 +7,9 @@
 
 /* ---- The loop ---- */
 
+static TAILQ_HEAD(, proxy_task) tasks = TAILQ_HEAD_INITIALIZER(tasks);
+static TAILQ_HEAD(, proxy_loop_message) inbox = TAILQ_HEAD_INITIALIZER(inbox);
+
 void proxy_loop_set_timer(proxy_loop *loop, proxy_timer *timer, respite_time due)
 {
     proxy_timers_set(&loop->timers, timer, due);
@@ -14,30 +17,34 @@ void proxy_loop_set_timer(proxy_loop *loop, proxy_timer *timer, respite_time due
 
 void proxy_loop_defer(proxy_loop *loop, proxy_task *task)
 {
+    (void)loop;
     if (!task->queued)
-        TAILQ_INSERT_TAIL(&loop->tasks, task, entry);
+        TAILQ_INSERT_TAIL(&tasks, task, entry);
     task->queued = true;
 }
 
 void proxy_loop_undefer(proxy_loop *loop, proxy_task *task)
 {
+    (void)loop;
     if (task->queued)
-        TAILQ_REMOVE(&loop->tasks, task, entry);
+        TAILQ_REMOVE(&tasks, task, entry);
     task->queued = false;
 }
 
 void proxy_loop_post(proxy_loop *loop, proxy_loop_message *message)
 {
+    (void)loop;
     if (!message->posted)
-        TAILQ_INSERT_TAIL(&loop->inbox, message, entry);
+        TAILQ_INSERT_TAIL(&inbox, message, entry);
     message->posted = true;
 }
 
 void proxy_loop_recall(proxy_loop *loop, proxy_loop_message *message)
 {
+    (void)loop;
     rig.locks++;
     if (message->posted)
-        TAILQ_REMOVE(&loop->inbox, message, entry);
+        TAILQ_REMOVE(&inbox, message, entry);
     message->posted = false;
 }
 
@@ -60,10 +67,10 @@ void proxy_loop_start_job(proxy_loop *loop, proxy_job *job)
 void run(void)
 {
     proxy_loop *loop = &rig.loop;
-    for (int steps = 0; !TAILQ_EMPTY(&loop->tasks) || !TAILQ_EMPTY(&loop->inbox); steps++) {
+    for (int steps = 0; !TAILQ_EMPTY(&tasks) || !TAILQ_EMPTY(&inbox); steps++) {
         assert_true(steps < 1000);
-        proxy_task *task = TAILQ_FIRST(&loop->tasks);
-        proxy_loop_message *message = TAILQ_FIRST(&loop->inbox);
+        proxy_task *task = TAILQ_FIRST(&tasks);
+        proxy_loop_message *message = TAILQ_FIRST(&inbox);
         if (task) {
             proxy_loop_undefer(loop, task);
             task->run(task);

@@ -327,16 +327,16 @@ void rig_open(const char *settings)
     rig.loop.now = 1000 * RESPITE_SECOND;
     rig.loop.memory.meter = &rig.meter;
     rig.meter.limit = 256 << 20;
-    TAILQ_INIT(&rig.loop.tasks);
-    TAILQ_INIT(&rig.loop.inbox);
     respite_set_clock(&(respite_clock){virtual_now, never_sleep});
     rig.connects_at_once = rig.writes_at_once = rig.reads_at_once = true;
 
     char text[512];
     respite_error error;
     snprintf(text, sizeof text, "dependencies: {shop: {%s}}", settings);
-    if (!(rig.config = rsp_config_parse("rig.yaml", rsp_text_of(text), NULL, &error)))
+    if (!(rig.config = rsp_config_parse("rig.yaml", rsp_text_of(text), NULL, &error))) {
         fail_msg("%s", error.message);
+        return;
+    }
     const rsp_config_dependency *config = &rig.config->dependencies[0];
     rig.target =
         (proxy_target){.connector = {connect_stream},

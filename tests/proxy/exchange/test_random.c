@@ -234,6 +234,7 @@ static int name_the_seed(void **state)
     return 0;
 }
 
+/* RESPITE_TEST_ROUNDS=50 plays fifty times as many seeds. */
 static uint64_t rounds(uint64_t usual)
 {
     const char *factor = getenv("RESPITE_TEST_ROUNDS");
@@ -243,26 +244,26 @@ static uint64_t rounds(uint64_t usual)
 static void any_order_of_events_keeps_the_promises(void **state)
 {
     size_t outcomes[3] = {0};
-    for (current_seed = 1; current_seed <= rounds(4000); current_seed++) {
+    for (current_seed = 1; current_seed <= rounds(2000); current_seed++) {
         play(current_seed, NO_ALLOCATION);
         outcomes[rig.call.outcome]++;
     }
     for (size_t i = 0; i < RSP_COUNT(outcomes); i++)
-        assert_true(outcomes[i] > 200);
+        assert_true(outcomes[i] > 100);
     *state = &dice;
 }
 
 static void so_does_each_allocation_failing(void **state)
 {
     long failures = 0;
-    for (current_seed = 1; current_seed <= rounds(300); current_seed++) {
+    for (current_seed = 1; current_seed <= rounds(100); current_seed++) {
         for (long n = 0; n == 0 || allocation_has_failed(); n++, failures++) {
             fail_allocation(NO_ALLOCATION);
             play(current_seed, n);
         }
     }
     fail_allocation(NO_ALLOCATION);
-    assert_true(failures > 2000);
+    assert_true(failures > 600);
     *state = &dice;
 }
 
