@@ -1,101 +1,120 @@
 """A client that retries with keys: impatiently, twice at once, and even after a success."""
 
+import asyncio
 import contextlib
-import json
 import random
 import time
 from collections import defaultdict
-from typing import Callable, Optional, Sequence, Union
+from dataclasses import dataclass, field
+from typing import Awaitable, Callable, NamedTuple, Optional, Protocol, Sequence
 
-from support.caller import Caller, Response
 from support.ports import Address
 
-from .http2 import StreamCaller
 from .service import receipt
 
 # For each order, what every request for it was told: succeeded, failed, unknown or garbled.
 Histories = defaultdict[int, list[str]]
-AnyCaller = Union[Caller, StreamCaller]
+
+
+class Answer(NamedTuple):
+    status: int
+    outcome: Optional[str]
+    body: bytes
+
+
+class Caller(Protocol):
+    """One request at a time to one proxy."""
+
+    def send(self, headers: str, body: str) -> Awaitable[Optional[Answer]]:
+        """Gives None if no whole answer comes."""
+
+    def is_open(self) -> bool: ...
+
+    def close(self) -> None: ...
+
+
+@dataclass
+class Shop:
+    """What all clients share."""
+
+    seed: int
+    proxies: Callable[[], Sequence[Address]]  # Those that a load balancer would use now.
+    connect: Callable[[Address], Awaitable[Caller]]
+    histories: Histories = field(default_factory=lambda: defaultdict(list))
+    shed: int = 0  # Requests that the ledger had no time for.
 
 
 def key_of(order: int) -> str:
     return f"order-{order}"
 
 
-def _outcome(order: int, response: Response) -> str:
-    if not response.whole:
+def _outcome(order: int, answer: Optional[Answer]) -> str:
+    if not answer:
         return "unknown"
-    outcome = response.headers["Respite-Outcome"]
-    if response.status >= 300:
-        return outcome if outcome in ("failed", "unknown") else "garbled"
-    genuine = response.body == receipt(order) or b'"reconciled"' in response.body
-    return "succeeded" if genuine and outcome in (None, "succeeded") else "garbled"
+    if answer.status >= 300:
+        return answer.outcome if answer.outcome in ("failed", "unknown") else "garbled"
+    genuine = answer.body == receipt(order) or b'"reconciled"' in answer.body
+    return "succeeded" if genuine and answer.outcome in (None, "succeeded") else "garbled"
 
 
 class Client:
-    """For one thread. It keeps a connection to each proxy."""
+    """It keeps a connection to each proxy. `hurried` is the share of requests with a deadline."""
 
-    def __init__(self, proxies: Sequence[Address], histories: Histories, seed: int,
-                 connect: Callable[[Address], AnyCaller]) -> None:
-        self._open = connect
-        self._proxies = proxies
-        self._histories = histories
-        self._seed = seed
-        self._idle: dict[Address, AnyCaller] = {}
+    def __init__(self, shop: Shop, hurried: float = 0.03) -> None:
+        self.waiting: Optional[tuple[float, int]] = None  # Since when, and for which order.
+        self._shop = shop
+        self._hurried = hurried
+        self._idle: dict[Address, Caller] = {}
 
-    def operate(self, order: int) -> None:
+    async def operate(self, order: int) -> None:
         """Some give up after one try, which leaves orders that only ever failed."""
-        luck = random.Random(f"{self._seed} client {order}")
-        for _ in range(luck.choice((1, 2, 4, 6))):
+        luck = random.Random(self._shop.seed << 32 | order)
+        for tries_left in reversed(range(luck.choice((1, 2, 4, 6)))):
             if luck.random() < 0.03:
-                self._send_and_leave(order, luck)
-            outcome = self.request(order, luck)
+                await self._send_and_leave(order, luck)
+            outcome = await self.request(order, luck)
             if outcome == "succeeded" and luck.random() < 0.9:
                 return
-            if outcome != "succeeded":
-                time.sleep(luck.uniform(0, 0.1))
+            if outcome != "succeeded" and tries_left:
+                await asyncio.sleep(luck.uniform(0, 0.1))
 
-    def request(self, order: int, luck: random.Random) -> str:
-        proxy = luck.choice(self._proxies)
-        if not (caller := self._idle.pop(proxy, None) or self._connect(proxy)):
+    async def request(self, order: int, luck: random.Random) -> str:
+        proxy = luck.choice(self._shop.proxies())
+        caller = self._idle.get(proxy)
+        if not (caller and caller.is_open()) and not (caller := await self._connect(proxy)):
             return "unsent"
-        deadline = {"Respite-Timeout-Ms": luck.randrange(60)} if luck.random() < 0.03 else {}
-        try:
-            self._send(caller, order, deadline)
-            response = caller.read()
-        except TimeoutError:
-            raise AssertionError(f"the proxy never answered about order {order}") from None
-        except OSError:
-            response = Response()
-        if response.whole and response.headers["Connection"] != "close":
-            self._idle[proxy] = caller
-        else:
-            caller.close()
-        outcome = _outcome(order, response)
-        self._histories[order].append(outcome)
+        self._idle[proxy] = caller
+        hurried = luck.random() < self._hurried
+        self.waiting = (time.monotonic(), order)
+        answer = await self._send(caller, order,
+                                  f"Respite-Timeout-Ms: {luck.randrange(60)}\r\n" * hurried)
+        self.waiting = None
+        self._shop.shed += bool(answer and b"more work than it can do" in answer.body)
+        self._shop.histories[order].append(outcome := _outcome(order, answer))
         return outcome
 
     def close(self) -> None:
         while self._idle:
             self._idle.popitem()[1].close()
 
-    def _send_and_leave(self, order: int, luck: random.Random) -> None:
-        if caller := self._connect(luck.choice(self._proxies)):
-            self._histories[order].append("unknown")
-            with contextlib.closing(caller), contextlib.suppress(OSError):
-                self._send(caller, order, {})
-                time.sleep(luck.choice((0, 0.001, 0.01)))
+    async def _send_and_leave(self, order: int, luck: random.Random) -> None:
+        if caller := await self._connect(luck.choice(self._shop.proxies())):
+            self._shop.histories[order].append("unknown")
+            self._send(caller, order, "")
+            await asyncio.sleep(luck.choice((0, 0.001, 0.01)))
+            caller.close()
 
-    def _connect(self, proxy: Address) -> Optional[AnyCaller]:
+    async def _connect(self, proxy: Address) -> Optional[Caller]:
         """Waits a little for a proxy that is being restarted."""
         for _ in range(5):
             with contextlib.suppress(ConnectionError):
-                return self._open(proxy)
-            time.sleep(0.02)
+                if (caller := await self._shop.connect(proxy)).is_open():
+                    return caller
+            await asyncio.sleep(0.02)
         return None
 
     @staticmethod
-    def _send(caller: AnyCaller, order: int, headers: dict[str, int]) -> None:
-        caller.send("POST", "/charges", {"Idempotency-Key": key_of(order), "Authorization": "shop",
-                                         "Sent-At": time.monotonic(), **headers},
-                    json.dumps({"order": order}))
+    def _send(caller: Caller, order: int, headers: str) -> Awaitable[Optional[Answer]]:
+        return caller.send(f"Idempotency-Key: {key_of(order)}\r\nAuthorization: shop\r\n"
+                           f"Content-Type: application/json\r\n"
+                           f"Sent-At: {time.monotonic():.6f}\r\n{headers}", f'{{"order": {order}}}')

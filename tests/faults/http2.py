@@ -1,22 +1,24 @@
 """The run with HTTP/2 on both sides: clients share connections, and the service has more mishaps."""
 
+import asyncio
 import contextlib
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from typing import Awaitable, Optional
 
 from support import http2
-from support.caller import Response
 from support.http2 import LARGEST, Connection, Http2Server, Step, Stream, reply
-from support.messages import Body, Fields, Headers
 from support.ports import Address
 
+from .client import Answer, Caller
 from .service import Service
 
 _LAST_STREAM = 199
 
 _shared: dict[Address, Connection] = {}
 _lock = threading.Lock()
+_readers = ThreadPoolExecutor(128)
 
 
 def _connection_to(proxy: Address) -> Connection:
@@ -26,30 +28,45 @@ def _connection_to(proxy: Address) -> Connection:
         return _shared[proxy]
 
 
-class StreamCaller:
+class _StreamCaller:
     """One stream at a time, on the connection that all clients have to that proxy."""
 
-    _stream: Stream
+    _stream: Optional[Stream] = None
 
     def __init__(self, proxy: Address) -> None:
         self._proxy = proxy
         _connection_to(proxy)
 
-    def send(self, method: str, target: str, headers: Fields, body: Body) -> None:
-        lower = [(name.lower(), value) for name, value in Headers(headers)]
-        self._stream = _connection_to(self._proxy).start(method, target, lower, body)
+    def send(self, headers: str, body: str) -> Awaitable[Optional[Answer]]:
+        fields = [(name.lower(), value) for name, _, value in
+                  (line.partition(": ") for line in headers.splitlines())]
+        self._stream = None
+        with contextlib.suppress(OSError):
+            self._stream = _connection_to(self._proxy).start("POST", "/charges", fields, body)
+        return asyncio.get_running_loop().run_in_executor(_readers, _read, self._stream)
 
-    def read(self) -> Response:
-        """A stream that the proxy turns away counts as failed, so the audit checks that too."""
-        stream = self._stream.wait()
-        last = min((last for last, _ in stream.connection.goaways), default=LARGEST)
-        if stream.reset == http2.REFUSED_STREAM or stream.id > last:
-            return Response(Headers({"Respite-Outcome": "failed"}), whole=True, status=503)
-        return Response(stream.headers, stream.body, whole=stream.whole, status=stream.status)
+    def is_open(self) -> bool:
+        return True
 
     def close(self) -> None:
-        with contextlib.suppress(AttributeError):
+        if self._stream:
             self._stream.cancel()
+
+
+def _read(stream: Optional[Stream]) -> Optional[Answer]:
+    """A stream that the proxy turns away counts as failed, so the audit checks that too."""
+    if not stream:
+        return None
+    stream.wait()
+    last = min((last for last, _ in stream.connection.goaways), default=LARGEST)
+    if stream.reset == http2.REFUSED_STREAM or stream.id > last:
+        return Answer(503, "failed", b"")
+    outcome = stream.headers["Respite-Outcome"]
+    return Answer(stream.status, outcome, stream.body) if stream.whole else None
+
+
+async def connect(proxy: Address) -> Caller:
+    return await asyncio.get_running_loop().run_in_executor(_readers, _StreamCaller, proxy)
 
 
 def _refuse(stream: Stream) -> None:
@@ -99,4 +116,5 @@ class Http2Service(Service):
         time.sleep(self.stalled_for())
         before: list[Step] = [_refuse, _refuse, _crash, _hang_up, reply(503), reply(429)]
         after: list[Step] = [_crash, _hang_up, _break_off, reply(500), reply(504)]
-        self.charge(stream, before, after, reply)(stream)
+        sent_at = float(stream.headers["Sent-At"] or 0)
+        self.charge(stream.json()["order"], sent_at, before, after, reply)(stream)

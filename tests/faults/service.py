@@ -6,19 +6,16 @@ import time
 from collections import Counter
 from typing import Callable, Sequence, TypeVar
 
-from support.messages import Message
 from support.server import Exchange, Server
-from support.steps import answer, hang_up, reset, truncated
+from support.steps import answer
 
 S = TypeVar("S")
 
 # The service's one promise, on which `reconcile.settle` rests: it never starts on a request
-# that is older than this many seconds.
+# that left a proxy more than this many seconds ago.
 SETTLE = 3.0
 
-_BEFORE_THE_EFFECT = [hang_up, reset, answer(503), answer(429), answer(401)]
-_AFTER_THE_EFFECT = [hang_up, reset, answer(500), answer(504), truncated("{", status=201)]
-_MISHAPS = 0.01  # The share of requests that meets each of those lists.
+_MISHAPS = 0.01  # The share of requests that meets one before its effect, and after.
 
 
 def is_declined(order: int) -> bool:
@@ -30,7 +27,7 @@ def receipt(order: int) -> bytes:
 
 
 class Service:
-    """POST /charges applies an order again each time it is asked. GET /orders/N looks one up."""
+    """GET /orders/N looks an order up. A subclass takes POST /charges, which applies it again."""
 
     def __init__(self, seed: int) -> None:
         self.effects: Counter[int] = Counter()
@@ -39,7 +36,9 @@ class Service:
         self._lock = threading.Lock()
         self._stalled_until = 0.0
         self.server = Server(self._serve)
-        self.settings = {"url": self.server.url}  # How a proxy reaches it.
+        self.settings: dict[str, str] = {}  # How a proxy reaches it.
+        # A proxy that was paused may have sent an older request at this moment, rightly or not.
+        self.proxy_resumed_at = 0.0
 
     def stall(self, seconds: float) -> None:
         self._stalled_until = time.monotonic() + seconds
@@ -53,16 +52,15 @@ class Service:
     def close(self) -> None:
         self.server.close()
 
-    def charge(self, request: Message, before: Sequence[S], after: Sequence[S],
+    def charge(self, order: int, sent_at: float, before: Sequence[S], after: Sequence[S],
                reply: Callable[[int, bytes], S]) -> S:
         """Perhaps applies the order. Gives a reply, or a mishap from before or after the effect."""
-        order = request.json()["order"]
         with self._lock:
             self._arrivals[order] += 1
-            luck = random.Random(f"{self._seed} service {order} {self._arrivals[order]}")
+            luck = random.Random((self._arrivals[order] << 32 | self._seed) << 32 | order)
             if luck.random() < _MISHAPS:
                 return luck.choice(before)
-            if time.monotonic() > float(request.headers["Sent-At"] or 0) + SETTLE:
+            if time.monotonic() > max(sent_at, self.proxy_resumed_at) + SETTLE:
                 return reply(503, b"")
             if is_declined(order):
                 return reply(402, b"")
@@ -72,9 +70,6 @@ class Service:
     def _serve(self, exchange: Exchange) -> None:
         self.server.requests.clear()  # Nobody reads them, and there are many.
         exchange.pause(self.stalled_for())
-        if exchange.request.method == "POST":
-            self.charge(exchange.request, _BEFORE_THE_EFFECT, _AFTER_THE_EFFECT, answer)(exchange)
-            return
         with self._lock:
             found = self.effects[int(exchange.request.target.removeprefix("/orders/"))]
         answer(200 if found else 404)(exchange)

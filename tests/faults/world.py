@@ -2,15 +2,20 @@
 
 import contextlib
 import random
+import signal
 import tempfile
+import threading
 import time
 from pathlib import Path
 from typing import Callable, Iterator, Optional
 
 from support.databases import RECORDS, sql, write_lock
+from support.pooler import Pooler
+from support.ports import Address
 from support.postgres import Postgres
 from support.programs import Programs
 from support.proxy import Proxy, Settings
+from support.waiting import eventually
 
 from .service import SETTLE, Service
 
@@ -30,29 +35,46 @@ _POLICY: Settings = {
 }
 
 
-class World:
-    """Two proxies on one PostgreSQL, or one on SQLite."""
+# Past a lease and reconcile.settle, so that the other proxy frees the keys that this one holds.
+_LONG_PAUSE = 1 + 2 + SETTLE + 0.7
 
-    def __init__(self, programs: Programs, service: Service, postgres: Optional[Postgres]) -> None:
+
+def _a_while(luck: random.Random, longest: float) -> float:
+    """Most are short, so that a run can have many. One in six may outlast the timeouts."""
+    return luck.uniform(longest / 3, longest) if luck.random() < 1 / 6 else luck.uniform(0.01, 0.05)
+
+
+class World:
+    """One proxy on SQLite; or two on one PostgreSQL, the first of them through PgBouncer."""
+
+    def __init__(self, programs: Programs, service: Service, postgres: Optional[Postgres],
+                 pooler: Optional[Pooler]) -> None:
         self.service = service
         self.postgres = postgres
         self.ledger = postgres.url if postgres else str(programs.folder / "keys.db")
+        self.summon_a_crowd: Callable[[], object] = lambda: None
+        self._pooler = pooler
         policy = {**_POLICY, **service.settings,
                   "reconcile.url": service.server.url + "/orders/{id}"}
-        top = {"ledger": self.ledger, "threads": 2, "drain": "300ms"}
-        self.proxies = [Proxy(programs, {"payments": policy}, top).start()
-                        for _ in range(2 if postgres else 1)]
+        ledgers = [pooler.before(self.ledger), self.ledger] if pooler else [self.ledger]
+        self.proxies = [Proxy(programs, {"payments": policy},
+                              {"ledger": ledger, "threads": 2, "drain": "300ms"}).start()
+                        for ledger in ledgers]
         self.mortal = self.proxies
+        self._awake = self.proxies
+
+    def addresses(self) -> list[Address]:
+        return [proxy.address() for proxy in self._awake]
 
     def faults(self) -> list[Fault]:
-        """Each returns once what it broke is running again."""
+        """But for a long pause, each returns once what it broke is running again."""
         faults: list[Fault] = [self.reload, self.cut_the_service, self.stall_the_service,
-                               self.lock_the_ledger]
+                               self.lock_the_ledger, self.pause_a_proxy, self.overload]
         if self.mortal:
             faults += [self.kill_a_proxy, self.kill_a_proxy, self.restart_a_proxy]
         if self.postgres:
-            faults += [self.crash_the_database, self.restart_the_database,
-                       self.freeze_the_database, self.cut_the_database]
+            faults += [self.crash_the_database, self.restart_the_database, self.kill_the_pooler,
+                       self.freeze_the_database, self.cut_the_database, self.pause_a_proxy]
         return faults
 
     def kill_a_proxy(self, luck: random.Random) -> None:
@@ -61,11 +83,39 @@ class World:
     def restart_a_proxy(self, luck: random.Random) -> None:
         self._replace(luck.choice(self.mortal), gently=True)
 
+    def pause_a_proxy(self, luck: random.Random) -> None:
+        proxy, is_long = luck.choice(self._awake), luck.random() < 1 / 12
+        process = proxy.process
+
+        def resume() -> None:
+            self.service.proxy_resumed_at = time.monotonic()
+            process.signal(signal.SIGCONT)
+        process.signal(signal.SIGSTOP)
+        if not is_long or len(self._awake) == 1:
+            time.sleep(_a_while(luck, 1.2))
+            resume()
+            return
+
+        def rejoin() -> None:
+            resume()
+            self._awake = self.proxies
+        self._awake = [each for each in self.proxies if each is not proxy]
+        threading.Timer(_LONG_PAUSE, rejoin).start()
+
+    def wait_for_pauses(self) -> None:
+        eventually(lambda: self._awake is self.proxies)
+
+    def overload(self, luck: random.Random) -> None:
+        """A crowd comes while the ledger is slow."""
+        with write_lock(self.ledger):
+            self.summon_a_crowd()
+            time.sleep(luck.uniform(0.1, 0.2))
+
     def reload(self, luck: random.Random) -> None:
         proxy = luck.choice(self.proxies)
         proxy.dependencies["payments"].update({
-            "retry.attempts": luck.choice((2, 3)), "limit.concurrency": luck.choice((8, 1024)),
-            "idempotency.wait": luck.choice(("0s", "200ms"))})
+            "retry.attempts": luck.choice((2, 3)), "idempotency.wait": luck.choice(("0s", "200ms")),
+            "limit.concurrency": luck.choice((16, 1024, 1024))})
         proxy.reload()
 
     def cut_the_service(self, _: random.Random) -> None:
@@ -73,12 +123,12 @@ class World:
 
     def stall_the_service(self, luck: random.Random) -> None:
         """The longer stalls outlast timeout.total, so effects happen that no proxy hears of."""
-        self.service.stall(seconds := luck.uniform(0.2, 1.5))
+        self.service.stall(seconds := _a_while(luck, 1.5))
         time.sleep(seconds)
 
     def lock_the_ledger(self, luck: random.Random) -> None:
         with write_lock(self.ledger):
-            time.sleep(luck.uniform(0.1, 0.9))
+            time.sleep(_a_while(luck, 0.9))
 
     def crash_the_database(self, _: random.Random) -> None:
         assert self.postgres
@@ -93,12 +143,17 @@ class World:
     def freeze_the_database(self, luck: random.Random) -> None:
         assert self.postgres
         self.postgres.freeze()
-        time.sleep(luck.uniform(0.1, 1.2))
+        time.sleep(_a_while(luck, 1.2))
         self.postgres.thaw()
 
     def cut_the_database(self, _: random.Random) -> None:
         sql(self.ledger, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
                          "WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()")
+
+    def kill_the_pooler(self, _: random.Random) -> None:
+        assert self._pooler
+        self._pooler.kill()
+        self._pooler.start()
 
     def sabotage(self, name: str) -> None:
         event, condition = SABOTAGES[name]
@@ -111,8 +166,10 @@ class World:
         else:
             sql(self.ledger, f"{trigger} {body} END")
 
-    @staticmethod
-    def _replace(proxy: Proxy, gently: bool) -> None:
+    def _replace(self, proxy: Proxy, gently: bool) -> None:
+        """One that is in a long pause comes out of it first."""
+        if proxy not in self._awake:
+            self.wait_for_pauses()
         assert proxy.process.code is None, f"a proxy died by itself: {proxy.process}"
         if gently:
             assert proxy.process.stop() == 0, proxy.process
@@ -127,4 +184,6 @@ def created(database: str, service: Service) -> Iterator[World]:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="respite-faults-")))
         postgres = stack.enter_context(Postgres()) if database == "postgresql" else None
         stack.callback(service.close)
-        yield World(stack.enter_context(contextlib.closing(Programs(folder))), service, postgres)
+        pooler = stack.enter_context(Pooler(postgres, size=4)) if postgres else None
+        programs = stack.enter_context(contextlib.closing(Programs(folder)))
+        yield World(programs, service, postgres, pooler)

@@ -248,17 +248,19 @@ static respite_code receive_end(rsp_session *session, respite_error *error)
 /*
  * A server that we have given up on must give up too, or it would keep our rows locked and pile up
  * waiting sessions. A claim must survive a crash, whatever the server's default. And a plan made
- * while the table was small must not go on scanning all of it.
+ * while the table was small must not go on scanning or sorting all of it.
  */
 static rsp_query transaction_settings(const rsp_session *session)
 {
     respite_time left = rsp_max(session->deadline - respite_now(), RESPITE_SECOND / 2);
     return (rsp_query){
-        .sql = "SELECT set_config('statement_timeout', $1::text, true),"
-               " set_config('idle_in_transaction_session_timeout', $1::text, true),"
-               " set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true),"
-               " CASE WHEN current_setting('synchronous_commit') = 'off'"
-               " THEN set_config('synchronous_commit', 'on', true) END",
+        .sql =
+            "SELECT set_config('statement_timeout', $1::text, true),"
+            " set_config('idle_in_transaction_session_timeout', $1::text, true),"
+            " set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true),"
+            " set_config('enable_sort', 'off', true), set_config('enable_bitmapscan', 'off', true),"
+            " CASE WHEN current_setting('synchronous_commit') = 'off'"
+            " THEN set_config('synchronous_commit', 'on', true) END",
         .parameters = {rsp_sql_integer(rsp_min(left / RESPITE_MILLISECOND * 2, INT_MAX))},
     };
 }
@@ -306,7 +308,7 @@ static respite_code run_own(rsp_session *session, rsp_sql_framing framing, rsp_q
     {                                                                                              \
         .now = "(date_part('epoch', statement_timestamp()) * 1000)::bigint",                       \
         .text = "TEXT COLLATE \"C\"", .bytes = "BYTEA", .row = "ctid", .online = "CONCURRENTLY",   \
-        .skip_locked = "FOR UPDATE SKIP LOCKED", .parameter = '$',                                 \
+        .state_first = "", .skip_locked = "FOR UPDATE SKIP LOCKED", .parameter = '$',              \
         .has_table = "SELECT 1 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"      \
                      " WHERE relname = $1::name AND nspname = ANY(current_schemas(false))",        \
         .has_index = "SELECT 1 FROM pg_index WHERE indexrelid = to_regclass($1) AND indisvalid",   \

@@ -176,11 +176,12 @@ rsp_query rsp_query_lapse(int64_t limit)
     };
 }
 
+/* With `state = 'unknown'`, a planner could search all such records in place of the key. */
 rsp_query rsp_query_postpone(rsp_locator locator, int64_t token, respite_time pause)
 {
     return (rsp_query){
         .sql = "UPDATE respite_records SET queries = queries + 1, due_at = {now} + $5" IF_OWNED
-               " AND state = 'unknown'",
+               " AND state <> 'in_flight'",
         .parameters = {LOCATOR(locator), rsp_sql_integer(token), milliseconds(pause)},
     };
 }

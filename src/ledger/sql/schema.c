@@ -83,12 +83,16 @@ static const char *const *const steps[] = {format_1, step_1};
 #define LAST_STEP ((int64_t)RSP_COUNT(steps) - 1)
 #define NO_LEDGER (-1)
 
-/* With `state` first, SQLite's planner prefers them to respite_records_due without statistics. */
+/*
+ * Without statistics, SQLite prefers them to respite_records_due only if `state` is their first
+ * column. PostgreSQL would then leave that column out of its search, and read the whole index.
+ */
+#define ON_RECORDS(columns, condition)                                                             \
+    " ON respite_records ({state_first}" columns ") WHERE " condition
 #define INDEX(name, columns, condition)                                                            \
     {                                                                                              \
-        name, "CREATE INDEX " name " ON respite_records (state, " columns ") WHERE " condition,    \
-            "CREATE INDEX {online} IF NOT EXISTS " name " ON respite_records (state, " columns ")" \
-            " WHERE " condition,                                                                   \
+        name, "CREATE INDEX " name ON_RECORDS(columns, condition),                                 \
+            "CREATE INDEX {online} IF NOT EXISTS " name ON_RECORDS(columns, condition),            \
             "DROP INDEX {online} IF EXISTS " name                                                  \
     }
 

@@ -16,9 +16,13 @@ bool rsp_sql_keep_integer(const rsp_sql_value *columns, void *context)
 static size_t translate_start(const rsp_dialect *dialect, const char *sql, rsp_buffer *out)
 {
     const char *const words[][2] = {
-        {"{now}", dialect->now},       {"{text}", dialect->text},
-        {"{bytes}", dialect->bytes},   {"{row}", dialect->row},
-        {"{online}", dialect->online}, {"{skip_locked}", dialect->skip_locked},
+        {"{now}", dialect->now},
+        {"{text}", dialect->text},
+        {"{bytes}", dialect->bytes},
+        {"{row}", dialect->row},
+        {"{online}", dialect->online},
+        {"{state_first}", dialect->state_first},
+        {"{skip_locked}", dialect->skip_locked},
     };
     for (size_t i = 0; *sql == '{' && i < RSP_COUNT(words); i++) {
         size_t size = strlen(words[i][0]);

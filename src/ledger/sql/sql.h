@@ -7,6 +7,7 @@
  *   {bytes}        the type of a run of bytes
  *   {row}          the column that says where a row is stored
  *   {online}       makes or drops an index without stopping writers, where that can be done
+ *   {state_first}  starts the columns of an index that holds the records of one state
  *   {skip_locked}  ends a SELECT whose rows are about to be changed, if nobody else holds them
  */
 #ifndef RSP_LEDGER_SQL_SQL_H
@@ -69,7 +70,7 @@ typedef enum rsp_sql_framing {
 } rsp_sql_framing;
 
 typedef struct rsp_dialect {
-    const char *now, *text, *bytes, *row, *online, *skip_locked;
+    const char *now, *text, *bytes, *row, *online, *state_first, *skip_locked;
     char parameter; /* what stands for $ */
     /* Each of these gives a row if the answer is yes. */
     const char *has_table, *has_index; /* with the name $1; an index must be whole */

@@ -217,9 +217,9 @@ static const char has_name[] = "SELECT 1 FROM sqlite_master WHERE name = $1";
 #define DIALECT(runner)                                                                            \
     {                                                                                              \
         .now = "CAST((julianday('now') - 2440587.5) * 86400000 + 0.5 AS INTEGER)", .text = "TEXT", \
-        .bytes = "BLOB", .row = "rowid", .online = "", .skip_locked = "", .parameter = '?',        \
-        .has_table = has_name, .has_index = has_name, .is_indexing = "SELECT 1 WHERE 0",           \
-        .lock_schema = "SELECT 1", .run = (runner),                                                \
+        .bytes = "BLOB", .row = "rowid", .online = "", .state_first = "state,", .skip_locked = "", \
+        .parameter = '?', .has_table = has_name, .has_index = has_name,                            \
+        .is_indexing = "SELECT 1 WHERE 0", .lock_schema = "SELECT 1", .run = (runner),             \
     }
 
 static const rsp_dialect borrowed_dialect = DIALECT(run_borrowed), own_dialect = DIALECT(run_own);
