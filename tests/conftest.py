@@ -9,10 +9,11 @@ from typing import Any, Callable, Iterator, Optional
 import pytest
 
 from support.certificates import Authority
+from support.client import Client
 from support.dns import NameServer
 from support.ports import Tarpit
 from support.postgres import Postgres
-from support.programs import Process, Programs
+from support.programs import SHARED_ENVIRONMENT, Process, Programs
 from support.proxy import PATIENT, Proxy, Settings
 from support.server import Server, Step
 
@@ -28,6 +29,12 @@ def programs(tmp_path: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterat
 def respite(programs: Programs) -> Callable[..., Process]:
     """respite("call", url) runs the program to its end."""
     return functools.partial(programs.run, "respite")
+
+
+@pytest.fixture
+def client(programs: Programs) -> Client:
+    """client(SETTINGS, url=...) makes a call with the C client."""
+    return Client(programs)
 
 
 @pytest.fixture
@@ -74,6 +81,15 @@ def socket_folder() -> Iterator[Path]:
     """A folder for Unix sockets, whose paths may not be as long as tmp_path gets."""
     with tempfile.TemporaryDirectory(prefix="respite-") as folder:
         yield Path(folder)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_names() -> Iterator[None]:
+    """Keeps every program from the machine's resolver, by one that knows no name."""
+    with contextlib.closing(NameServer()) as server:
+        with contextlib.suppress(FileNotFoundError):  # Only some targets were built.
+            SHARED_ENVIRONMENT.update(server.env)
+        yield
 
 
 @pytest.fixture

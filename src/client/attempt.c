@@ -146,6 +146,7 @@ static void start_transfer(rsp_curl_attempt *attempt)
         fail_on_our_side(attempt);
         return;
     }
+    attempt->transfer->error_text = connection->message;
     rsp_receiver_prepare(&attempt->receiver, connection->easy);
     if (!rsp_connector_start_transfer(&attempt->connector))
         fail_for_memory(attempt);
@@ -313,14 +314,14 @@ static bool was_refused(const rsp_curl_attempt *attempt)
     const rsp_transfer *transfer = attempt->transfer;
     const rsp_curl_connection *connection = attempt->connector.connection;
     return rsp_stage_has_sent(transfer->stage) && transfer->answer.status == 0 &&
-           (connection->stream_refused || connection->needs_http1 ||
+           (connection->stream_refused || transfer->needs_http1 ||
             (transfer->resend_stopped && !transfer->reused));
 }
 
 /* Once is routine, as when a server restarts. Any more is for the engine to decide. */
 static void resend_or_fail(rsp_curl_attempt *attempt)
 {
-    bool needs_http1 = attempt->connector.connection->needs_http1;
+    bool needs_http1 = attempt->transfer->needs_http1;
     if (attempt->resent || (needs_http1 && attempt->protocol == RSP_PROTOCOL_HTTP2)) {
         attempt->transfer->unprocessed = true;
         fail(attempt, RSP_CAUSE_BROKE,

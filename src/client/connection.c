@@ -94,13 +94,6 @@ static int on_timer(CURLM *multi, long ms, void *context)
     return 0;
 }
 
-/* Only the error's text tells of this, and libcurl overwrites that once it has tried again. */
-static void note_downgrade(rsp_curl_connection *connection)
-{
-    if (connection->message[0] && strstr(connection->message, "HTTP_1_1_REQUIRED"))
-        connection->needs_http1 = true;
-}
-
 /* On a reused connection only the trace tells a refused stream from a lost one, if anything does.
  */
 static int on_trace(CURL *easy, curl_infotype type, char *data, size_t size, void *context)
@@ -124,7 +117,6 @@ static curl_socket_t on_open(void *context, curlsocktype purpose, struct curl_so
     if (!connection->opened) /* a hook's options can make libcurl pass over the one that it has */
         rsp_connection_hang_up(connection);
     connection->opened = true;
-    note_downgrade(connection);
     connection->fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
     connection->socket_errno = connection->fd < 0 && errno != EAFNOSUPPORT ? errno : 0;
     return connection->fd;
@@ -242,7 +234,7 @@ bool rsp_connection_start(rsp_curl_connection *connection, bool is_write)
 {
     CURL *easy = connection->easy;
     connection->message[0] = '\0';
-    connection->opened = connection->stream_refused = connection->needs_http1 = false;
+    connection->opened = connection->stream_refused = false;
     connection->socket_errno = 0;
     connection->due = 0;
     trace_if_needed(connection, is_write);
@@ -287,7 +279,6 @@ bool rsp_connection_drive(rsp_curl_connection *connection, const struct pollfd *
     connection->inside_curl = false;
     if (running && !code)
         return false;
-    note_downgrade(connection);
 
     int queued = 0;
     const CURLMsg *message = curl_multi_info_read(connection->multi, &queued);

@@ -33,8 +33,8 @@ typedef struct rsp_curl_connection {
     rsp_sockets sockets;
     respite_time due; /* when to drive it though no socket is ready */
     bool running;
-    bool stream_refused, needs_http1; /* libcurl reported that from an HTTP/2 server */
-    int socket_errno;                 /* why it could not make a socket, or 0 */
+    bool stream_refused; /* libcurl reported that from an HTTP/2 server */
+    int socket_errno;    /* why it could not make a socket, or 0 */
     char message[CURL_ERROR_SIZE];
 
     /* Private. */

@@ -33,7 +33,8 @@ void rsp_transfer_restart(rsp_transfer *transfer, respite_time now)
     enter(transfer, RESPITE_FAILURE_DNS, now);
     transfer->sockets[0] = transfer->sockets[1] = CURL_SOCKET_BAD;
     transfer->sent = transfer->to_send = transfer->received = transfer->to_receive = 0;
-    transfer->reused = transfer->timed_out = transfer->resend_stopped = false;
+    transfer->reused = transfer->needs_http1 = transfer->timed_out = transfer->resend_stopped =
+        false;
     transfer->answer.status = 0;
 }
 
@@ -162,6 +163,18 @@ static int on_progress(void *context, curl_off_t to_receive, curl_off_t received
 /* ---- Sending once ---- */
 
 /*
+ * Only the error's text tells of this, until libcurl overwrites it. On a new connection it has done
+ * so before it resends, with words that it does not use after a refused stream.
+ */
+static void notice_downgrade(rsp_transfer *transfer, bool is_resending)
+{
+    const char *text = transfer->error_text;
+    if (text && (strstr(text, "HTTP_1_1_REQUIRED") ||
+                 (is_resending && !transfer->reused && strstr(text, "Empty reply"))))
+        transfer->needs_http1 = true;
+}
+
+/*
  * libcurl sends a request again by itself when a reused connection dies, and when an HTTP/2 server
  * refuses it or asks for HTTP/1.1. respite_perform() tells these apart and resends for itself. On
  * the user's handles that cannot be done, so only the latter two are allowed, for what is
@@ -176,6 +189,7 @@ static bool may_begin_request(rsp_transfer *transfer, respite_time now)
     if (!owner->own_handles || !(owner->request.flags & RESPITE_REPEATABLE) || transfer->reused ||
         transfer->resent || transfer->keyless || transfer->spent) {
         transfer->resend_stopped = true;
+        notice_downgrade(transfer, true);
         return false;
     }
     transfer->resent = true;
@@ -472,6 +486,7 @@ static bool tunnel_was_refused(const rsp_transfer *transfer)
 rsp_cause rsp_transfer_diagnose(rsp_transfer *transfer, CURLcode result)
 {
     notice_new_round(transfer, transfer->since);
+    notice_downgrade(transfer, false);
     if (transfer->must_stop)
         return RSP_CAUSE_OURS;
     if (transfer->resend_stopped)

@@ -20,6 +20,7 @@ typedef struct rsp_transfer {
     unsigned lane;
     curl_write_callback header_function; /* also gets each line of the answer's head; or NULL */
     void *header_data;
+    const char *error_text; /* the handle's CURLOPT_ERRORBUFFER, or NULL if that is not ours */
 
     /* Of the whole attempt, redirects included. */
     bool redirected;  /* it met a redirect that may have come after the write */
@@ -41,7 +42,7 @@ typedef struct rsp_transfer {
     curl_off_t sent, to_send, received, to_receive;
     rsp_answer answer;
     uint64_t first_origin; /* a hash */
-    bool reused, is_http2, timed_out, resend_stopped;
+    bool reused, is_http2, needs_http1, timed_out, resend_stopped;
 
     struct curl_slist headers[5];
     char timeout_header[sizeof RSP_HEADER_TIMEOUT + 24];

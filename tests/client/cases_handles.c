@@ -1,7 +1,9 @@
 /* A user's own easy handle, between respite_curl_prepare() and respite_curl_finish(). */
+#include "base/clock.h"
 #include "client/cases.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 static size_t discard(char *data, size_t one, size_t size, void *context)
 {
@@ -9,17 +11,38 @@ static size_t discard(char *data, size_t one, size_t size, void *context)
     return size;
 }
 
+/* BIG stands for a POST of 30,000 bytes. */
 static CURL *new_handle(const char *method)
 {
+    static const char big[30000];
     CURL *easy = curl_easy_init();
     curl_easy_setopt(easy, CURLOPT_URL, URL);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, discard);
     curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, 1L);
-    if (strcmp(method, "GET") != 0)
+    curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, 0L);
+    if (strcmp(method, "BIG") == 0) {
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, big);
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, (long)sizeof big);
+    } else if (strcmp(method, "GET") != 0) {
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, "pay");
-    if (strcmp(method, "PUT") == 0)
-        curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, method);
+        curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, strcmp(method, "POST") ? method : NULL);
+    }
     return easy;
+}
+
+/* From 8.20, only a loop that asks for the deadline can tell TCP's handshake from TLS's. */
+static CURLcode perform_in_multi(respite_curl_call *call, CURL *easy)
+{
+    CURLM *multi = curl_multi_init();
+    curl_multi_add_handle(multi, easy);
+    int running = 0;
+    while (curl_multi_perform(multi, &running) == CURLM_OK && running)
+        curl_multi_poll(multi, NULL, 0, rsp_ms_until(respite_curl_deadline(call, 0), respite_now()),
+                        NULL);
+    CURLcode result = curl_multi_info_read(multi, &running)->data.result;
+    curl_multi_remove_handle(multi, easy);
+    curl_multi_cleanup(multi);
+    return result;
 }
 
 static void print_failure(const respite_event *event, void *context)
@@ -34,13 +57,16 @@ static void call_with(respite_dependency *dependency, CURL *easy, const char *me
 {
     struct curl_slist *headers = curl_slist_append(NULL, "X-Mine: 1");
     respite_curl_call call;
-    assert_int_equal(
-        respite_curl_begin(&call, dependency,
-                           &(respite_curl_options){.method = method, .headers = headers}, NULL),
-        RESPITE_OK);
+    assert_int_equal(respite_curl_begin(
+                         &call, dependency,
+                         &(respite_curl_options){.method = strcmp(method, "BIG") ? method : "POST",
+                                                 .headers = headers},
+                         NULL),
+                     RESPITE_OK);
     while (respite_next(&call.call)) {
         respite_curl_prepare(&call, 0, easy);
-        respite_curl_finish(&call, 0, curl_easy_perform(easy));
+        respite_curl_finish(
+            &call, 0, getenv("MULTI") ? perform_in_multi(&call, easy) : curl_easy_perform(easy));
     }
     respite_outcome outcome = respite_end(&call.call);
     printf("said %s %s\n", respite_outcome_name(outcome),
@@ -48,15 +74,19 @@ static void call_with(respite_dependency *dependency, CURL *easy, const char *me
     curl_slist_free_all(headers);
 }
 
-/* URL SETTINGS METHOD...: a call for each, on one handle. Prints how they go. */
+/* URL SETTINGS METHOD...: a call for each, on one handle, in a multi if $MULTI is set. */
 static void own_handle(void **state)
 {
     (void)state;
     respite_dependency *dependency = open_patient(arguments[1]);
     CURL *easy = new_handle(arguments[2]);
     respite_on_event(dependency, print_failure, NULL);
-    for (char **method = arguments + 2; *method; method++)
-        call_with(dependency, easy, *method);
+    for (char **method = arguments + 2; *method; method++) {
+        if (strcmp(*method, "PAUSE") == 0)
+            rsp_sleep_until(respite_now() + 1100 * MS);
+        else
+            call_with(dependency, easy, *method);
+    }
     curl_easy_cleanup(easy);
     respite_close(dependency);
 }
@@ -82,7 +112,30 @@ static void enforce_needs_perform(void **state)
     respite_close(dependency);
 }
 
+static void a_url_chooses_the_route(void **state)
+{
+    (void)state;
+    respite_dependency *dependency = open_patient(arguments[0]);
+    respite_policy *longer = respite_policy_new("timeout.attempt=10s", NULL);
+    respite_curl_call call;
+    respite_curl_options options = {.method = "POST", .policy = longer, .url = "/charges"};
+    assert_int_equal(respite_curl_begin(&call, dependency, &options, NULL), RESPITE_ERROR_INVALID);
+    options.url = "/notes";
+    assert_int_equal(respite_curl_begin(&call, dependency, &options, NULL), RESPITE_OK);
+    respite_end(&call.call);
+    respite_policy_free(longer);
+    respite_close(dependency);
+}
+
+static void names_its_libcurl(void **state)
+{
+    (void)state;
+    printf("said %u\n", curl_version_info(CURLVERSION_NOW)->version_num);
+}
+
 const struct CMUnitTest handle_cases[] = {cmocka_unit_test(own_handle),
                                           cmocka_unit_test(a_finished_handle_is_plain_again),
                                           cmocka_unit_test(enforce_needs_perform),
+                                          cmocka_unit_test(a_url_chooses_the_route),
+                                          cmocka_unit_test(names_its_libcurl),
                                           {0}};

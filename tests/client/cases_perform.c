@@ -207,7 +207,7 @@ static void the_callers_deadline_cuts_the_call(void **state)
            RESPITE_REASON_DEADLINE);
     expect(dependency, (respite_request){.url = URL, .deadline = start + 1000 * MS}, RESPITE_FAILED,
            RESPITE_REASON_DEADLINE);
-    assert_in_range(respite_now() - start, 950 * MS, 10000 * MS);
+    assert_between(respite_now() - start, 950 * MS, 10000 * MS);
     respite_close(dependency);
 }
 
@@ -237,10 +237,35 @@ static void only_monotonic_time_counts(void **state)
     gettimeofday(&after, NULL);
     assert_true(after.tv_sec - before.tv_sec > 3000 || before.tv_sec - after.tv_sec > 3000);
     assert_int_equal(response.attempt_count, 3);
-    assert_in_range(response.attempts[0].duration, 1000 * MS, 10000 * MS);
-    assert_in_range(response.attempts[1].sleep, 300 * MS, 303 * MS);
+    assert_between(response.attempts[0].duration, 1000 * MS, 10000 * MS);
+    assert_between(response.attempts[1].sleep, 300 * MS, 303 * MS);
     respite_response_free(&response);
     respite_close(dependency);
+}
+
+static respite_time read_virtual(void *now)
+{
+    return *(respite_time *)now;
+}
+
+static void skip_to(respite_time until, void *now)
+{
+    *(respite_time *)now = until;
+}
+
+static void virtual_time_skips_waits(void **state)
+{
+    (void)state;
+    respite_time now = 1;
+    respite_set_clock(&(respite_clock){read_virtual, skip_to, &now});
+    respite_dependency *dependency =
+        open_patient("backoff.base=10m backoff.cap=1h backoff.jitter=none timeout.total=9h "
+                     "limit.rate=6/h timeout.queue=1h");
+    expect_success(dependency, (respite_request){.url = URL});
+    expect_success(dependency, (respite_request){.url = URL});
+    assert_true(now >= 30 * 60000 * MS);
+    respite_close(dependency);
+    respite_set_clock(NULL);
 }
 
 /* ---- Cancelling ---- */
@@ -333,6 +358,7 @@ const struct CMUnitTest perform_cases[] = {cmocka_unit_test(response_tells_every
                                            cmocka_unit_test(the_callers_deadline_cuts_the_call),
                                            cmocka_unit_test(doubt_needs_the_old_key),
                                            cmocka_unit_test(only_monotonic_time_counts),
+                                           cmocka_unit_test(virtual_time_skips_waits),
                                            cmocka_unit_test(a_thread_cancels),
                                            cmocka_unit_test(a_signal_cancels),
                                            cmocka_unit_test(a_ledger_sends_once),

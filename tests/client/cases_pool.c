@@ -91,7 +91,7 @@ static void stalled_threads_return_on_time(void **state)
     const caller *callers = together(dependency, THREADS, 1);
     for (size_t i = 0; i < THREADS; i++) {
         assert_int_equal(callers[i].reason, RESPITE_REASON_ATTEMPTS);
-        assert_in_range(callers[i].took, 1000 * MS, 10000 * MS);
+        assert_between(callers[i].took, 1000 * MS, 10000 * MS);
     }
     respite_close(dependency);
 }

@@ -2,12 +2,28 @@
 #include "client/cases.h"
 #include "policy/settings.h"
 
+#include <respite/config.h>
+
 #include <stdio.h>
 
 char **arguments;
 
+static respite_dependency *open_configured(const char *path)
+{
+    respite_error error;
+    respite_config *config = respite_config_load(path, &error);
+    const respite_policy *policy = config ? respite_config_policy(config, "api", &error) : NULL;
+    respite_dependency *dependency = policy ? respite_open_policy("api", policy, &error) : NULL;
+    respite_config_free(config);
+    if (!dependency)
+        fail_msg("%s", error.message);
+    return dependency;
+}
+
 respite_dependency *open_patient(const char *settings)
 {
+    if (settings[0] == '@')
+        return open_configured(settings + 1);
     respite_error error;
     respite_policy *policy = respite_policy_new(
         "timeout.attempt=20s timeout.connect=10s timeout.tls=10s timeout.dns=10s "
@@ -49,7 +65,8 @@ respite_request post(void)
 
 int main(int argc, char **argv)
 {
-    const struct CMUnitTest *lists[] = {perform_cases, pool_cases, handle_cases, memory_cases};
+    const struct CMUnitTest *lists[] = {perform_cases, pool_cases, handle_cases, memory_cases,
+                                        script_cases};
     arguments = argv + 2;
     for (size_t i = 0; argc > 2 && i < sizeof lists / sizeof(void *); i++) {
         for (const struct CMUnitTest *test = lists[i]; test->name; test++) {

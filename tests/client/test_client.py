@@ -238,6 +238,12 @@ def test_own_handle_sends_a_post_once(case, serve):
     assert connections(server) == [1, 1]
 
 
+def test_own_handle_takes_no_stale_connection_for_a_post(case, serve):
+    server = serve(OK)
+    case("own_handle", server.url, "", "POST", "POST", "PAUSE", "POST")
+    assert connections(server) == [1, 1, 2]
+
+
 def test_own_handle_keeps_its_key(case, serve):
     server = serve(hang_up, answer(503), OK)
     done = case("own_handle", server.url, "idempotency.keys=send", "POST")
@@ -254,8 +260,12 @@ def test_own_handle_names_each_wait(case, serve, tarpit):
         (serve(silence).url, "headers", "headers"),
         (serve(send("HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n", silence)).url, "stall", "body"),
     ]:
-        done = case("own_handle", url, f"retry.attempts=1 timeout.{setting}=200ms", "GET")
-        assert said(done)[0] == f"{failure} late" and done.seconds < 9
+        for env in {"MULTI": "1"}, {}:
+            # With no loop of the user's, newer libcurls keep only the sum of the first three.
+            waits = ["dns", "connect", "tls"] if setting == failure != "headers" and not env else []
+            settings = " ".join(f"timeout.{each}=300ms" for each in {setting, *waits})
+            done = case("own_handle", url, f"retry.attempts=1 {settings}", "GET", env=env)
+            assert said(done)[0] == f"{failure} late" and done.seconds < 9
 
 
 def test_own_handle_after_a_redirect(case, serve):

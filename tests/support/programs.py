@@ -30,6 +30,10 @@ _UNWANTED = re.compile(r"\w+_proxy|RESPITE_(ATTEMPT|KEY|TIMEOUT_MS)|PG[A-Z]+|OTE
                        r"NOTIFY_SOCKET", re.IGNORECASE)
 
 
+# For every program, unless a test says otherwise. conftest.py adds a name server to it.
+SHARED_ENVIRONMENT: dict[str, str] = {}
+
+
 def built(name: str) -> Path:
     """A program in the build's bin/ or tools/. An absolute path stands for itself."""
     for folder in ("bin", "tools"):
@@ -48,7 +52,7 @@ def environment(extra: Optional[Mapping[str, str]] = None) -> dict[str, str]:
     """Ours, less anything that would send a test's traffic elsewhere, and with `extra`."""
     kept = {name: value for name, value in os.environ.items() if not _UNWANTED.fullmatch(name)}
     return {**kept, **_SANITIZER_OPTIONS, "PATH": f"{BUILD / 'bin'}:{kept['PATH']}",
-            **(extra or {})}
+            **SHARED_ENVIRONMENT, **(extra or {})}
 
 
 def assert_sound(code: Optional[int], stderr: str) -> None:
