@@ -1,12 +1,18 @@
 /*
  * The CPU that a call costs through respite_perform(), against a reused easy handle in
- * curl_easy_perform(). Rounds alternate, and the server is another process, whose CPU is left out.
+ * curl_easy_perform(). The server is another process, whose CPU is left out.
+ *
+ * A machine's speed drifts by more than the difference that this looks for. So the two take turns
+ * every few milliseconds, in either order, and the result is the median of the rounds' ratios, with
+ * its confidence interval. Both processes keep to one CPU, as waking another costs more than a call
+ * does, and by an amount that varies.
  */
 #include <respite/curl.h>
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,9 +20,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#define ROUNDS 41
-#define CALLS 500
-#define TARGET 1.15
+#define ROUNDS 901
+#define MARGIN 30 /* the median is within √ROUNDS places of the middle, 19 times in 20 */
+#define CALLS 50
+#define TARGET 1.10
 #define PEERS 8
 
 static const char answer[] = "HTTP/1.1 200 OK\r\nDate: Sun, 06 Nov 1994 08:49:37 GMT\r\n"
@@ -63,6 +70,8 @@ static int start_server(char *url, size_t url_size)
     snprintf(url, url_size, "http://127.0.0.1:%d/prices", ntohs(address.sin_port));
     if (fork() == 0) {
         close(lifeline[1]);
+        /* It must not answer before the client waits, which no real server does. */
+        sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
         serve(listener, lifeline[0]);
     }
     return lifeline[1];
@@ -116,6 +125,10 @@ static double median(double *values)
 
 int main(void)
 {
+    cpu_set_t one_cpu;
+    CPU_ZERO(&one_cpu);
+    CPU_SET((size_t)sched_getcpu(), &one_cpu);
+    require(sched_setaffinity(0, sizeof one_cpu, &one_cpu) == 0, "cannot keep to one CPU");
     char url[64];
     int lifeline = start_server(url, sizeof url);
     respite_dependency *dependency = respite_open("bench", NULL, NULL);
@@ -126,15 +139,19 @@ int main(void)
 
     double bare[ROUNDS], ours[ROUNDS], ratios[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
-        bare[round] = round_of_curl(easy);
+        if (round % 2)
+            bare[round] = round_of_curl(easy);
         ours[round] = round_of_respite(dependency, url);
+        if (round % 2 == 0)
+            bare[round] = round_of_curl(easy);
         ratios[round] = ours[round] / bare[round];
     }
     double ratio = median(ratios);
     printf("CPU a call, medians of %d rounds of %d\n", ROUNDS, CALLS);
     printf("  curl_easy_perform  %6.1f us\n", median(bare));
     printf("  respite_perform    %6.1f us\n", median(ours));
-    printf("  ratio              %6.2f     target %.2f  %s\n", ratio, TARGET,
+    printf("  ratio              %6.3f    (%.3f to %.3f)  target %.2f  %s\n", ratio,
+           ratios[ROUNDS / 2 - MARGIN], ratios[ROUNDS / 2 + MARGIN], TARGET,
            ratio <= TARGET ? "ok" : "MISSED");
 
     curl_easy_cleanup(easy);

@@ -304,11 +304,7 @@ static void end_answered_transfer(rsp_curl_attempt *attempt)
 
 /* ---- Transfers with no answer ---- */
 
-/*
- * Whether an HTTP/2 server said that it did not process the request (RFC 9113, section 8.7). On a
- * new connection libcurl resends for no other reason. That holds only for a handle that has never
- * failed, as it remembers a refusal for too long; and ours are thrown away at their first failure.
- */
+/* Whether an HTTP/2 server said that it did not process the request (RFC 9113, section 8.7). */
 static bool was_refused(const rsp_curl_attempt *attempt)
 {
     const rsp_transfer *transfer = attempt->transfer;
@@ -321,18 +317,17 @@ static bool was_refused(const rsp_curl_attempt *attempt)
 /* Once is routine, as when a server restarts. Any more is for the engine to decide. */
 static void resend_or_fail(rsp_curl_attempt *attempt)
 {
-    bool needs_http1 = attempt->transfer->needs_http1;
-    if (attempt->resent || (needs_http1 && attempt->protocol == RSP_PROTOCOL_HTTP2)) {
-        attempt->transfer->unprocessed = true;
-        fail(attempt, RSP_CAUSE_BROKE,
-             needs_http1 ? "the server requires HTTP/1.1" : "the server refused the stream");
+    rsp_transfer *transfer = attempt->transfer;
+    if (transfer->resent) {
+        transfer->unprocessed = true;
+        fail(attempt, RSP_CAUSE_BROKE, "the server refused the stream");
         return;
     }
-    attempt->resent = true;
-    if (needs_http1)
+    transfer->resent = true;
+    if (transfer->needs_http1)
         attempt->protocol = RSP_PROTOCOL_HTTP1;
-    rsp_transfer_restart(attempt->transfer, attempt->now);
-    proceed(attempt, rsp_connector_reconnect(&attempt->connector, attempt->now));
+    rsp_transfer_restart(transfer, attempt->now);
+    proceed(attempt, rsp_connector_reconnect(&attempt->connector));
 }
 
 static const char *explain(const rsp_curl_attempt *attempt, CURLcode result)

@@ -27,7 +27,6 @@ typedef struct rsp_curl_attempt {
     rsp_transfer *transfer;
     respite_time started, now;
     rsp_protocol protocol;
-    bool resent; /* once, after an HTTP/2 server's refusal */
     rsp_redirects redirects;
     rsp_connector connector;
     rsp_sender sender;

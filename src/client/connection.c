@@ -238,6 +238,9 @@ bool rsp_connection_start(rsp_curl_connection *connection, bool is_write)
     connection->socket_errno = 0;
     connection->due = 0;
     trace_if_needed(connection, is_write);
+    /* Newer versions take a connection that was used a moment ago without checking it. */
+    if (connection->fd < 0 || !connection->hooked)
+        curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, connection->fd < 0 ? 1L : 0L);
     if (connection->names)
         curl_easy_setopt(easy, CURLOPT_RESOLVE, connection->names);
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, connection->message);
@@ -301,7 +304,7 @@ void rsp_connection_stop(rsp_curl_connection *connection)
         forget_options(connection);
 }
 
-/* libcurl finds it dead before the next request, and closes it. */
+/* libcurl closes it during the next transfer. */
 void rsp_connection_hang_up(rsp_curl_connection *connection)
 {
     if (connection->fd >= 0)
@@ -317,7 +320,8 @@ bool rsp_connection_is_readable(const rsp_curl_connection *connection)
 
 void rsp_connection_disown(rsp_curl_connection *connection)
 {
-    /* Its number now names a socket whose peer has gone, which libcurl finds dead and closes. */
+    /* Its number now names a socket whose peer has gone, for libcurl to say goodbye to and close.
+     */
     int pair[2];
     if (connection->fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) != 0)
         return;

@@ -120,9 +120,17 @@ static rsp_connector_state try_address(rsp_connector *connector, respite_time no
     return connect_to(connector, &choice->address, now);
 }
 
+/* Not so when it connects again, to resend or to answer a challenge. */
+static bool is_trying_addresses(const rsp_connector *connector)
+{
+    const rsp_transfer *transfer = connector->transfer;
+    return transfer->stage == RESPITE_FAILURE_CONNECT && connector->connect_by &&
+           transfer->requests == 0;
+}
+
 bool rsp_connector_has_next(const rsp_connector *connector, respite_time now)
 {
-    return connector->transfer->stage == RESPITE_FAILURE_CONNECT && connector->choice.has_more &&
+    return is_trying_addresses(connector) && connector->choice.has_more &&
            now < connector->connect_by;
 }
 
@@ -133,14 +141,13 @@ rsp_connector_state rsp_connector_try_next(rsp_connector *connector, respite_tim
     return try_address(connector, now);
 }
 
-rsp_connector_state rsp_connector_reconnect(rsp_connector *connector, respite_time now)
+rsp_connector_state rsp_connector_reconnect(rsp_connector *connector)
 {
     rsp_ip address = connector->connection->address;
     close_connection(connector);
     free(connector->proxy); /* the new handle has not heard of it */
     connector->proxy = NULL;
-    connector->connect_by = connector->address_by =
-        phase_deadline(connector, RSP_PHASE_CONNECT, now);
+    connector->connect_by = 0;
     return open_connection(connector, &address);
 }
 
@@ -315,7 +322,7 @@ const rsp_sockets *rsp_connector_sockets(const rsp_connector *connector)
 respite_time rsp_connector_deadline(const rsp_connector *connector)
 {
     respite_time deadline = rsp_transfer_deadline(connector->transfer);
-    if (connector->transfer->stage == RESPITE_FAILURE_CONNECT && connector->connect_by)
+    if (is_trying_addresses(connector))
         return rsp_min(deadline, connector->address_by);
     return deadline;
 }

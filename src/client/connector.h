@@ -81,7 +81,7 @@ bool rsp_connector_has_next(const rsp_connector *connector, respite_time now);
 rsp_connector_state rsp_connector_try_next(rsp_connector *connector, respite_time now);
 
 /* The server did not take it: gets a new connection to the same address. */
-rsp_connector_state rsp_connector_reconnect(rsp_connector *connector, respite_time now);
+rsp_connector_state rsp_connector_reconnect(rsp_connector *connector);
 
 /*
  * Lets go of all that it has. With `reuse`, the connection goes back to the pool. With `stay`, the

@@ -72,14 +72,15 @@ static bool shares_origin(const rsp_request *request, const char *url)
 }
 
 /* A dependency of its own, so that a status service which is down opens no breaker of ours. */
-static respite_dependency *open_status_service(const rsp_enforcer *enforcer)
+static respite_dependency *open_status_service(const rsp_enforcer *enforcer, const char *url)
 {
     respite_policy *policy = rsp_policy_copy_values(enforcer->request->dependency_policy, NULL);
     respite_dependency *service = NULL;
     if (policy && !respite_policy_set(policy, "retry.attempts", "1", NULL) &&
-        !respite_policy_set(policy, "hedge.after", "off", NULL) &&
-        !respite_policy_set(policy, "protocol", "auto", NULL))
+        !respite_policy_set(policy, "hedge.after", "off", NULL)) {
+        policy->protocol = rsp_reconcile_protocol(enforcer->request->chosen.policy, url);
         service = respite_open_policy(respite_dependency_name(enforcer->dependency), policy, NULL);
+    }
     respite_policy_free(policy);
     return service;
 }
@@ -107,7 +108,7 @@ static bool fetch_status(const char *url, bool with_headers, rsp_whole_answer *a
             request->given.configure && shares_origin(request, url) ? configure_status_query : NULL,
         .proxy = request->given.proxy,
         .ip_version = request->given.ip_version};
-    respite_dependency *service = headers ? open_status_service(query->enforcer) : NULL;
+    respite_dependency *service = headers ? open_status_service(query->enforcer, url) : NULL;
     query->answered = service &&
                       respite_perform(service, &get, &query->response) != RESPITE_UNKNOWN &&
                       query->response.status != 0 && !query->response.error.code &&

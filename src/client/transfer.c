@@ -144,6 +144,14 @@ static void notice_bytes(rsp_transfer *transfer, curl_off_t to_send, curl_off_t 
         transfer->stage = sent < to_send ? RESPITE_FAILURE_SEND : RESPITE_FAILURE_HEADERS;
 }
 
+/* Only the error's text tells of this, and libcurl clears that when it connects again. */
+static void notice_downgrade(rsp_transfer *transfer)
+{
+    const char *text = transfer->error_text;
+    if (text && text[0] && strstr(text, "HTTP_1_1_REQUIRED"))
+        transfer->needs_http1 = true;
+}
+
 static int on_progress(void *context, curl_off_t to_receive, curl_off_t received,
                        curl_off_t to_send, curl_off_t sent)
 {
@@ -153,6 +161,7 @@ static int on_progress(void *context, curl_off_t to_receive, curl_off_t received
     respite_time now = respite_now();
     notice_new_round(transfer, now);
     rsp_transfer_notice_connection(transfer, now);
+    notice_downgrade(transfer);
     transfer->to_receive = to_receive;
     if (has_sent(transfer) && !transfer->resend_stopped)
         notice_bytes(transfer, to_send, sent, received, now);
@@ -163,21 +172,10 @@ static int on_progress(void *context, curl_off_t to_receive, curl_off_t received
 /* ---- Sending once ---- */
 
 /*
- * Only the error's text tells of this, until libcurl overwrites it. On a new connection it has done
- * so before it resends, with words that it does not use after a refused stream.
- */
-static void notice_downgrade(rsp_transfer *transfer, bool is_resending)
-{
-    const char *text = transfer->error_text;
-    if (text && (strstr(text, "HTTP_1_1_REQUIRED") ||
-                 (is_resending && !transfer->reused && strstr(text, "Empty reply"))))
-        transfer->needs_http1 = true;
-}
-
-/*
- * libcurl sends a request again by itself when a reused connection dies, and when an HTTP/2 server
- * refuses it or asks for HTTP/1.1. respite_perform() tells these apart and resends for itself. On
- * the user's handles that cannot be done, so only the latter two are allowed, for what is
+ * libcurl sends a request again by itself. On a reused connection that may be because it died. On a
+ * new one it is because an HTTP/2 server refused the stream or asked for HTTP/1.1, which is allowed
+ * once. But a handle remembers an old refusal and blames its next loss on it, so the user's
+ * handles, which are not thrown away at their first failure as ours are, may resend only what is
  * repeatable.
  */
 static bool may_begin_request(rsp_transfer *transfer, respite_time now)
@@ -186,10 +184,11 @@ static bool may_begin_request(rsp_transfer *transfer, respite_time now)
     notice_new_round(transfer, now);
     if (!has_sent(transfer))
         return !transfer->must_stop;
-    if (!owner->own_handles || !(owner->request.flags & RESPITE_REPEATABLE) || transfer->reused ||
-        transfer->resent || transfer->keyless || transfer->spent) {
+    bool is_repeatable =
+        (owner->request.flags & RESPITE_REPEATABLE) && !transfer->keyless && !transfer->spent;
+    if (transfer->reused || transfer->resent || transfer->answer.status != 0 ||
+        (owner->own_handles && !is_repeatable)) {
         transfer->resend_stopped = true;
-        notice_downgrade(transfer, true);
         return false;
     }
     transfer->resent = true;
@@ -320,6 +319,7 @@ static int on_send(void *context, char *peer, char *local, int peer_port, int lo
         guard_socket(transfer, local_port);
     }
 
+    transfer->requests++;
     transfer->reused = transfer->sockets[0] == CURL_SOCKET_BAD;
     enter(transfer, RESPITE_FAILURE_HEADERS, now);
     write_timeout_header(transfer, rsp_advertised_timeout_ms(call, transfer->lane, now));
@@ -415,6 +415,7 @@ void rsp_transfer_prepare(rsp_transfer *transfer, CURL *easy, struct curl_slist 
 {
     transfer->easy = easy;
     transfer->round = 0;
+    transfer->requests = 0;
     rsp_transfer_restart(transfer, now);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, add_headers(transfer, headers));
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
@@ -486,7 +487,7 @@ static bool tunnel_was_refused(const rsp_transfer *transfer)
 rsp_cause rsp_transfer_diagnose(rsp_transfer *transfer, CURLcode result)
 {
     notice_new_round(transfer, transfer->since);
-    notice_downgrade(transfer, false);
+    notice_downgrade(transfer);
     if (transfer->must_stop)
         return RSP_CAUSE_OURS;
     if (transfer->resend_stopped)
@@ -513,7 +514,7 @@ static respite_ending allow_for_history(const rsp_transfer *transfer, respite_en
     rsp_request_class request = transfer->owner->request;
     if (transfer->reused)
         ending.facts |= RSP_FACT_REUSED;
-    if (transfer->resent && ending.failure != RESPITE_FAILURE_NONE)
+    if (transfer->resent && transfer->owner->own_handles && ending.failure != RESPITE_FAILURE_NONE)
         ending.facts |= RESPITE_FACT_PERHAPS;
     if (transfer->redirected)
         rsp_judge_after_redirect(request, &ending);

@@ -27,10 +27,12 @@ typedef struct rsp_transfer {
     bool keyless;     /* it left the origin that its key was meant for */
     bool must_stop;   /* no further request may leave */
     bool spent;       /* it turned out to be on a route where it is not repeatable */
-    bool resent;      /* libcurl was allowed to send it once more */
+    bool resent;      /* once, after an HTTP/2 server's refusal */
     bool unprocessed; /* an HTTP/2 server said so */
     bool is_whole;    /* its last answer came to its end */
     respite_verdict verdict;
+
+    unsigned requests; /* that have left since the handle was prepared */
 
     /* Of the present request. */
     CURL *easy;

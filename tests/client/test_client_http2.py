@@ -142,12 +142,6 @@ def test_protocol_over_tls(client, h2, protocol, spoken):
     assert server.arrivals == [spoken]
 
 
-def test_http2_is_not_given_up_where_it_was_asked_for(client, h2):
-    server = h2(reset(HTTP_1_1_REQUIRED))
-    done = client("tls.verify=false protocol=http2 retry.attempts=1", url=server.url, **PAY)
-    assert (done.outcome, done.detail) == ("failed", "the server requires HTTP/1.1")
-
-
 def test_http2_by_prior_knowledge(client, programs):
     with contextlib.closing(Http2Server(OK)) as server:
         done = client.calls("protocol=http2 retry.attempts=1", {"url": server.url, **PAY}, {}, {})
