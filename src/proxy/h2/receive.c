@@ -6,7 +6,7 @@
 #define MAX_EXTRA_WINDOW (8 * MAX_WINDOW) /* for all of a connection's streams */
 #define BUSY RESPITE_SECOND               /* it has moved a whole window in this time */
 
-#define FIRST_FINAL_STATUS 200
+#define FIRST_STATUS 100
 
 /* ---- Frames ---- */
 
@@ -59,16 +59,25 @@ static int on_data(nghttp2_session *nghttp2, uint8_t flags, int32_t id, const ui
     return nghttp2_session_consume_connection(nghttp2, size);
 }
 
+/* An interim answer is dropped. nghttp2 would take a status below 100 for a final one. */
+static void end_answers_head(proxy_h2_stream *stream)
+{
+    int status = proxy_h2_block_status(&stream->in.head);
+    if (status >= PROXY_H2_FINAL_STATUS || stream->in.head.records.failed)
+        stream->in.has_head = true;
+    else if (status >= FIRST_STATUS)
+        proxy_h2_block_clear(&stream->in.head);
+    else
+        proxy_h2_stream_reset(stream, NGHTTP2_PROTOCOL_ERROR);
+}
+
 static void end_message_frame(proxy_h2_stream *stream, const nghttp2_frame *frame)
 {
-    proxy_h2_receiver *in = &stream->in;
-    if (!in->has_head) {
-        int status = stream->session->side->accept ? 0 : proxy_h2_block_status(&in->head);
-        in->has_head = status == 0 || status >= FIRST_FINAL_STATUS;
-        if (!in->has_head)
-            proxy_h2_block_clear(&in->head);
-    }
-    in->ended = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
+    if (stream->in.has_head || proxy_h2_session_is_server(stream->session))
+        stream->in.has_head = true;
+    else
+        end_answers_head(stream);
+    stream->in.ended = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
     proxy_h2_stream_mark(stream);
 }
 

@@ -2,7 +2,6 @@
 #include "proxy/h2/session.h"
 
 #define FRAME_HEADER_SIZE 9
-#define FIRST_FINAL_STATUS 200
 
 /* With one more frame, a write's frames still fit the largest block that is reused. */
 #define FULL_WRITE ((size_t)104 * 1024)
@@ -196,7 +195,7 @@ static bool submit_answer(proxy_h2_stream *stream, const rsp_part *part)
     proxy_h2_list list = {.items.memory = stream->out.data.memory};
     proxy_h2_list_answer(&list, part->head);
     int status = NGHTTP2_ERR_NOMEM;
-    if (!list.items.failed && part->head->status < FIRST_FINAL_STATUS)
+    if (!list.items.failed && part->head->status < PROXY_H2_FINAL_STATUS)
         status = nghttp2_submit_headers(nghttp2, NGHTTP2_FLAG_NONE, stream->id, NULL,
                                         PROXY_H2_LIST_ARGS(list), NULL);
     else if (!list.items.failed)
@@ -213,5 +212,5 @@ bool proxy_h2_send_answer(proxy_h2_stream *stream, const rsp_part *part)
         return true;
     if (part->head && !submit_answer(stream, part))
         return false;
-    return (part->head && part->head->status < FIRST_FINAL_STATUS) || queue_rest(stream, part);
+    return (part->head && part->head->status < PROXY_H2_FINAL_STATUS) || queue_rest(stream, part);
 }

@@ -1,8 +1,8 @@
 /* Feeds nghttp2 from a socket, gathers its frames into one write, and settles streams between. */
 #include "proxy/h2/session.h"
 
-/* Streams hold back their own senders. The connection's window would only tie them together. */
-#define CONNECTION_WINDOW (1 << 30)
+/* Streams hold back their own senders, so this only bounds what is on the wire. */
+#define CONNECTION_WINDOW (16 << 20)
 
 /* Reading on fills each turn's writes. TLS gives a record at a time, so that much counts as full.
  */
@@ -303,7 +303,7 @@ static nghttp2_session *new_nghttp2(proxy_h2_session *session)
         nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
         proxy_h2_receive_with(callbacks);
         proxy_h2_send_with(callbacks);
-        status = session->side->accept
+        status = proxy_h2_session_is_server(session)
                      ? nghttp2_session_server_new2(&made, callbacks, session, options)
                      : nghttp2_session_client_new2(&made, callbacks, session, options);
     }
@@ -338,7 +338,7 @@ bool proxy_h2_session_open(proxy_h2_session *session, const proxy_h2_side *side,
                                   .heard_at = loop->now};
     TAILQ_INIT(&session->due);
     session->nghttp2 = new_nghttp2(session);
-    if (!session->nghttp2 || !greet(session->nghttp2, side->accept != NULL)) {
+    if (!session->nghttp2 || !greet(session->nghttp2, proxy_h2_session_is_server(session))) {
         nghttp2_session_del(session->nghttp2);
         return false;
     }

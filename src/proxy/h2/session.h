@@ -19,6 +19,9 @@
 /* nghttp2 gives credit by halves, so a peer that has none has PROXY_WINDOW bytes outstanding. */
 #define PROXY_H2_WINDOW ((int32_t)(2 * PROXY_WINDOW))
 
+/* Any status below this is interim. */
+#define PROXY_H2_FINAL_STATUS 200
+
 typedef struct proxy_h2_session proxy_h2_session;
 
 /* The message that the peer sends. */
@@ -123,6 +126,11 @@ struct proxy_h2_session {
 /* Takes over the socket, and queues our SETTINGS. False if memory ran out. */
 bool proxy_h2_session_open(proxy_h2_session *session, const proxy_h2_side *side, proxy_loop *loop,
                            proxy_socket *socket);
+
+static inline bool proxy_h2_session_is_server(const proxy_h2_session *session)
+{
+    return session->side->accept != NULL;
+}
 
 /* Has what nghttp2 was given written at the end of this turn. */
 static inline void proxy_h2_session_schedule(proxy_h2_session *session)

@@ -15,6 +15,7 @@ from support.waiting import eventually
 
 READS = {"retry.methods": ["POST"]}
 ANSWER = {"content-type": "application/grpc"}
+HEALTH = "/grpc.health.v1.Health/Check"
 KEY = [("idempotency-key", "k1")]
 OK = reply(200, grpc_message(b"ok"), ANSWER, {"grpc-status": 0})
 
@@ -132,3 +133,15 @@ def test_a_replay_keeps_its_trailers_over_either_version(shop, sidecar, do, tmp_
                                               metadata=[("idempotency-key", "k2")])
     assert (stream.code(), charges) == (Code.UNIMPLEMENTED, [b"49.99"])
     outgoing.put(None)
+
+
+def test_an_endpoint_that_is_not_serving_gets_no_calls(serve2, sidecar, do):
+    def server_that_says(health):
+        checked = reply(200, grpc_message(bytes([8, health])), ANSWER, {"grpc-status": 0})
+        return serve2(lambda each: (checked if each.headers[":path"] == HEALTH else OK)(each))
+    serving, not_serving = server_that_says(1), server_that_says(2)
+    method = do(sidecar([serving.url, not_serving.url],
+                        {"health.path": HEALTH, "health.interval": "100ms"}))
+    assert not_serving.wait_for(3).body == grpc_message()
+    assert [method(b"x") for _ in range(20)] == [b"ok"] * 20
+    assert {each.headers[":path"] for each in not_serving.requests} == {HEALTH}

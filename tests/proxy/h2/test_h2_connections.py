@@ -116,10 +116,10 @@ def test_with_a_limit_of_none_a_call_fails_without_a_storm(serve2, sidecar):
 # ---- Flow ----
 
 def test_cancelled_streams_with_unread_data_leak_no_window(serve2, sidecar, call2):
-    """Each connection's window is far too large to use up, so its peer's own count is read."""
-    server = serve2(reply(200, bytes(3000), end=False), early=True)
+    """Together they carry twice the connection's window."""
+    server = serve2(reply(200, bytes(16_000), end=False), early=True)
     caller = call2(sidecar(server.url, {**H2, "limit.adaptive": False}), {WINDOW: 0})
-    for done in range(0, 2000, 100):
+    for _ in range(20):
         with caller.sending():
             streams = [caller.start() for _ in range(100)]
         caller.wait(lambda: all(each.status for each in streams))

@@ -126,10 +126,11 @@ def test_a_body_that_outruns_its_length_later_is_never_whole(serve, sidecar, cal
     assert not any(request.whole for request in server.requests)
 
 
-@pytest.mark.parametrize("headers", [{"content-length": 9}, {"x-note": "a\r\nb: c"},
-                                     {"connection": "close"}, [("x-long", "a" * 3000)] * 22])
-def test_a_malformed_answer_is_unknown_and_spares_its_connection(serve2, sidecar, headers):
-    server = serve2(reply(200, "data", headers), reply(200))
+@pytest.mark.parametrize("status, headers", [
+    (200, {"content-length": 9}), (200, {"x-note": "a\r\nb: c"}), (200, {"connection": "close"}),
+    (200, [("x-long", "a" * 3000)] * 22), ("099", {})])
+def test_a_malformed_answer_is_unknown_and_spares_its_connection(serve2, sidecar, status, headers):
+    server = serve2(reply(status, "data", headers), reply(200))
     proxy = sidecar(server.url, H2)
     got = proxy.ask("POST", "/", body="x")
     assert (got.status, got.headers["Respite-Outcome"]) == (502, "unknown")
