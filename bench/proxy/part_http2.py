@@ -138,7 +138,8 @@ def kinds(rig: Rig) -> None:
 def _idle_connection(proxy: Listener, stack: contextlib.ExitStack) -> None:
     sock = stack.enter_context(connect(("127.0.0.1", proxy.port), 10))
     get = b"\x82\x86\x04\x03/12\x01\x01x"  # GET, http, the path and an authority, in HPACK.
-    sock.sendall(http2.PREFACE + http2.frame(http2.SETTINGS) + http2.frame(http2.HEADERS, get, 1, 5))
+    sock.sendall(http2.PREFACE + http2.frame(http2.SETTINGS)
+                 + http2.frame(http2.HEADERS, get, 1, 5))
     heard = b""
     while b"hello, world" not in heard:
         heard += (piece := sock.recv(4096))

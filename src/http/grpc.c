@@ -218,14 +218,6 @@ respite_ending rsp_grpc_judge(const respite_call *call, const rsp_grpc_attempt *
 
 /* ---- A proxy's own answers ---- */
 
-/* Clients retry UNAVAILABLE by themselves, so it is never said of a call that must not repeat. */
-rsp_grpc_code rsp_grpc_gateway_code(const respite_call *call, const respite_ending *last)
-{
-    if (rsp_call_met_callers_deadline(call) || rsp_gateway_status(call, last) == 504)
-        return RSP_GRPC_DEADLINE_EXCEEDED;
-    return rsp_call_repeat_is_unsafe(call) ? RSP_GRPC_UNKNOWN : RSP_GRPC_UNAVAILABLE;
-}
-
 rsp_grpc_code rsp_grpc_code_of_refusal(int status)
 {
     switch (status) {

@@ -90,9 +90,6 @@ respite_ending rsp_grpc_judge(const respite_call *call, const rsp_grpc_attempt *
 
 /* ---- A proxy's own answers ---- */
 
-/* For a call that has stopped with no answer. `last` is as for rsp_gateway_status(). */
-rsp_grpc_code rsp_grpc_gateway_code(const respite_call *call, const respite_ending *last);
-
 /* For a refusal, or a reply that a record implies, with this HTTP status. */
 rsp_grpc_code rsp_grpc_code_of_refusal(int status);
 

@@ -1,4 +1,4 @@
-"""The run with HTTP/2 on both sides: clients share connections, and the service has more mishaps."""
+"""The run with HTTP/2 on both sides, where clients share connections."""
 
 import asyncio
 import contextlib

@@ -125,8 +125,8 @@ static void each_code_has_its_facts(void **state)
 
 typedef struct exchange {
     const char *settings;
-    int http_status;
     const char *fields;
+    int http_status;
     unsigned attempts;
     respite_outcome outcome;
     respite_reason reason;
@@ -158,30 +158,30 @@ static void answers(void **state)
     const respite_reason spent = RESPITE_REASON_ATTEMPTS;
     const respite_reason told = RESPITE_REASON_TOLD_NOT_TO;
     const exchange cases[] = {
-        {"", 200, "grpc-status: 0\ngrpc-retry-pushback-ms: -1", 1, RESPITE_SUCCEEDED,
+        {"", "grpc-status: 0\ngrpc-retry-pushback-ms: -1", 200, 1, RESPITE_SUCCEEDED,
          RESPITE_REASON_OK},
-        {"", 200, "grpc-status: 5", 1, RESPITE_FAILED, final},
-        {"", 200, "grpc-status: 14", 1, unknown, RESPITE_REASON_UNSAFE},
-        {"", 200, "", 1, unknown, final},
-        {"", 404, "", 1, unknown, final},
-        {"", 200, "grpc-status: OK", 1, unknown, final},
-        {"", 200, "grpc-status: 99", 1, unknown, final},
-        {"", 200, "grpc-status: 5\ngrpc-status: 0\ngrpc-status: 0", 1, unknown, final},
-        {"", 200, "grpc-status: 5\nrespite-outcome: unknown", 1, unknown, final},
-        {"", 200, "grpc-status: 0\nrespite-outcome: unknown", 1, unknown, final},
-        {"grpc.retry_on=ABORTED", 200, "grpc-status: 10", 3, RESPITE_FAILED, spent},
-        {unapplied, 200, "grpc-status: 14", 3, RESPITE_FAILED, spent},
-        {unapplied, 503, "", 1, unknown, RESPITE_REASON_UNSAFE},
-        {"retry.trust_failed=true", 200, "grpc-status: 14\nrespite-outcome: failed", 3,
+        {"", "grpc-status: 5", 200, 1, RESPITE_FAILED, final},
+        {"", "grpc-status: 14", 200, 1, unknown, RESPITE_REASON_UNSAFE},
+        {"", "", 200, 1, unknown, final},
+        {"", "", 404, 1, unknown, final},
+        {"", "grpc-status: OK", 200, 1, unknown, final},
+        {"", "grpc-status: 99", 200, 1, unknown, final},
+        {"", "grpc-status: 5\ngrpc-status: 0\ngrpc-status: 0", 200, 1, unknown, final},
+        {"", "grpc-status: 5\nrespite-outcome: unknown", 200, 1, unknown, final},
+        {"", "grpc-status: 0\nrespite-outcome: unknown", 200, 1, unknown, final},
+        {"grpc.retry_on=ABORTED", "grpc-status: 10", 200, 3, RESPITE_FAILED, spent},
+        {unapplied, "grpc-status: 14", 200, 3, RESPITE_FAILED, spent},
+        {unapplied, "", 503, 1, unknown, RESPITE_REASON_UNSAFE},
+        {"retry.trust_failed=true", "grpc-status: 14\nrespite-outcome: failed", 200, 3,
          RESPITE_FAILED, spent},
-        {BY_METHOD, 503, "", 3, unknown, spent},
-        {BY_METHOD " retry.on=500", 200, "grpc-status: 13", 1, unknown, final},
-        {BY_METHOD, 200, "grpc-status: 14\ngrpc-retry-pushback-ms: -1", 1, unknown, told},
-        {BY_METHOD, 200, "grpc-status: 14\ngrpc-retry-pushback-ms: soon", 1, unknown, told},
-        {BY_METHOD, 200, "grpc-status: 14\ngrpc-retry-pushback-ms: 60000", 1, unknown,
+        {BY_METHOD, "", 503, 3, unknown, spent},
+        {BY_METHOD " retry.on=500", "grpc-status: 13", 200, 1, unknown, final},
+        {BY_METHOD, "grpc-status: 14\ngrpc-retry-pushback-ms: -1", 200, 1, unknown, told},
+        {BY_METHOD, "grpc-status: 14\ngrpc-retry-pushback-ms: soon", 200, 1, unknown, told},
+        {BY_METHOD, "grpc-status: 14\ngrpc-retry-pushback-ms: 60000", 200, 1, unknown,
          RESPITE_REASON_RETRY_AFTER},
-        {send, 200, "grpc-status: 10", 1, RESPITE_FAILED, final},
-        {send, 200, "grpc-status: 10\ngrpc-retry-pushback-ms: 0", 3, unknown, spent},
+        {send, "grpc-status: 10", 200, 1, RESPITE_FAILED, final},
+        {send, "grpc-status: 10\ngrpc-retry-pushback-ms: 0", 200, 3, unknown, spent},
     };
     for (size_t i = 0; i < RSP_COUNT(cases); i++)
         play_exchange(&cases[i]);
@@ -198,26 +198,9 @@ static void the_dependencys_timer_counts_as_ours_when_both_are_due(void **state)
     assert_int_equal(judge_first(&attempt, &answer).facts & ours, ours);
 }
 
-static rsp_grpc_code code_after(unsigned flags, respite_failure failure, rsp_cause cause)
-{
-    rig_open("retry.attempts=1");
-    respite_call call;
-    begin_attempt(&call, flags);
-    respite_ending ending = rsp_judge_failure(failure, cause);
-    respite_finish(&call, 0, &ending, now);
-    respite_end(&call);
-    return rsp_grpc_gateway_code(&call, &ending);
-}
-
-static void a_lost_write_is_never_called_unavailable(void **state)
+static void a_key_in_doubt_is_never_called_unavailable(void **state)
 {
     (void)state;
-    assert_int_equal(code_after(0, RESPITE_FAILURE_HEADERS, RSP_CAUSE_BROKE), RSP_GRPC_UNKNOWN);
-    assert_int_equal(code_after(0, RESPITE_FAILURE_CONNECT, RSP_CAUSE_BROKE), RSP_GRPC_UNAVAILABLE);
-    assert_int_equal(code_after(RESPITE_REPEATABLE, RESPITE_FAILURE_HEADERS, RSP_CAUSE_BROKE),
-                     RSP_GRPC_UNAVAILABLE);
-    assert_int_equal(code_after(0, RESPITE_FAILURE_HEADERS, RSP_CAUSE_TIMED_OUT),
-                     RSP_GRPC_DEADLINE_EXCEEDED);
     assert_int_equal(rsp_grpc_code_of_refusal(502), RSP_GRPC_UNKNOWN);
     assert_int_equal(rsp_grpc_code_of_refusal(410), RSP_GRPC_UNKNOWN);
 }
@@ -251,7 +234,7 @@ int main(void)
         RIG_TEST(each_code_has_its_facts),
         RIG_TEST(answers),
         RIG_TEST(the_dependencys_timer_counts_as_ours_when_both_are_due),
-        RIG_TEST(a_lost_write_is_never_called_unavailable),
+        RIG_TEST(a_key_in_doubt_is_never_called_unavailable),
         RIG_TEST(a_message_is_percent_encoded_and_bounded),
         RIG_TEST(only_serving_is_healthy),
     };

@@ -50,5 +50,8 @@ def channel(cleanup: contextlib.ExitStack) -> Callable[[Proxy], Any]:
     """channel(PROXY) is a grpcio channel that makes no retries of its own."""
     options = [("grpc.enable_retries", 0), ("grpc.enable_http_proxy", 0),
                ("grpc.use_local_subchannel_pool", 1)]
-    return lambda proxy: cleanup.enter_context(
-        grpc.insecure_channel(f"127.0.0.1:{proxy.address()[1]}", options))
+
+    def connect(proxy: Proxy) -> Any:
+        return cleanup.enter_context(
+            grpc.insecure_channel(f"127.0.0.1:{proxy.address()[1]}", options))
+    return connect

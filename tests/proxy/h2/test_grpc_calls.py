@@ -116,7 +116,8 @@ def test_a_replay_keeps_its_trailers_over_either_version(shop, sidecar, do, tmp_
         charges.append(request)
         context.set_trailing_metadata([("receipt", str(len(charges)))])
         return b"charged"
-    proxy = sidecar(shop(charge), {"idempotency.keys": "enforce"}, {"ledger": f"{tmp_path}/keys.db"})
+    proxy = sidecar(shop(charge), {"idempotency.keys": "enforce"},
+                    {"ledger": f"{tmp_path}/keys.db"})
     method = do(proxy)
     for _ in range(2):
         message, call = method.with_call(b"49.99", metadata=KEY)

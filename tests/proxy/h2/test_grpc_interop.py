@@ -66,7 +66,8 @@ def handlers(pb):
         "UnaryCall": ("unary_unary", unary, pb.SimpleRequest, pb.SimpleResponse),
         "StreamingInputCall": ("stream_unary", collect, pb.StreamingInputCallRequest,
                                pb.StreamingInputCallResponse),
-        "StreamingOutputCall": ("unary_stream", lambda one, context: duplex([one], context), *output),
+        "StreamingOutputCall": ("unary_stream", lambda one, context: duplex([one], context),
+                                *output),
         "FullDuplexCall": ("stream_stream", duplex, *output),
     }
 
@@ -109,8 +110,8 @@ def test_client_and_server_streaming(pb, stub, compressed):
     requests = (pb.StreamingInputCallRequest(payload={"body": bytes(n)}) for n in REQUEST_SIZES)
     total = stub.StreamingInputCall(requests, compression=GZIP if compressed else None)
     assert total.aggregated_payload_size == 74922
-    answers = stub.StreamingOutputCall(pb.StreamingOutputCallRequest(
-        response_parameters=[{"size": n, "compressed": {"value": compressed}} for n in ANSWER_SIZES]))
+    sizes = [{"size": n, "compressed": {"value": compressed}} for n in ANSWER_SIZES]
+    answers = stub.StreamingOutputCall(pb.StreamingOutputCallRequest(response_parameters=sizes))
     assert [len(each.payload.body) for each in answers] == ANSWER_SIZES
 
 
@@ -137,8 +138,9 @@ def test_custom_metadata(pb, stub):
     "test status message", "\t\ntest with whitespace\r\nand Unicode BMP ☺ and non-BMP 😈\t\n"])
 def test_status_code_and_message_and_special_status_message(pb, stub, message):
     status = {"code": 2, "message": message}
+    streamed = iter([pb.StreamingOutputCallRequest(response_status=status)])
     for call in (stub.UnaryCall.future(pb.SimpleRequest(response_status=status)),
-                 stub.FullDuplexCall(iter([pb.StreamingOutputCallRequest(response_status=status)]))):
+                 stub.FullDuplexCall(streamed)):
         assert (call.code(), call.details()) == (Code.UNKNOWN, message)
 
 

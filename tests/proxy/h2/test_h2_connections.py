@@ -201,16 +201,17 @@ def test_bytes_that_waited_do_not_leave_after_their_deadline(serve2, sidecar, ca
             stream.connection.freeze()
     server = serve2(stop_reading, settings={WINDOW: window}, early=True)
     caller = call2(sidecar(server.url, H2))
-    late = caller.start("POST", "/", {"respite-timeout-ms": 1000}, BODY[:60_000 if window == 10
-                                                                        else None])
+    late = caller.start("POST", "/", {"respite-timeout-ms": 1000}, BODY)
     assert outcome(late) == (503, "unknown")
     request, connection = server.requests[0], server.connections[0]
     with connection.sending() as h2:
         h2.update_settings({WINDOW: LARGEST})
     connection.thaw()
     assert not request.wait().whole
-    assert (request.reset, len(request.body)) == (http2.CANCEL, 10) if window == 10 else (
-        request.reset is None and connection.closed)
+    if window == LARGEST:
+        assert (request.reset, connection.closed) == (None, True)
+    else:
+        assert (request.reset, len(request.body)) == (http2.CANCEL, window)
 
 
 def test_a_request_that_waited_behind_another_never_leaves(serve2, sidecar, call2):
@@ -218,8 +219,12 @@ def test_a_request_that_waited_behind_another_never_leaves(serve2, sidecar, call
                     early=True)
     caller = call2(sidecar(server.url, {**H2, "retry.attempts": 1}))
     large = caller.start("POST", "/large", body=BODY)
-    eventually(lambda: large.unsent and len(large.unsent) == (time.sleep(0.2), len(large.unsent))[1])
-    assert outcome(caller.start("POST", "/late", {"respite-timeout-ms": 300}, "x")) == (503, "failed")
+    server.wait_for()
+    unsent = None
+    while unsent != (unsent := len(large.unsent)):  # Until every buffer on the way is full.
+        time.sleep(0.2)
+    late = caller.start("POST", "/late", {"respite-timeout-ms": 300}, "x")
+    assert outcome(late) == (503, "failed")
     server.connections[0].thaw()
     server.wait_for().wait().answer(201)
     assert outcome(large) == (201, None)

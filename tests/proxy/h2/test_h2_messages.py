@@ -14,6 +14,7 @@ from support.steps import answer, chunked, echo, truncated
 from support.waiting import PATIENCE, eventually
 
 H2 = {"protocol": "http2"}
+NGHTTPD = shutil.which("nghttpd") or "/usr/sbin/nghttpd"
 BODY = random.Random(1).randbytes(1_500_000)
 
 
@@ -48,7 +49,7 @@ def test_from_http1_to_http2(serve2, sidecar):
 
 @pytest.mark.parametrize("protocol", ["http1", "http2"])
 def test_bodies_of_many_windows(serve, serve2, sidecar, call2, protocol):
-    server = serve(echo) if protocol == "http1" else serve2(lambda each: each.answer(200, each.body))
+    server = serve(echo) if protocol == "http1" else serve2(lambda it: it.answer(200, it.body))
     caller = call2(sidecar(server.url, {"protocol": protocol}))
     streams = [caller.start("POST", "/", body=BODY[n:]) for n in range(2)]
     assert [stream.wait().body == BODY[n:] for n, stream in enumerate(streams)] == [True] * 2
@@ -137,11 +138,11 @@ def test_a_malformed_answer_is_unknown_and_spares_its_connection(serve2, sidecar
     assert (proxy.ask().status, len(server.connections)) == (200, 1)
 
 
-def test_a_server_of_http1_is_sent_no_request(serve, sidecar):
+def test_a_server_of_http1_is_sent_no_request(sidecar):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.settimeout(PATIENCE)
-        proxy = sidecar(f"http://127.0.0.1:{listener.getsockname()[1]}", {**H2, "retry.attempts": 1})
-        caller = proxy.connect()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        caller = sidecar(url, {**H2, "retry.attempts": 1}).connect()
         caller.send("POST", "/", body="x")
         with listener.accept()[0] as peer:
             peer.sendall(b"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\n\r\n")
@@ -183,8 +184,8 @@ def test_a_flood_ends_its_own_connection_alone(serve2, sidecar, call2, flood, er
 def test_nghttp2s_tools_on_both_sides(programs, sidecar, authority, tmp_path, secure):
     (tmp_path / "file").write_bytes(BODY[:20_000])
     port, identity, scheme = reserve_port(), authority.issue(), "https" if secure else "http"
-    programs.start(shutil.which("nghttpd", path="/usr/sbin:/usr/bin"), "-a", "127.0.0.1", "-d",
-                   tmp_path, port, *([identity.key, identity.cert] if secure else ["--no-tls"])
+    programs.start(NGHTTPD, "-a", "127.0.0.1", "-d", tmp_path, port,
+                   *([identity.key, identity.cert] if secure else ["--no-tls"])
                    ).wait_for_listener(("127.0.0.1", port))
     tls = {"tls.ca": authority.cert, "listen_tls.cert": identity.cert,
            "listen_tls.key": identity.key} if secure else {}
@@ -212,3 +213,36 @@ def test_tls_is_resumed_and_closed_with_close_notify(serve, sidecar, authority):
             session = sock.session
             resumed.append((sock.selected_alpn_protocol(), sock.session_reused))
     assert resumed == [("h2", False), ("h2", True)]
+
+
+def test_tls_towards_a_dependency_is_resumed_and_closed_with_close_notify(sidecar, authority):
+    context, resumed = authority.server(), []
+    context.options &= ~ssl.OP_IGNORE_UNEXPECTED_EOF
+    context.set_alpn_protocols(["h2"])
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(PATIENCE)
+        caller = sidecar(f"https://127.0.0.1:{listener.getsockname()[1]}",
+                         {**H2, "tls.ca": authority.cert}).connect()
+        for _ in range(2):
+            caller.send()
+            peer = listener.accept()[0]
+            with context.wrap_socket(peer, True, suppress_ragged_eofs=False) as sock:
+                sock.settimeout(PATIENCE)
+                sock.sendall(frame(http2.SETTINGS))
+                heard = b""
+                while b"\x01\x05\0\0\0\x01" not in heard:  # A whole request, as stream 1.
+                    heard += sock.recv(4096)
+                sock.sendall(frame(http2.HEADERS, b"\x88", 1, flags=5)
+                             + frame(http2.GOAWAY, b"\0\0\0\x01" + bytes(4)))
+                while sock.recv(4096):
+                    pass
+                resumed.append((caller.read().status, sock.session_reused))
+    assert resumed == [(200, False), (200, True)]
+
+
+def test_a_refused_certificate_applies_nothing(programs, sidecar, authority):
+    port, identity = reserve_port(), authority.issue()
+    programs.start(NGHTTPD, "-a", "127.0.0.1", "--verify-client", port, identity.key,
+                   identity.cert).wait_for_listener(("127.0.0.1", port))
+    got = sidecar(f"https://127.0.0.1:{port}", {**H2, "tls.ca": authority.cert}).ask("POST", "/")
+    assert (got.status, got.headers["Respite-Outcome"]) == (502, "failed")
