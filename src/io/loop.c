@@ -57,12 +57,29 @@ static void set_alarm(proxy_loop *loop, respite_time at)
         uv_timer_start(&loop->alarm, on_alarm, (uint64_t)rsp_ms_until(at, loop->now), 0);
 }
 
-/* libuv may fire early. Nothing is due then, and the alarm is set again. */
+static void stay_awake(uv_idle_t *awake)
+{
+    (void)awake;
+}
+
+/*
+ * Timers wait for one more look at the sockets. Otherwise, when we have been held up ourselves, a
+ * peer that was ready in time would be blamed.
+ */
 static void on_alarm(uv_timer_t *alarm)
 {
-    proxy_loop *loop = proxy_loop_enter(alarm->loop);
+    proxy_loop *loop = PROXY_OWNER(alarm, proxy_loop, alarm);
     loop->alarm_at = 0; /* so that timers set meanwhile leave the alarm alone */
-    proxy_timers_run(&loop->timers, loop->now);
+    loop->alarm_rang = respite_now();
+    uv_idle_start(&loop->awake, stay_awake);
+}
+
+/* libuv may ring early. Nothing is due then, and the alarm is set again. */
+static void run_timers(proxy_loop *loop)
+{
+    uv_idle_stop(&loop->awake);
+    proxy_loop_enter(&loop->uv);
+    proxy_timers_run(&loop->timers, loop->alarm_rang);
     run_tasks(loop);
     set_alarm(loop, proxy_timers_next(&loop->timers));
 }
@@ -90,7 +107,10 @@ void proxy_loop_undefer(proxy_loop *loop, proxy_task *task)
 
 static void after_reads(uv_check_t *check)
 {
-    run_tasks(PROXY_OWNER(check, proxy_loop, after_reads));
+    proxy_loop *loop = PROXY_OWNER(check, proxy_loop, after_reads);
+    run_tasks(loop);
+    if (uv_is_active((uv_handle_t *)&loop->awake))
+        run_timers(loop);
 }
 
 static void take_out(proxy_loop *loop, proxy_loop_message *message)
@@ -154,6 +174,7 @@ respite_code proxy_loop_open(proxy_loop *loop, proxy_meter *meter, respite_error
         return rsp_fail(error, RESPITE_ERROR_SYSTEM, "cannot start an event loop: %s",
                         uv_strerror(status));
     uv_timer_init(&loop->uv, &loop->alarm);
+    uv_idle_init(&loop->uv, &loop->awake);
     uv_check_init(&loop->uv, &loop->after_reads);
     uv_check_start(&loop->after_reads, after_reads);
     TAILQ_INIT(&loop->tasks[0]);
@@ -186,6 +207,7 @@ void proxy_loop_finish(proxy_loop *loop)
 {
     run_tasks(loop);
     uv_close((uv_handle_t *)&loop->alarm, NULL);
+    uv_close((uv_handle_t *)&loop->awake, NULL);
     uv_close((uv_handle_t *)&loop->after_reads, NULL);
     pthread_mutex_lock(&loop->inbox_lock);
     loop->inbox_closed = true;

@@ -43,8 +43,9 @@ typedef struct proxy_loop {
     /* The rest is for src/io alone, but for `scratch`. */
     uv_loop_t uv;
     uv_timer_t alarm; /* the one system timer, for the earliest of ours */
-    respite_time alarm_at;
-    bool in_turn; /* an event has come since the loop last waited */
+    respite_time alarm_at, alarm_rang;
+    uv_idle_t awake; /* keeps the loop from waiting between the alarm and its timers */
+    bool in_turn;    /* an event has come since the loop last waited */
 
     uv_check_t after_reads;
     TAILQ_HEAD(, proxy_task) tasks[2]; /* by `writes` */
@@ -73,6 +74,7 @@ void proxy_loop_finish(proxy_loop *loop);
 /* After proxy_loop_finish(), from any thread. */
 void proxy_loop_close(proxy_loop *loop);
 
+/* It fires only after the sockets that were ready by `due` have had their events. */
 void proxy_loop_set_timer(proxy_loop *loop, proxy_timer *timer, respite_time due);
 
 /* Tasks run in order, before the loop next waits. Deferring one that is queued does nothing. */

@@ -24,9 +24,10 @@ def test_it_allocates_nothing_and_takes_no_lock(serve, sidecar, tmp_path, method
         before = counts_after(20)
         assert min(before) > 0
         # A pause on a busy machine frees spare memory, so one quiet stretch out of several will do.
+        # The engine takes a lock now and then, by the clock and not for each call.
         for _ in range(10):
             after = counts_after(CALLS)
-            if after == before:
-                return
             made, before = [b - a for a, b in zip(before, after)], after
+            if made[0] == 0 and made[1] < CALLS / 20:
+                return
     pytest.fail(f"{CALLS} calls made {made[0]} allocations and took {made[1]} locks")

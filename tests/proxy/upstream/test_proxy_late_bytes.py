@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from support.messages import request_bytes
+from support.messages import request_bytes, response_head
 from support.ports import bound
 from support.waiting import PATIENCE, eventually
 
@@ -86,3 +86,15 @@ def test_a_proxy_that_is_stopped_in_a_handshake_sends_nothing_late(sidecar, list
         peer.settimeout(PATIENCE)
         with peer, contextlib.suppress(OSError):
             assert peer.recv(1) == b""
+
+
+def test_an_answer_that_came_while_the_proxy_was_stopped_counts(sidecar, listener):
+    proxy = sidecar(url_of(listener), {"timeout.attempt": "700ms"})
+    with proxy.connect() as caller:
+        caller.send("POST", body="x")
+        with accept_once_it_speaks(listener) as peer:
+            stop(proxy)
+            peer.sendall(response_head(201, {"Content-Length": 0}))
+            time.sleep(0.8)
+            proxy.process.signal(signal.SIGCONT)
+            assert caller.read().ending == (201, None, None, None)
