@@ -12,13 +12,14 @@ from .client import Answer, Caller
 from .loop import wait_for
 from .service import Service
 
+_SCRATCH = memoryview(bytearray(4096))  # A plain Protocol allocates 256 KiB for each read.
 _LENGTH = re.compile(rb"\r\nContent-Length: (\d+)\r\n", re.IGNORECASE)
 _OUTCOME = re.compile(rb"\r\nRespite-Outcome: (\w+)\r\n")
 _CHARGE = re.compile(rb'POST /charges HTTP/1\.1\r\n.*\r\nSent-At: ([\d.]+)\r\n.*\{"order": (\d+)\}',
                      re.DOTALL)
 
 
-class _Peer(asyncio.Protocol):
+class _Peer(asyncio.BufferedProtocol):
     """Gathers one message at a time, which is framed by its length."""
 
     transport: asyncio.Transport
@@ -27,8 +28,11 @@ class _Peer(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
 
-    def data_received(self, data: bytes) -> None:
-        self._bytes += data
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return _SCRATCH
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._bytes += _SCRATCH[:nbytes]
         if (start := self._bytes.find(b"\r\n\r\n") + 4) < 4:
             return
         length = _LENGTH.search(self._bytes, 0, start)

@@ -18,7 +18,7 @@ _LAST_STREAM = 199
 
 _shared: dict[Address, Connection] = {}
 _lock = threading.Lock()
-_readers = ThreadPoolExecutor(128)
+_readers = ThreadPoolExecutor(256)
 
 
 def _connection_to(proxy: Address) -> Connection:

@@ -28,20 +28,20 @@ from .loop import running, wait_for
 from .service import is_declined
 from .world import SABOTAGES, World, created
 
-CLIENTS = 64
-_CROWD = 700  # More than a group commit takes, at each of two proxies.
+CLIENTS = 192
+_CROWD = 320  # For each proxy: more than a group commit takes.
 _SETTLING = 120  # Seconds for the proxies to reconcile everything, once the faults have ended.
 
 
 class Load:
     """Clients that take orders in turn, as far as they are allowed."""
 
-    def __init__(self, shop: Shop, orders: range) -> None:
+    def __init__(self, shop: Shop, orders: range, share: int) -> None:
         self.next = self._allowed = orders.start
         self._shop, self._end = shop, orders.stop
         self._more = asyncio.Event()
         self._clients: dict[asyncio.Task[None], Client] = {}
-        for _ in range(CLIENTS):
+        for _ in range(min(CLIENTS, share // 2 + 1)):
             self._start(Client(shop), once=False)
 
     def allow(self, end: int) -> None:
@@ -97,10 +97,11 @@ class Run:
         luck = random.Random(f"{self.shop.seed} faults {orders.start}")
         deck = self.world.faults()
         luck.shuffle(deck)
-        load, share = Load(self.shop, orders), len(orders) / faults
+        share = len(orders) / faults
+        load = Load(self.shop, orders, int(share))
         self.world.summon_a_crowd = functools.partial(
             asyncio.get_running_loop().call_soon_threadsafe, load.add_a_crowd,
-            min(_CROWD, int(1.5 * share)))
+            min(_CROWD * len(self.world.proxies), int(1.5 * share)))
         for n in range(faults):
             load.allow(orders.stop if n == faults - 1 else orders.start + int((n + 1) * share))
             await load.reach(orders.start + int((n + luck.uniform(0.1, 0.6)) * share))

@@ -248,9 +248,10 @@ static respite_code receive_end(rsp_session *session, respite_error *error)
 /*
  * A server that we have given up on must give up too, or it would keep our rows locked and pile up
  * waiting sessions. A claim must survive a crash, whatever the server's default. And a plan made
- * while the table was small must not go on scanning or sorting all of it.
+ * while the table was small must not go on scanning or sorting all of it. A group's rows
+ * are all found by key, so one plan serves them, where an unnamed statement would first get five.
  */
-static rsp_query transaction_settings(const rsp_session *session)
+static rsp_query transaction_settings(const rsp_session *session, size_t query_count)
 {
     respite_time left = rsp_max(session->deadline - respite_now(), RESPITE_SECOND / 2);
     return (rsp_query){
@@ -259,9 +260,11 @@ static rsp_query transaction_settings(const rsp_session *session)
             " set_config('idle_in_transaction_session_timeout', $1::text, true),"
             " set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true),"
             " set_config('enable_sort', 'off', true), set_config('enable_bitmapscan', 'off', true),"
+            " set_config('plan_cache_mode', $2, true),"
             " CASE WHEN current_setting('synchronous_commit') = 'off'"
             " THEN set_config('synchronous_commit', 'on', true) END",
-        .parameters = {rsp_sql_integer(rsp_min(left / RESPITE_MILLISECOND * 2, INT_MAX))},
+        .parameters = {rsp_sql_integer(rsp_min(left / RESPITE_MILLISECOND * 2, INT_MAX)),
+                       rsp_sql_text(query_count > 4 ? "force_generic_plan" : "auto")},
     };
 }
 
@@ -275,7 +278,7 @@ static respite_code round_trip(own_session *own, rsp_sql_framing framing, rsp_qu
     if (framing == RSP_SQL_BEGIN)
         opening[first++] = (rsp_query){.sql = begin_writing};
     if (framing != RSP_SQL_BARE && PQtransactionStatus(session->connection) != PQTRANS_INTRANS)
-        opening[first++] = transaction_settings(session);
+        opening[first++] = transaction_settings(session, count);
 
     respite_code code = RESPITE_OK;
     own->unnamed = NULL;
