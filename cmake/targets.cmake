@@ -129,6 +129,8 @@ endfunction()
 function(respite_test name)
   respite_tool(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE PkgConfig::cmocka)
+  # cmocka 2 deprecates names whose replacements cmocka 1 lacks.
+  target_compile_options(${name} PRIVATE -Wno-deprecated-declarations)
   add_test(NAME ${name} COMMAND ${name})
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
   file(RELATIVE_PATH labels ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
