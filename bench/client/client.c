@@ -90,21 +90,31 @@ static size_t discard(char *data, size_t one, size_t size, void *context)
     return size;
 }
 
-static double round_of_curl(CURL *easy)
-{
-    double start = cpu_us();
-    for (int i = 0; i < CALLS; i++)
-        require(curl_easy_perform(easy) == CURLE_OK, "libcurl's call failed");
-    return (cpu_us() - start) / CALLS;
-}
+typedef struct contest {
+    CURL *easy;
+    respite_dependency *dependency;
+    char urls[2][64];
+    int url_count; /* with two, each call has another URL than the last */
+} contest;
 
-static double round_of_respite(respite_dependency *dependency, const char *url)
+static double round_of_curl(const contest *both)
 {
     double start = cpu_us();
     for (int i = 0; i < CALLS; i++) {
+        if (both->url_count > 1)
+            curl_easy_setopt(both->easy, CURLOPT_URL, both->urls[i % 2]);
+        require(curl_easy_perform(both->easy) == CURLE_OK, "libcurl's call failed");
+    }
+    return (cpu_us() - start) / CALLS;
+}
+
+static double round_of_respite(const contest *both)
+{
+    double start = cpu_us();
+    for (int i = 0; i < CALLS; i++) {
+        respite_request request = {.url = both->urls[i % both->url_count]};
         respite_response response;
-        respite_outcome outcome =
-            respite_perform(dependency, &(respite_request){.url = url}, &response);
+        respite_outcome outcome = respite_perform(both->dependency, &request, &response);
         require(outcome == RESPITE_SUCCEEDED && response.body_size == 12, "Respite's call failed");
         respite_response_free(&response);
     }
@@ -123,40 +133,49 @@ static double median(double *values)
     return values[ROUNDS / 2];
 }
 
+static bool meets_target(const contest *both, const char *name)
+{
+    double bare[ROUNDS], ours[ROUNDS], ratios[ROUNDS];
+    for (int round = 0; round < ROUNDS; round++) {
+        if (round % 2)
+            bare[round] = round_of_curl(both);
+        ours[round] = round_of_respite(both);
+        if (round % 2 == 0)
+            bare[round] = round_of_curl(both);
+        ratios[round] = ours[round] / bare[round];
+    }
+    double ratio = median(ratios);
+    printf("%-16s %17.1f %16.1f %7.3f (%.3f to %.3f)  %s\n", name, median(bare), median(ours),
+           ratio, ratios[ROUNDS / 2 - MARGIN], ratios[ROUNDS / 2 + MARGIN],
+           ratio <= TARGET ? "ok" : "MISSED");
+    return ratio <= TARGET;
+}
+
 int main(void)
 {
     cpu_set_t one_cpu;
     CPU_ZERO(&one_cpu);
     CPU_SET((size_t)sched_getcpu(), &one_cpu);
     require(sched_setaffinity(0, sizeof one_cpu, &one_cpu) == 0, "cannot keep to one CPU");
-    char url[64];
-    int lifeline = start_server(url, sizeof url);
-    respite_dependency *dependency = respite_open("bench", NULL, NULL);
-    CURL *easy = curl_easy_init();
-    require(dependency && easy, "out of memory");
-    curl_easy_setopt(easy, CURLOPT_URL, url);
-    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, discard);
+    char base[48];
+    int lifeline = start_server(base, sizeof base);
+    contest both = {curl_easy_init(), respite_open("bench", NULL, NULL), .url_count = 1};
+    require(both.dependency && both.easy, "out of memory");
+    for (int i = 0; i < 2; i++)
+        snprintf(both.urls[i], sizeof both.urls[i], "%s/%d", base, i);
+    curl_easy_setopt(both.easy, CURLOPT_URL, both.urls[0]);
+    curl_easy_setopt(both.easy, CURLOPT_WRITEFUNCTION, discard);
 
-    double bare[ROUNDS], ours[ROUNDS], ratios[ROUNDS];
-    for (int round = 0; round < ROUNDS; round++) {
-        if (round % 2)
-            bare[round] = round_of_curl(easy);
-        ours[round] = round_of_respite(dependency, url);
-        if (round % 2 == 0)
-            bare[round] = round_of_curl(easy);
-        ratios[round] = ours[round] / bare[round];
-    }
-    double ratio = median(ratios);
-    printf("CPU a call, medians of %d rounds of %d\n", ROUNDS, CALLS);
-    printf("  curl_easy_perform  %6.1f us\n", median(bare));
-    printf("  respite_perform    %6.1f us\n", median(ours));
-    printf("  ratio              %6.3f    (%.3f to %.3f)  target %.2f  %s\n", ratio,
-           ratios[ROUNDS / 2 - MARGIN], ratios[ROUNDS / 2 + MARGIN], TARGET,
-           ratio <= TARGET ? "ok" : "MISSED");
+    printf("CPU us a call on libcurl %s, medians of %d rounds of %d; the target is %.2f\n",
+           curl_version_info(CURLVERSION_NOW)->version, ROUNDS, CALLS, TARGET);
+    printf("%-16s %17s %16s %7s\n", "", "curl_easy_perform", "respite_perform", "ratio");
+    bool met = meets_target(&both, "The same URL");
+    both.url_count = 2;
+    met = meets_target(&both, "A changing URL") && met;
 
-    curl_easy_cleanup(easy);
-    respite_close(dependency);
+    curl_easy_cleanup(both.easy);
+    respite_close(both.dependency);
     close(lifeline);
     wait(NULL);
-    return ratio <= TARGET ? 0 : 1;
+    return met ? 0 : 1;
 }

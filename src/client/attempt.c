@@ -147,7 +147,12 @@ static void start_transfer(rsp_curl_attempt *attempt)
         return;
     }
     attempt->transfer->error_text = connection->message;
-    rsp_receiver_prepare(&attempt->receiver, connection->easy);
+    rsp_receiver_prepare(&attempt->receiver);
+    if (rsp_connection_needs_callbacks(connection, attempt, attempt->transfer)) {
+        rsp_transfer_set_callbacks(attempt->transfer, connection->easy);
+        rsp_receiver_set_callbacks(&attempt->receiver, connection->easy);
+        rsp_connector_set_callbacks(&attempt->connector, connection->easy);
+    }
     if (!rsp_connector_start_transfer(&attempt->connector))
         fail_for_memory(attempt);
 }

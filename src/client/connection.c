@@ -177,7 +177,9 @@ bool rsp_connection_add_name(rsp_curl_connection *connection, const rsp_origin *
 static void forget_options(rsp_curl_connection *connection)
 {
     curl_easy_reset(connection->easy);
+    rsp_buffer_clear(&connection->url);
     connection->policy = NULL;
+    connection->attempt = NULL;
     connection->hooked = connection->tracing = false;
 }
 
@@ -207,6 +209,8 @@ bool rsp_connection_set_defaults(rsp_curl_connection *connection, const respite_
     if (connection->policy && !is_set)
         forget_options(connection);
     connection->hooked = hooked;
+    if (hooked)
+        rsp_buffer_clear(&connection->url);
     if (is_set)
         return true;
     connection->policy = dependency;
@@ -216,6 +220,29 @@ bool rsp_connection_set_defaults(rsp_curl_connection *connection, const respite_
         curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, connection->unix_socket))
         return false;
     return !connection->secure || set_tls(easy, dependency);
+}
+
+/*
+ * Given text, libcurl parses it and writes it out again for every transfer, which is a sixth of its
+ * work. A hook may change how it should be parsed, and older versions lose an IPv6 address's zone.
+ */
+bool rsp_connection_set_url(rsp_curl_connection *connection, const char *url)
+{
+    CURL *easy = connection->easy;
+    rsp_buffer *last = &connection->url;
+    if (last->size > 0 && strcmp(last->data, url) == 0)
+        return true;
+    rsp_buffer_clear(last);
+    curl_url_cleanup(connection->parsed_url);
+    CURLU *parsed = connection->hooked || strchr(url, '[') ? NULL : curl_url();
+    connection->parsed_url = parsed;
+    bool is_parsed = parsed && curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK;
+    if (curl_easy_setopt(easy, CURLOPT_CURLU, is_parsed ? parsed : NULL) ||
+        curl_easy_setopt(easy, CURLOPT_URL, url))
+        return false;
+    if (is_parsed)
+        rsp_buffer_puts(last, url);
+    return true;
 }
 
 /* It costs time, and would take a hook's own trace away. A read is safe to repeat without it. */
@@ -228,6 +255,25 @@ static void trace_if_needed(rsp_curl_connection *connection, bool is_write)
     curl_easy_setopt(connection->easy, CURLOPT_DEBUGFUNCTION, needed ? on_trace : NULL);
     curl_easy_setopt(connection->easy, CURLOPT_DEBUGDATA, connection);
     curl_easy_setopt(connection->easy, CURLOPT_VERBOSE, needed ? 1L : 0L);
+}
+
+/* A thread's calls tend to lie at one place in its stack, so the handle often points there already.
+ */
+bool rsp_connection_needs_callbacks(rsp_curl_connection *connection, const void *attempt,
+                                    const void *transfer)
+{
+    CURL *easy = connection->easy;
+    if (!connection->hooked && connection->attempt == attempt && connection->transfer == transfer)
+        return false;
+    connection->attempt = attempt;
+    connection->transfer = transfer;
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, connection->message);
+    curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)INT32_MAX);
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, on_open);
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, connection);
+    curl_easy_setopt(easy, CURLOPT_CLOSESOCKETFUNCTION, on_close);
+    curl_easy_setopt(easy, CURLOPT_CLOSESOCKETDATA, connection);
+    return true;
 }
 
 bool rsp_connection_start(rsp_curl_connection *connection, bool is_write)
@@ -243,12 +289,6 @@ bool rsp_connection_start(rsp_curl_connection *connection, bool is_write)
         curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, connection->fd < 0 ? 1L : 0L);
     if (connection->names)
         curl_easy_setopt(easy, CURLOPT_RESOLVE, connection->names);
-    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, connection->message);
-    curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)INT32_MAX);
-    curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, on_open);
-    curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, connection);
-    curl_easy_setopt(easy, CURLOPT_CLOSESOCKETFUNCTION, on_close);
-    curl_easy_setopt(easy, CURLOPT_CLOSESOCKETDATA, connection);
     connection->running = curl_multi_add_handle(connection->multi, easy) == CURLM_OK;
     return connection->running;
 }
@@ -357,6 +397,8 @@ void rsp_connections_free(rsp_curl_connection *connection)
         else if (connection->fd >= 0)
             close(connection->fd);
         curl_slist_free_all(connection->names);
+        curl_url_cleanup(connection->parsed_url);
+        rsp_buffer_free(&connection->url);
         free(connection);
         connection = next;
     }

@@ -42,7 +42,10 @@ typedef struct rsp_curl_connection {
     struct curl_slist *names; /* for CURLOPT_RESOLVE, until libcurl has read them */
     int fd;                   /* the open connection, or -1 */
     const char *unix_socket;
-    const respite_policy *policy; /* whose `tls` the handle has; NULL if it has no options yet */
+    rsp_buffer url; /* that `parsed_url` holds, while the handle uses that */
+    CURLU *parsed_url;
+    const void *attempt, *transfer; /* where its callbacks point; only ever compared */
+    const respite_policy *policy;   /* whose `tls` the handle has; NULL if it has no options yet */
     rsp_protocol protocol;
     bool secure, opened, hooked, tracing, inside_curl;
 } rsp_curl_connection;
@@ -61,6 +64,13 @@ bool rsp_connection_add_name(rsp_curl_connection *connection, const rsp_origin *
  */
 bool rsp_connection_set_defaults(rsp_curl_connection *connection, const respite_policy *dependency,
                                  rsp_protocol protocol, bool hooked);
+
+/* After any hook. False without memory. */
+bool rsp_connection_set_url(rsp_curl_connection *connection, const char *url);
+
+/* After any hook: whether the callbacks for this attempt and transfer have yet to be set. */
+bool rsp_connection_needs_callbacks(rsp_curl_connection *connection, const void *attempt,
+                                    const void *transfer);
 
 /* Starts the transfer that `easy` is set up for. */
 bool rsp_connection_start(rsp_curl_connection *connection, bool is_write);

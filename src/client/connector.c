@@ -206,12 +206,15 @@ static int on_resolve(void *resolver, void *unused, void *context)
     return connector->name_refused;
 }
 
-bool rsp_connector_start_transfer(rsp_connector *connector)
+void rsp_connector_set_callbacks(rsp_connector *connector, CURL *easy)
 {
-    CURL *easy = connector->connection->easy;
-    connector->name_refused = false;
     curl_easy_setopt(easy, CURLOPT_RESOLVER_START_FUNCTION, on_resolve);
     curl_easy_setopt(easy, CURLOPT_RESOLVER_START_DATA, connector);
+}
+
+bool rsp_connector_start_transfer(rsp_connector *connector)
+{
+    connector->name_refused = false;
     return rsp_connection_start(connector->connection,
                                 !(connector->transfer->owner->request.flags & RESPITE_READ_ONLY));
 }

@@ -48,6 +48,8 @@ bool rsp_connector_hold(rsp_connector *connector, const rsp_origin *origin, resp
 
 rsp_connector_state rsp_connector_begin(rsp_connector *connector, respite_time now);
 
+void rsp_connector_set_callbacks(rsp_connector *connector, CURL *easy);
+
 /* Starts the transfer that the connection's handle is set up for. False without memory. */
 bool rsp_connector_start_transfer(rsp_connector *connector);
 

@@ -248,6 +248,7 @@ void respite_curl_prepare(respite_curl_call *call, unsigned lane, CURL *easy)
     respite_time now = respite_now();
     rsp_transfer *transfer = rsp_transfer_start(self, lane, now);
     rsp_transfer_prepare(transfer, easy, self->options.headers, now);
+    rsp_transfer_set_callbacks(transfer, easy);
     set_timeouts(transfer, now);
     limit_reuse(self, lane, easy);
     rsp_curl_set_protocol(easy, rsp_call_policy(&call->call)->protocol, false);

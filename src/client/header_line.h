@@ -9,11 +9,12 @@
 /* Splits at the colon, or at the semicolon of "Name;". With neither, the name is empty. */
 static inline rsp_header rsp_header_of_line(rsp_text line)
 {
-    for (size_t at = 0; at < line.size; at++) {
-        if (line.data[at] == ':' || line.data[at] == ';')
-            return (rsp_header){{line.data, at}, rsp_text_trim(rsp_text_skip(line, at + 1))};
-    }
-    return (rsp_header){{line.data, 0}, line};
+    const char *colon = memchr(line.data, ':', line.size);
+    const char *semicolon = memchr(line.data, ';', colon ? (size_t)(colon - line.data) : line.size);
+    if (!colon && !semicolon)
+        return (rsp_header){{line.data, 0}, line};
+    size_t at = (size_t)((semicolon ? semicolon : colon) - line.data);
+    return (rsp_header){{line.data, at}, rsp_text_trim(rsp_text_skip(line, at + 1))};
 }
 
 static inline bool rsp_line_is_header(const char *line, const char *name)

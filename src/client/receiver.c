@@ -142,12 +142,16 @@ static size_t on_body(char *data, size_t one, size_t size, void *context)
     return receiver->failed ? 0 : size;
 }
 
-void rsp_receiver_prepare(rsp_receiver *receiver, CURL *easy)
+void rsp_receiver_prepare(rsp_receiver *receiver)
 {
     receiver->head.status = 0;
     receiver->is_redirect = false;
     receiver->transfer->header_function = on_header;
     receiver->transfer->header_data = receiver;
+}
+
+void rsp_receiver_set_callbacks(rsp_receiver *receiver, CURL *easy)
+{
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, receiver);
 }

@@ -25,8 +25,10 @@ typedef struct rsp_receiver {
     size_t body_size;
 } rsp_receiver;
 
-/* Sets the handle's callbacks, for a new answer. */
-void rsp_receiver_prepare(rsp_receiver *receiver, CURL *easy);
+/* For a new answer. */
+void rsp_receiver_prepare(rsp_receiver *receiver);
+
+void rsp_receiver_set_callbacks(rsp_receiver *receiver, CURL *easy);
 
 /* Makes the whole answer the response's. False on failure. */
 bool rsp_receiver_keep(rsp_receiver *receiver);

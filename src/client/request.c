@@ -256,7 +256,6 @@ static bool list_headers(rsp_sender *sender, struct curl_slist **list)
 /* Undoes what a hook may have set that would break a promise of ours. */
 static void overrule_hook(const rsp_sender *sender, CURL *easy)
 {
-    curl_easy_setopt(easy, CURLOPT_CURLU, NULL);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, 0L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, 0L);
     curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, 0L);
@@ -297,7 +296,7 @@ bool rsp_sender_prepare(rsp_sender *sender, rsp_curl_connection *connection, rsp
     CURL *easy = connection->easy;
     if (set_options(sender, connection, protocol))
         return false;
-    if (curl_easy_setopt(easy, CURLOPT_URL, url) || set_method(sender, easy) ||
+    if (!rsp_connection_set_url(connection, url) || set_method(sender, easy) ||
         !list_headers(sender, &more))
         return !rsp_fail_memory(sender->error);
     rsp_transfer_prepare(sender->transfer, easy, more, now);

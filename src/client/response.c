@@ -20,8 +20,12 @@ static storage *storage_of(respite_response *response)
 static void append_string(rsp_buffer *buffer, rsp_text text)
 {
     /* libcurl refuses a NUL in a header, but the strings must stay in step whatever it does. */
-    rsp_buffer_append(buffer, text.data, strnlen(text.data, text.size));
-    rsp_buffer_append(buffer, "", 1);
+    size_t size = strnlen(text.data, text.size);
+    if (!rsp_buffer_reserve(buffer, size + 1))
+        return;
+    memcpy(buffer->data + buffer->size, text.data, size);
+    buffer->size += size + 1;
+    buffer->data[buffer->size - 1] = buffer->data[buffer->size] = '\0';
 }
 
 void rsp_head_start(rsp_head *head, int status, rsp_text status_line)

@@ -418,6 +418,10 @@ void rsp_transfer_prepare(rsp_transfer *transfer, CURL *easy, struct curl_slist 
     transfer->requests = 0;
     rsp_transfer_restart(transfer, now);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, add_headers(transfer, headers));
+}
+
+void rsp_transfer_set_callbacks(rsp_transfer *transfer, CURL *easy)
+{
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(easy, CURLOPT_NOPROGRESS, 0L);

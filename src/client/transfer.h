@@ -106,6 +106,9 @@ void rsp_transfer_restart(rsp_transfer *transfer, respite_time now);
 void rsp_transfer_prepare(rsp_transfer *transfer, CURL *easy, struct curl_slist *headers,
                           respite_time now);
 
+/* The rest of that, which is the same for each of its requests. */
+void rsp_transfer_set_callbacks(rsp_transfer *transfer, CURL *easy);
+
 /* Whether the answer says that this write may have been applied, so that it must go no further. */
 bool rsp_transfer_is_told_unknown(const rsp_transfer *transfer);
 
