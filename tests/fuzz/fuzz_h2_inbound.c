@@ -17,19 +17,17 @@ static proxy_inbound inbound;
 static size_t live;
 static bool has_closed;
 
-static proxy_caller *finish(proxy_upstream *upstream)
+static void finish(proxy_upstream *upstream)
 {
-    service *self = PROXY_OWNER(upstream, service, upstream);
-    proxy_caller *caller = self->caller;
-    free(self);
+    free(PROXY_OWNER(upstream, service, upstream));
     live--;
-    return caller;
 }
 
 static void answer_and_finish(proxy_upstream *upstream, const rsp_part *part)
 {
-    proxy_caller *caller = finish(upstream);
+    proxy_caller *caller = PROXY_OWNER(upstream, service, upstream)->caller;
     caller->ops->send(caller, part);
+    finish(upstream);
 }
 
 /* Bodies are echoed, but 'h' holds, 'b' breaks off, 'e' answers early and 'd' starts a drain. */
@@ -54,7 +52,8 @@ static void serve(proxy_upstream *upstream, const rsp_part *part)
     caller->ops->consumed(caller, part->data.size);
     if (self->manner == 'b') {
         caller->ops->send(caller, &(rsp_part){echo.head, echo.data});
-        caller->ops->reset(finish(upstream), PROXY_TROUBLE_BROKE, NULL);
+        caller->ops->reset(caller, PROXY_TROUBLE_BROKE, NULL);
+        finish(upstream);
     } else if (echo.last) {
         answer_and_finish(upstream, &echo);
     } else {

@@ -199,11 +199,13 @@ def test_bytes_that_waited_do_not_leave_after_their_deadline(serve2, sidecar, ca
         stream.reads = False
         if window == LARGEST:
             stream.connection.freeze()
-    server = serve2(stop_reading, settings={WINDOW: window}, early=True)
+    server = serve2(hold, stop_reading, settings={WINDOW: window}, early=True)
     caller = call2(sidecar(server.url, H2))
+    caller.start()  # It keeps the connection open.
+    server.wait_for()
     late = caller.start("POST", "/", {"respite-timeout-ms": 1000}, BODY)
     assert outcome(late) == (503, "unknown")
-    request, connection = server.requests[0], server.connections[0]
+    request, connection = server.requests[1], server.connections[0]
     with connection.sending() as h2:
         h2.update_settings({WINDOW: LARGEST})
     connection.thaw()
