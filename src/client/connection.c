@@ -1,12 +1,13 @@
 #include "client/connection.h"
 
-#include "base/buffer.h"
+#include "base/clock.h"
 #include "base/units.h"
 #include "client/transfer.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/sockios.h>
+#include <netinet/tcp.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -38,6 +39,14 @@ static void reset_if_undelivered(int fd)
         return;
     if (connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)) != 0)
         rsp_socket_reset_on_close(fd, true);
+}
+
+/* While this process is stopped it resets nothing, so the kernel must give up by itself. */
+static void limit_delivery(const rsp_curl_connection *connection)
+{
+    if (connection->fd >= 0 && !connection->unix_socket)
+        setsockopt(connection->fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &connection->delivery_ms,
+                   sizeof connection->delivery_ms);
 }
 
 /* ---- SIGPIPE ---- */
@@ -119,6 +128,7 @@ static curl_socket_t on_open(void *context, curlsocktype purpose, struct curl_so
     connection->opened = true;
     connection->fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
     connection->socket_errno = connection->fd < 0 && errno != EAFNOSUPPORT ? errno : 0;
+    limit_delivery(connection);
     return connection->fd;
 }
 
@@ -276,9 +286,14 @@ bool rsp_connection_needs_callbacks(rsp_curl_connection *connection, const void 
     return true;
 }
 
-bool rsp_connection_start(rsp_curl_connection *connection, bool is_write)
+bool rsp_connection_start(rsp_curl_connection *connection, bool is_write, respite_time limit)
 {
     CURL *easy = connection->easy;
+    int delivery_ms = rsp_ms_until(rsp_add(limit, limit / 8), 0); /* our own timer comes first */
+    if (delivery_ms != connection->delivery_ms) {
+        connection->delivery_ms = delivery_ms;
+        limit_delivery(connection);
+    }
     connection->message[0] = '\0';
     connection->opened = connection->stream_refused = false;
     connection->socket_errno = 0;

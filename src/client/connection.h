@@ -41,6 +41,7 @@ typedef struct rsp_curl_connection {
     CURLM *multi;
     struct curl_slist *names; /* for CURLOPT_RESOLVE, until libcurl has read them */
     int fd;                   /* the open connection, or -1 */
+    int delivery_ms;
     const char *unix_socket;
     rsp_buffer url; /* that `parsed_url` holds, while the handle uses that */
     CURLU *parsed_url;
@@ -72,8 +73,8 @@ bool rsp_connection_set_url(rsp_curl_connection *connection, const char *url);
 bool rsp_connection_needs_callbacks(rsp_curl_connection *connection, const void *attempt,
                                     const void *transfer);
 
-/* Starts the transfer that `easy` is set up for. */
-bool rsp_connection_start(rsp_curl_connection *connection, bool is_write);
+/* Starts the transfer that `easy` is set up for. `limit` is timeout.attempt. */
+bool rsp_connection_start(rsp_curl_connection *connection, bool is_write, respite_time limit);
 
 /* `polled` is a copy of its sockets, with poll()'s results. True once the transfer has ended. */
 bool rsp_connection_drive(rsp_curl_connection *connection, const struct pollfd *polled,

@@ -216,7 +216,8 @@ bool rsp_connector_start_transfer(rsp_connector *connector)
 {
     connector->name_refused = false;
     return rsp_connection_start(connector->connection,
-                                !(connector->transfer->owner->request.flags & RESPITE_READ_ONLY));
+                                !(connector->transfer->owner->request.flags & RESPITE_READ_ONLY),
+                                rsp_call_policy(call_of(connector))->timeout.attempt);
 }
 
 /* Later versions of libcurl give the same code whichever name was refused. */

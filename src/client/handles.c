@@ -148,7 +148,11 @@ respite_code rsp_curl_begin(rsp_curl_call *call, respite_dependency *dependency,
     call->request.flags |= options->flags & (RESPITE_IN_DOUBT | RESPITE_WITHIN_RETRY);
     if (rsp_lines_mark_retry(options->headers))
         call->request.flags |= RESPITE_WITHIN_RETRY;
-    respite_begin(&call->call, dependency, call->request.flags);
+    /* In this order, a pause between the two readings can only make the deadline earlier. */
+    respite_time boot = call->request.flags & RESPITE_READ_ONLY ? 0 : rsp_boot_clock();
+    respite_time now = respite_now();
+    call->boot_offset = boot - now;
+    respite_begin_at(&call->call, dependency, call->request.flags, now);
     if (policy != rsp_call_policy(&call->call))
         respite_set_policy(&call->call, policy);
     for (unsigned lane = 0; lane < RSP_LANES; lane++)

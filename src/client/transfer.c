@@ -7,6 +7,7 @@
 #include <netinet/in.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <time.h>
 
 /* The headers that we add. libcurl passes over an empty line. */
 enum { EXPECT_LINE, BAGGAGE_LINE, KEY_LINE, ATTEMPT_LINE, TIMEOUT_LINE, LINE_COUNT };
@@ -122,8 +123,17 @@ respite_time rsp_transfer_deadline(const rsp_transfer *transfer)
                               transfer->since);
 }
 
+respite_time rsp_boot_clock(void)
+{
+    struct timespec now = {0};
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return now.tv_sec * RESPITE_SECOND + now.tv_nsec;
+}
+
 bool rsp_transfer_is_overdue(rsp_transfer *transfer, respite_time now)
 {
+    if (is_write(transfer) && transfer->stage != RESPITE_FAILURE_BODY)
+        now = rsp_max(now, rsp_boot_clock() - transfer->owner->boot_offset);
     if (now < respite_attempt_deadline(&transfer->owner->call, transfer->lane))
         return false;
     if (transfer->stage == RESPITE_FAILURE_DNS) /* it had its address, or a pooled connection */

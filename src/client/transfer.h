@@ -60,6 +60,8 @@ struct rsp_curl_call {
     bool is_judged;                 /* so a 2xx may yet be a failure */
     const respite_policy *unrouted; /* a policy whose routes could not be followed, or NULL */
 
+    respite_time boot_offset; /* for a write: CLOCK_BOOTTIME less respite_now(), as it began */
+
     const char *key_name;
     const char *key;     /* inside `key_line`, or "" */
     bool key_in_headers; /* the caller's own headers carry it */
@@ -123,6 +125,9 @@ void rsp_transfer_notice_connection(rsp_transfer *transfer, respite_time now);
 
 /* When its present wait runs out. */
 respite_time rsp_transfer_deadline(const rsp_transfer *transfer);
+
+/* CLOCK_BOOTTIME, which goes on while the machine is suspended, as a ledger's lease does. */
+respite_time rsp_boot_clock(void);
 
 /* Whether the attempt's deadline has come, after which no byte may leave. It then has timed out. */
 bool rsp_transfer_is_overdue(rsp_transfer *transfer, respite_time now);

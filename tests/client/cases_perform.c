@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 static void response_tells_everything(void **state)
 {
@@ -243,6 +244,12 @@ static void only_monotonic_time_counts(void **state)
     respite_close(dependency);
 }
 
+static bool take_a_while(CURL *easy, void *context)
+{
+    (void)easy, (void)context;
+    return usleep(300000) == 0;
+}
+
 static respite_time read_virtual(void *now)
 {
     return *(respite_time *)now;
@@ -251,6 +258,20 @@ static respite_time read_virtual(void *now)
 static void skip_to(respite_time until, void *now)
 {
     *(respite_time *)now = until;
+}
+
+/* A suspended machine's monotonic clock stands still, as this one does. */
+static void time_asleep_counts_for_a_write(void **state)
+{
+    (void)state;
+    respite_time now = 1;
+    respite_set_clock(&(respite_clock){read_virtual, skip_to, &now});
+    respite_dependency *dependency = open_patient("timeout.total=200ms retry.attempts=1");
+    respite_request request = post();
+    request.configure = take_a_while;
+    expect(dependency, request, RESPITE_FAILED, RESPITE_REASON_ATTEMPTS);
+    respite_close(dependency);
+    respite_set_clock(NULL);
 }
 
 static void virtual_time_skips_waits(void **state)
@@ -359,6 +380,7 @@ const struct CMUnitTest perform_cases[] = {cmocka_unit_test(response_tells_every
                                            cmocka_unit_test(doubt_needs_the_old_key),
                                            cmocka_unit_test(only_monotonic_time_counts),
                                            cmocka_unit_test(virtual_time_skips_waits),
+                                           cmocka_unit_test(time_asleep_counts_for_a_write),
                                            cmocka_unit_test(a_thread_cancels),
                                            cmocka_unit_test(a_signal_cancels),
                                            cmocka_unit_test(a_ledger_sends_once),

@@ -56,6 +56,7 @@ def test_response(case, serve):
     ("a_failing_sink_leaves_a_write_unknown", [OK], 1),
     ("the_callers_deadline_cuts_the_call", [silence], 1),
     ("doubt_needs_the_old_key", [answer(400), OK], 2),
+    ("time_asleep_counts_for_a_write", [OK], 0),
     ("a_queue_wait_ends", [OK], 1),
     ("no_descriptors_is_our_fault", [OK], 1),
     ("stalled_threads_return_on_time", [silence], 200),

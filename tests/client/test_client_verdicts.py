@@ -6,11 +6,13 @@ import signal
 import socket
 import sqlite3
 import time
+from pathlib import Path
 
 import pytest
 
 from support.ports import bound
 from support.steps import answer, hang_up, silence
+from support.waiting import eventually
 
 OK = answer(200, "ok")
 ENFORCE = "idempotency.keys=enforce "
@@ -67,6 +69,16 @@ def test_a_stopped_process_writes_no_more_when_it_resumes(client, deaf):
         running.signal(signal.SIGCONT)
         assert drain(peer, 30) == 0
     assert client.results(running)[0].outcome == "unknown"
+
+
+def test_the_kernel_gives_up_for_a_stopped_process(client, deaf):
+    running = client.start("timeout.attempt=500ms", {"url": url_of(deaf), "size": 30_000})
+    with deaf.accept()[0] as peer:
+        assert peer.recv(1)
+        running.signal(signal.SIGSTOP)
+        ends = f":{peer.getpeername()[1]:04X} 0100007F:{peer.getsockname()[1]:04X} "
+        eventually(lambda: ends not in Path("/proc/net/tcp").read_text())
+        assert drain(peer, 0.1) < 30_000
 
 
 def test_an_abandoned_request_is_reset(client, deaf):
