@@ -110,9 +110,9 @@ struct respite_ledger;
  * exception from one ends the call and frees its slot, but one from `source`, `sink` or `rewind`
  * may cost the memory of a libcurl handle; <respite/respite.hpp> avoids that.
  */
-typedef struct respite_request {
-    const char *method; /* by default GET, or POST if there is a body */
-    const char *url;    /* http:// or https://; or "/path", which follows the dependency's `url` */
+typedef struct respite_request { /* NOLINT(clang-analyzer-optin.performance.Padding): the ABI */
+    const char *method;          /* by default GET, or POST if there is a body */
+    const char *url; /* http:// or https://; or "/path", which follows the dependency's `url` */
 
     /* "Name: value", ending in NULL. As in curl, "Name:" removes one and "Name;" is empty. */
     const char *const *headers;

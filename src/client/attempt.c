@@ -141,13 +141,14 @@ static void time_out(rsp_curl_attempt *attempt)
 static void start_transfer(rsp_curl_attempt *attempt)
 {
     rsp_curl_connection *connection = attempt->connector.connection;
+    struct curl_slist *range = rsp_sink_range(attempt->setup->sink);
     if (!rsp_sender_prepare(&attempt->sender, connection, attempt->protocol, attempt->url.text,
-                            rsp_sink_range(attempt->setup->sink), attempt->now)) {
+                            range, attempt->now)) {
         fail_on_our_side(attempt);
         return;
     }
     attempt->transfer->error_text = connection->message;
-    rsp_receiver_prepare(&attempt->receiver);
+    rsp_receiver_prepare(&attempt->receiver, range != NULL);
     if (rsp_connection_needs_callbacks(connection, attempt, attempt->transfer)) {
         rsp_transfer_set_callbacks(attempt->transfer, connection->easy);
         rsp_receiver_set_callbacks(&attempt->receiver, connection->easy);

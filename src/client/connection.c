@@ -216,7 +216,7 @@ bool rsp_connection_set_defaults(rsp_curl_connection *connection, const respite_
                   !(hooked && connection->tracing);
     if (connection->protocol != protocol)
         rsp_connection_hang_up(connection);
-    if (connection->policy && !is_set)
+    if (!is_set)
         forget_options(connection);
     connection->hooked = hooked;
     if (hooked)

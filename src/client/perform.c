@@ -155,6 +155,8 @@ static void cancel(job_state *job)
 
 static void note_sleep(job_state *job, respite_time until)
 {
+    if (job->response->attempt_count == 0)
+        return;
     respite_attempt *attempt = rsp_response_attempt(job->response, job->last_ended);
     if (attempt->sleep == 0)
         attempt->sleep = until - job->now;
@@ -261,6 +263,7 @@ respite_outcome respite_perform(respite_dependency *dependency, const respite_re
     /* It is large, so each part is filled in when it is first used. */
     job_state job __attribute__((cleanup(free_job)));
     job.response = response;
+    job.last_ended = 0;
     job.sink = (rsp_sink){0};
     job.attempts[0].open = job.attempts[1].open = job.begun = job.news = false;
     rsp_response_init(response);

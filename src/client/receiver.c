@@ -55,7 +55,8 @@ static size_t on_header(char *line, size_t one, size_t size, void *context)
     } else if (!receiver->streaming) {
         receiver->is_redirect =
             rsp_redirect_is_due(&receiver->request->given, receiver->transfer, &receiver->head);
-        receiver->fit = rsp_sink_fit(receiver->sink, &receiver->head, source_of(receiver));
+        if (receiver->expects_part)
+            receiver->fit = rsp_sink_fit(receiver->sink, &receiver->head, source_of(receiver));
     }
     return receiver->failed || receiver->fit == RSP_FIT_WRONG ? 0 : size;
 }
@@ -142,8 +143,9 @@ static size_t on_body(char *data, size_t one, size_t size, void *context)
     return receiver->failed ? 0 : size;
 }
 
-void rsp_receiver_prepare(rsp_receiver *receiver)
+void rsp_receiver_prepare(rsp_receiver *receiver, bool expects_part)
 {
+    receiver->expects_part = expects_part;
     receiver->head.status = 0;
     receiver->is_redirect = false;
     receiver->transfer->header_function = on_header;

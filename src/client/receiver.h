@@ -21,12 +21,13 @@ typedef struct rsp_receiver {
     bool streaming; /* the response has its head, and the sink its body so far */
     bool failed;    /* the response's error says what stopped the transfer */
 
+    bool expects_part;
     rsp_buffer body; /* what the sink has not been given */
     size_t body_size;
 } rsp_receiver;
 
-/* For a new answer. */
-void rsp_receiver_prepare(rsp_receiver *receiver);
+/* For a new answer. `expects_part` if the request has the headers of rsp_sink_range(). */
+void rsp_receiver_prepare(rsp_receiver *receiver, bool expects_part);
 
 void rsp_receiver_set_callbacks(rsp_receiver *receiver, CURL *easy);
 

@@ -156,9 +156,10 @@ static bool is_same_file(const rsp_sink *sink, const rsp_head *head, const char 
 
 rsp_fit rsp_sink_fit(const rsp_sink *sink, const rsp_head *head, const char *source)
 {
-    if (!sink->is_resumable ||
-        (head->status != PARTIAL_CONTENT && head->status != RANGE_NOT_SATISFIABLE))
+    if (head->status != PARTIAL_CONTENT && head->status != RANGE_NOT_SATISFIABLE)
         return RSP_FIT_APART;
+    if (!sink->is_resumable) /* a hedge beside this attempt has given that up */
+        return RSP_FIT_WRONG;
     content_range range = content_range_of(head);
     bool only_old_part = sink->first.status == 0;
     if (head->status == RANGE_NOT_SATISFIABLE)

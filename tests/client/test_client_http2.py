@@ -126,7 +126,8 @@ def test_http_1_1_required(client, h2, warm_up, words):
 
 
 @pytest.mark.parametrize("error", [REFUSED_STREAM, HTTP_1_1_REQUIRED])
-@pytest.mark.parametrize("method, said, arrivals", [("GET", "succeeded", 2), ("POST", "unknown", 1)])
+@pytest.mark.parametrize("method, said, arrivals",
+                         [("GET", "succeeded", 2), ("POST", "unknown", 1)])
 def test_the_users_handle_resends_only_what_is_repeatable(programs, h2, error, method, said,
                                                           arrivals):
     server = h2(reset(error), OK)

@@ -4,6 +4,7 @@ import pytest
 
 from support.messages import response_head
 from support.steps import answer, hang_up, send
+from support.waiting import eventually
 
 TAG = {"ETag": '"1"'}
 OLD = {"Last-Modified": "Sun, 06 Nov 1994 08:49:37 GMT", "Date": "Sun, 06 Nov 1994 09:00:00 GMT"}
@@ -49,6 +50,16 @@ def test_anything_but_the_rest_starts_over(client, serve, wrong):
     assert client(url=serve(broken(TAG), wrong, NEW).url, **RESUME).sunk == "new file"
     stuck = client(url=serve(broken(TAG), wrong, NEW).url, **{**RESUME, "rewind": 0})
     assert stuck.outcome == "failed" and "new" not in stuck.sunk and "ABC" not in stuck.sunk
+
+
+def test_a_hedges_part_is_not_taken_for_the_whole(client, serve):
+    def after_the_hedge(exchange):
+        server.wait_for(3)
+        eventually(lambda: server.requests[2].connection in server.ended)
+        part("456789", "4-9/10")(exchange)
+    server = serve(broken(TAG), after_the_hedge, part("45", "4-5/10"), NEW)
+    done = client("hedge.after=500ms retry.attempts=4", url=server.url, **RESUME)
+    assert done.sunk == "new file"
 
 
 @pytest.mark.parametrize("second, sunk", [("/a?signed=2", "0123456789"), ("/b", "new file")])
