@@ -26,7 +26,7 @@ find_package(PkgConfig REQUIRED)
 # Everything but the tests and benchmarks.
 add_custom_target(respite-product)
 
-respite_library(respite ALIAS respite FOLDERS base policy engine http idempotency HEADERS respite.h respite.hpp http.h
+respite_library(respite ALIAS respite FOLDERS base policy engine/admission engine http idempotency HEADERS respite.h respite.hpp http.h
                 ABOUT "Respite's engine: timeouts, retries, budget, breaker and limit")
 respite_library(respite-curl ALIAS curl FOLDERS dns client HEADERS curl.h
                 PUBLIC_PACKAGES libcurl PACKAGES libcares

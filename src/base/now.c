@@ -20,11 +20,6 @@ respite_time respite_now(void)
     return now.tv_sec * RESPITE_SECOND + now.tv_nsec;
 }
 
-bool rsp_clock_is_replaced(void)
-{
-    return replacement.now != NULL;
-}
-
 void rsp_clock_wait(rsp_futex *word, uint32_t seen, uint32_t mask, respite_time until)
 {
     if (replacement.sleep_until)

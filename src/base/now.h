@@ -4,9 +4,6 @@
 
 #include "base/futex.h"
 
-/* Whether a test has replaced it, so that only respite_sleep_until() can let time pass. */
-bool rsp_clock_is_replaced(void);
-
 /* As rsp_futex_wait(), on the clock that respite_now() reads. */
 void rsp_clock_wait(rsp_futex *word, uint32_t seen, uint32_t mask, respite_time until);
 

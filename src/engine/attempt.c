@@ -57,6 +57,8 @@ bool rsp_attempt_open(rsp_call *call, unsigned lane, respite_time now)
                                       .slots = call->slots,
                                       .is_open = true};
     call->slots = (rsp_slots){0};
+    if (rsp_overload_wants_sample(&call->limits->adaptive.overload, now))
+        call->lanes[lane].sample = (uint32_t)call->limits->fixed.in_flight;
     if (rsp_call_announces(call, RESPITE_EVENT_START))
         rsp_call_announce(call, (respite_event){.kind = RESPITE_EVENT_START,
                                                 .attempt = call->attempts,
@@ -86,6 +88,36 @@ static void tell_rate_limit(rsp_call *call, const rsp_attempt *attempt,
     rsp_dependency_lock(call->dependency);
     rsp_rate_learn(&limits->rate, &limits->fixed, ending, attempt->started, now);
     rsp_dependency_unlock(call->dependency);
+}
+
+static bool was_limited(const rsp_attempt *attempt)
+{
+    return attempt->slots.held >> RSP_STEP_ADAPTIVE & 1;
+}
+
+static void tell_adaptive_limit(rsp_call *call, const rsp_attempt *attempt, bool timed_out,
+                                respite_time now)
+{
+    respite_time due = rsp_min(attempt->started + call->policy->timeout.headers,
+                               rsp_attempt_deadline(call, attempt->started));
+    rsp_observation seen = {.started = attempt->started,
+                            .ended = now,
+                            .patience = due - attempt->started,
+                            .ahead = attempt->sample,
+                            .in_flight = call->limits->fixed.in_flight,
+                            .timed_out = timed_out,
+                            .was_limited = was_limited(attempt)};
+    rsp_adaptive_observe(&call->limits->adaptive, &seen);
+}
+
+/* Whether someone gave up waiting for its answer: we, our caller, or a gateway on the way. */
+static bool ran_out_of_time(const rsp_attempt *attempt, const respite_ending *ending)
+{
+    enum { GATEWAY_TIMEOUT = 504 };
+    unsigned late = RESPITE_FACT_TIMED_OUT | RESPITE_FACT_ABANDONED | RSP_FACT_DEADLINE_PASSED_ON;
+    return !attempt->answered && !(ending->facts & RSP_FACT_EXCUSED) &&
+           ending->failure != RESPITE_FAILURE_DNS &&
+           ((ending->facts & late) || ending->status == GATEWAY_TIMEOUT);
 }
 
 static void sample_latency(rsp_call *call, const rsp_attempt *attempt, respite_time now)
@@ -156,7 +188,14 @@ void rsp_attempt_close(rsp_call *call, unsigned lane, const respite_ending *endi
         call->slowest = rsp_max(call->slowest, now - attempt->started);
         rsp_attempt_judge_connection(call, attempt, ending);
     }
-    close_as(call, attempt, ending, health_of(call, attempt, ending, now), now);
+    rsp_health health = health_of(call, attempt, ending, now);
+    if (ending->failure != RESPITE_FAILURE_NONE && ran_out_of_time(attempt, ending)) {
+        tell_adaptive_limit(call, attempt, true, now);
+        /* It was lost to an overload that is now in hand, and does not show a dead dependency. */
+        if (rsp_adaptive_is_engaged(&call->limits->adaptive) && !was_limited(attempt))
+            health = RSP_HEALTH_UNTOLD;
+    }
+    close_as(call, attempt, ending, health, now);
 }
 
 static void call_off_loser(rsp_call *call, rsp_attempt *loser, const rsp_attempt *winner,
@@ -191,6 +230,8 @@ void rsp_attempt_answered(rsp_call *call, unsigned lane, respite_time now)
         return;
     attempt->answered = true;
     sample_latency(call, attempt, now);
+    if (attempt->sample > 0 || rsp_adaptive_heeds_answers(&call->limits->adaptive))
+        tell_adaptive_limit(call, attempt, false, now);
     if (attempt->permit.probe > 0 || !rsp_breaker_is_closed(call->breaker))
         tell_breaker(call, attempt, RSP_HEALTH_WELL, now);
     else

@@ -1,5 +1,5 @@
 /*
- * What a respite_call holds. call.c moves it from state to state, admission.c takes it through the
+ * What a respite_call holds. call.c moves it from state to state, admit.c takes it through the
  * limits, attempt.c records how each attempt went, choice.c says where it goes, and deadline.c
  * answers questions of time.
  */
@@ -22,6 +22,7 @@ typedef struct rsp_attempt {
     rsp_endpoint *endpoint;
     rsp_permit permit;
     unsigned number;
+    uint32_t sample; /* if its latency is sampled, how many were in flight with it; else 0 */
     rsp_slots slots;
     bool is_open;
     bool answered;
@@ -100,7 +101,7 @@ static inline respite_time rsp_attempt_deadline(const rsp_call *call, respite_ti
 /* Whether it was the caller's deadline, rather than a timeout of ours, that ended an attempt. */
 bool rsp_cut_by_caller(const rsp_call *call, const respite_ending *ending, respite_time now);
 
-/* ---- admission.c ---- */
+/* ---- admit.c ---- */
 
 /* An attempt is open in lane 0; or queue or sleep until `until`; or stop for `reason`. */
 typedef struct rsp_admission {

@@ -49,10 +49,14 @@ void rsp_dependency_advance(respite_dependency *dependency, respite_time now)
     rsp_dependency_lock(dependency);
     rsp_budget_advance(&dependency->budget, &dependency->counters, now);
     rsp_breaker_advance(&dependency->breaker, now);
+    bool is_refusing = !rsp_breaker_is_closed(&dependency->breaker);
+    rsp_adaptive_advance(&dependency->limits.adaptive, is_refusing, now);
     respite_time next =
         rsp_min(dependency->budget.window.slice_ends, dependency->breaker.window.slice_ends);
     for (rsp_route_state *route = dependency->routes.first; route; route = route->next) {
         rsp_breaker_advance(&route->breaker, now);
+        rsp_adaptive_advance(&route->limits.adaptive,
+                             is_refusing || !rsp_breaker_is_closed(&route->breaker), now);
         next = rsp_min(next, route->breaker.window.slice_ends);
     }
     dependency->next_slice = next;

@@ -6,10 +6,10 @@
 #ifndef RSP_ENGINE_DEPENDENCY_H
 #define RSP_ENGINE_DEPENDENCY_H
 
-#include "engine/budget.h"
+#include "engine/admission/budget.h"
+#include "engine/admission/route.h"
 #include "engine/endpoint.h"
 #include "engine/latency.h"
-#include "engine/route.h"
 
 /* A policy that has been in force. Calls and users may still point to it. */
 typedef struct rsp_kept_policy {
@@ -46,6 +46,9 @@ struct respite_dependency {
     rsp_kept_policy *policies;
     LIST_ENTRY(respite_dependency) link; /* among all that are open */
 };
+
+/* Whether a name function's result is a name, rather than its answer to a value past the last. */
+bool rsp_is_name(const char *name);
 
 void rsp_dependency_advance(respite_dependency *dependency, respite_time now);
 

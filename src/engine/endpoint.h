@@ -5,7 +5,7 @@
 #ifndef RSP_ENGINE_ENDPOINT_H
 #define RSP_ENGINE_ENDPOINT_H
 
-#include "engine/breaker.h"
+#include "engine/admission/breaker.h"
 #include "engine/driver.h"
 
 #include <sys/queue.h>

@@ -1,6 +1,5 @@
 /* The words that stand for the engine's enumerations in metrics, headers and JSON. */
-#include "engine/counters.h"
-#include "engine/driver.h"
+#include "engine/dependency.h"
 
 #define INVALID "invalid"
 

@@ -17,7 +17,8 @@ def shortened(respite, tmp_path):
 
 def test_the_list_names_them_all(respite):
     names = [line.split()[0] for line in respite("sim", "--list").text.splitlines()]
-    assert names == ["chain", "contention", "metastable", "stall", "storm", "tail"]
+    assert names == ["brownout", "chain", "contention", "metastable", "overload", "stall", "storm",
+                     "tail"]
 
 
 def test_a_printed_scenario_runs_as_the_built_in_one(respite, shortened):
@@ -38,6 +39,7 @@ def test_storm(shortened):
     assert runs["fixed"]["peak_retries_per_100ms"] == approx(250_000, rel=0.1)
     assert runs["jitter"]["peak_retries_per_100ms"] < 100_000
     assert [run["recovery_s"] is None for run in runs.values()] == [True, True, False]
+    assert runs["respite"]["recovery_s"] < 15
 
 
 def test_metastable(shortened):
@@ -49,9 +51,30 @@ def test_metastable(shortened):
     assert runs["respite"]["recovery_s"] < 15
 
 
+@pytest.mark.parametrize("name", ["brownout", "metastable", "overload", "storm"])
+def test_respite_is_the_defaults_alone(respite, name):
+    text = respite("sim", "--print", name).text
+    assert "\n  respite: {}\n" in text and "\ndefaults:" not in text and "drop_expired" not in text
+
+
+def test_overload(shortened):
+    runs = shortened("overload")
+    assert runs["bare"]["final_goodput"] == 0
+    assert runs["breaker"]["success"] < 0.6 * runs["tuned-limit"]["success"]
+    assert runs["respite"]["success"] > 0.95 * runs["tuned-limit"]["success"]
+
+
+def test_brownout(shortened):
+    runs = shortened("brownout")
+    # It could give 40% for a quarter of the time, and 75 in 200 for another quarter.
+    assert runs["respite"]["success"] > 0.95 * (0.5 + 0.4 / 4 + 75 / 200 / 4)
+    assert max(runs["bare"]["success"], runs["breaker"]["success"]) < 0.6
+    assert runs["respite"]["recovery_s"] < 6
+
+
 def test_chain(shortened):
     runs = shortened("chain")
-    assert (runs["naive"]["amplification"], runs["one-layer"]["amplification"]) == (9, 3)
+    assert [runs[name]["amplification"] for name in ("naive", "baggage", "one-layer")] == [9, 5, 3]
     assert runs["respite"]["amplification"] < 0.1
 
 

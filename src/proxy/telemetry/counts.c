@@ -1,7 +1,7 @@
 #include "proxy/telemetry/counts.h"
 
 #include "base/units.h"
-#include "engine/counters.h"
+#include "engine/admission/counters.h"
 #include "engine/driver.h"
 
 #include <inttypes.h>

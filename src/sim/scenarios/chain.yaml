@@ -23,14 +23,17 @@ policies:
   naive:
     budget: {enabled: false}
     breaker: {enabled: false}
+    limit: {adaptive: false}
     servers:
       B: {baggage: false} # B passes nothing on
   baggage: # B passes on the baggage that marks A's retries, as OpenTelemetry does by itself
     budget: {enabled: false}
     breaker: {enabled: false}
+    limit: {adaptive: false}
   one-layer:
     budget: {enabled: false}
     breaker: {enabled: false}
+    limit: {adaptive: false}
     servers:
       B: {one_layer: true} # B is written to copy X-Should-Retry into its own answer
   respite: {}

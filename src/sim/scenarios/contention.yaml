@@ -21,6 +21,7 @@ defaults:
   backoff: {base: 10ms, cap: 2s}
   budget: {enabled: false}
   breaker: {enabled: false}
+  limit: {adaptive: false}
 
 policies:
   none:

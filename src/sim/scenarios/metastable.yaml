@@ -19,20 +19,17 @@ servers:
 faults:
   - {kind: pause, server: database, at: 20s, for: 10s}
 
-defaults:
-  timeout: {attempt: 1s, headers: 1s}
-
 policies:
   one-retry: &one-retry
+    timeout: {attempt: 1s, headers: 1s}
     retry: {attempts: 2}
     backoff: {base: 0s}
     budget: {enabled: false}
     breaker: {enabled: false}
+    limit: {adaptive: false}
   budget:
     <<: *one-retry
     budget: {enabled: true}
-  respite:
-    servers:
-      database: {drop_expired: true}
+  respite: {}
 
 figures: [final_load, final_goodput, recovery_s]

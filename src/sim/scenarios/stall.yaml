@@ -14,6 +14,7 @@ fleets:
         timeout: {attempt: 1h}
         retry: {attempts: 1}
         breaker: {enabled: false}
+        limit: {adaptive: false}
 
 servers:
   app:
@@ -32,10 +33,12 @@ policies:
     timeout: {attempt: 1h}
     retry: {attempts: 1}
     breaker: {enabled: false}
+    limit: {adaptive: false}
   timeout:
     timeout: {attempt: 2s, headers: 2s}
     retry: {attempts: 1}
     breaker: {enabled: false}
+    limit: {adaptive: false}
   respite:
     limit: {concurrency: 50}
 

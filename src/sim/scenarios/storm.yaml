@@ -20,20 +20,17 @@ faults:
   - {kind: reset, server: service, at: 12s}
   - {kind: pause, server: service, at: 12s, for: 30s}
 
-defaults:
-  timeout: {attempt: 1.5s, headers: 1.5s}
-
 policies:
   fixed: &one-retry
+    timeout: {attempt: 1.5s, headers: 1.5s}
     retry: {attempts: 2}
     backoff: {base: 500ms, jitter: none}
     budget: {enabled: false}
     breaker: {enabled: false}
+    limit: {adaptive: false}
   jitter:
     <<: *one-retry
     backoff: {base: 500ms, jitter: full}
-  respite:
-    servers:
-      service: {drop_expired: true}
+  respite: {}
 
 figures: [peak_retries_per_100ms, retries, recovery_s]

@@ -1,8 +1,8 @@
 /* limit.rate: sets a pacer from the policy, or from what the answers say. It needs the lock. */
-#ifndef RSP_ENGINE_RATE_H
-#define RSP_ENGINE_RATE_H
+#ifndef RSP_ENGINE_ADMISSION_RATE_H
+#define RSP_ENGINE_ADMISSION_RATE_H
 
-#include "engine/limit.h"
+#include "engine/admission/limit.h"
 
 typedef struct rsp_rate_limit {
     rsp_rate policy;

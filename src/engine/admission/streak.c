@@ -1,4 +1,4 @@
-#include "engine/streak.h"
+#include "engine/admission/streak.h"
 
 #include "base/units.h"
 

@@ -1,4 +1,4 @@
-#include "engine/limits.h"
+#include "engine/admission/limits.h"
 
 /* A spell of refusals is over after this long without one. */
 #define QUIET (5 * RESPITE_SECOND)

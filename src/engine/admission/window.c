@@ -1,4 +1,4 @@
-#include "engine/window.h"
+#include "engine/admission/window.h"
 
 #include "base/units.h"
 

@@ -1,9 +1,9 @@
 /* The retry budget. Every function needs the dependency's lock. */
-#ifndef RSP_ENGINE_BUDGET_H
-#define RSP_ENGINE_BUDGET_H
+#ifndef RSP_ENGINE_ADMISSION_BUDGET_H
+#define RSP_ENGINE_ADMISSION_BUDGET_H
 
-#include "engine/counters.h"
-#include "engine/window.h"
+#include "engine/admission/counters.h"
+#include "engine/admission/window.h"
 #include "policy/policy.h"
 
 typedef struct rsp_budget {

@@ -1,4 +1,4 @@
-#include "engine/breaker.h"
+#include "engine/admission/breaker.h"
 
 #include "base/units.h"
 

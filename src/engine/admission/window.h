@@ -2,8 +2,8 @@
  * Counts over a sliding window. Events only add to running totals, which needs no lock; the window
  * notes those totals at the start of each slice of time, and a count is a difference of two.
  */
-#ifndef RSP_ENGINE_WINDOW_H
-#define RSP_ENGINE_WINDOW_H
+#ifndef RSP_ENGINE_ADMISSION_WINDOW_H
+#define RSP_ENGINE_ADMISSION_WINDOW_H
 
 #include <respite/respite.h>
 

@@ -1,6 +1,6 @@
 /* A dependency's running totals. Each CPU adds to a shard of its own, and a reader sums them. */
-#ifndef RSP_ENGINE_COUNTERS_H
-#define RSP_ENGINE_COUNTERS_H
+#ifndef RSP_ENGINE_ADMISSION_COUNTERS_H
+#define RSP_ENGINE_ADMISSION_COUNTERS_H
 
 #include <respite/respite.h>
 
@@ -16,9 +16,6 @@
 
 /* An attempt's result is a respite_failure, or this for one that was called off. */
 #define RSP_RESULT_CANCELLED (RSP_RESULT_ROOM - 1)
-
-/* Whether a name function's result is a name, rather than its answer to a value past the last. */
-bool rsp_is_name(const char *name);
 
 /* The last row is for the fifth attempt and all later ones. */
 #define RSP_ATTEMPT_ROWS 5

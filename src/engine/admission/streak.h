@@ -2,8 +2,8 @@
  * Failures in a row. A dependency that fails three attempts in four has long streaks by chance, so
  * a streak only shows it to be dead when it is far longer than those that have ended lately.
  */
-#ifndef RSP_ENGINE_STREAK_H
-#define RSP_ENGINE_STREAK_H
+#ifndef RSP_ENGINE_ADMISSION_STREAK_H
+#define RSP_ENGINE_ADMISSION_STREAK_H
 
 #include <respite/respite.h>
 

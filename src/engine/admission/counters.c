@@ -1,4 +1,4 @@
-#include "engine/counters.h"
+#include "engine/admission/counters.h"
 
 #include "base/units.h"
 

@@ -1,11 +1,11 @@
 /* The circuit breaker. Functions that are not inline need the dependency's lock. */
-#ifndef RSP_ENGINE_BREAKER_H
-#define RSP_ENGINE_BREAKER_H
+#ifndef RSP_ENGINE_ADMISSION_BREAKER_H
+#define RSP_ENGINE_ADMISSION_BREAKER_H
 
 #include "base/random.h"
-#include "engine/counters.h"
-#include "engine/streak.h"
-#include "engine/window.h"
+#include "engine/admission/counters.h"
+#include "engine/admission/streak.h"
+#include "engine/admission/window.h"
 #include "policy/policy.h"
 
 /* What an attempt says about the health of its dependency. */

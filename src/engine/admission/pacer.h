@@ -1,6 +1,6 @@
 /* Spaces attempts evenly in time, and holds them back when told to. It needs the lock. */
-#ifndef RSP_ENGINE_PACER_H
-#define RSP_ENGINE_PACER_H
+#ifndef RSP_ENGINE_ADMISSION_PACER_H
+#define RSP_ENGINE_ADMISSION_PACER_H
 
 #include "base/units.h"
 #include "policy/policy.h"

@@ -1,4 +1,4 @@
-#include "engine/limit.h"
+#include "engine/admission/limit.h"
 
 void rsp_limit_init(rsp_limit *limit, pthread_mutex_t *lock)
 {

@@ -2,11 +2,11 @@
  * The breakers and limits that routes have of their own. Calls may point into them at any time, so
  * nothing is freed until the dependency is, and a route that returns by its name finds its state.
  */
-#ifndef RSP_ENGINE_ROUTE_H
-#define RSP_ENGINE_ROUTE_H
+#ifndef RSP_ENGINE_ADMISSION_ROUTE_H
+#define RSP_ENGINE_ADMISSION_ROUTE_H
 
-#include "engine/breaker.h"
-#include "engine/limits.h"
+#include "engine/admission/breaker.h"
+#include "engine/admission/limits.h"
 
 typedef struct rsp_route_state {
     rsp_limits limits;

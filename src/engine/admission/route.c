@@ -1,4 +1,4 @@
-#include "engine/route.h"
+#include "engine/admission/route.h"
 
 #include <stdlib.h>
 

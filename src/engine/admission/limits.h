@@ -3,11 +3,11 @@
  * attempt passes up to three limits, always in this order: the adaptive one while it is engaged,
  * its route's, and its dependency's. These functions take the lock themselves, unless they say not.
  */
-#ifndef RSP_ENGINE_LIMITS_H
-#define RSP_ENGINE_LIMITS_H
+#ifndef RSP_ENGINE_ADMISSION_LIMITS_H
+#define RSP_ENGINE_ADMISSION_LIMITS_H
 
-#include "engine/adaptive.h"
-#include "engine/rate.h"
+#include "engine/admission/adaptive.h"
+#include "engine/admission/rate.h"
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps written lines apart. */
 typedef struct rsp_limits {

@@ -1,4 +1,4 @@
-#include "engine/budget.h"
+#include "engine/admission/budget.h"
 
 #include "base/units.h"
 

@@ -1,4 +1,4 @@
-#include "engine/rate.h"
+#include "engine/admission/rate.h"
 
 /* Timers fire late, and a turn that is taken late must not delay those after it. */
 #define LATENESS (20 * RESPITE_MILLISECOND)

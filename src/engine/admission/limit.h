@@ -3,12 +3,12 @@
  * not paced and no one waits, a slot costs one atomic addition and one subtraction. These functions
  * take the lock themselves unless they say otherwise.
  */
-#ifndef RSP_ENGINE_LIMIT_H
-#define RSP_ENGINE_LIMIT_H
+#ifndef RSP_ENGINE_ADMISSION_LIMIT_H
+#define RSP_ENGINE_ADMISSION_LIMIT_H
 
 #include "base/futex.h"
-#include "engine/counters.h"
-#include "engine/pacer.h"
+#include "engine/admission/counters.h"
+#include "engine/admission/pacer.h"
 
 #include <pthread.h>
 #include <sys/queue.h>
