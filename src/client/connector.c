@@ -220,13 +220,12 @@ bool rsp_connector_start_transfer(rsp_connector *connector)
                                 rsp_call_policy(call_of(connector))->timeout.attempt);
 }
 
-/* Later versions of libcurl give the same code whichever name was refused. */
-static bool wanted_proxys_name(CURL *easy, CURLcode result)
+/* libcurl 7 says so by its code, early 8s only in words, and late ones only when asked. */
+static bool wanted_proxys_name(const rsp_curl_connection *connection, CURLcode result)
 {
     long used = 0;
-    return result == CURLE_COULDNT_RESOLVE_PROXY ||
-           (result == CURLE_ABORTED_BY_CALLBACK &&
-            curl_easy_getinfo(easy, INFO_USED_PROXY, &used) == CURLE_OK && used);
+    return result == CURLE_COULDNT_RESOLVE_PROXY || strstr(connection->message, "resolve proxy") ||
+           (curl_easy_getinfo(connection->easy, INFO_USED_PROXY, &used) == CURLE_OK && used);
 }
 
 /* A hook's CURLOPT_CONNECT_TO makes it want another, and only its message says which. */
@@ -245,7 +244,7 @@ static bool wanted_clusters_name(const rsp_connector *connector)
 rsp_connector_state rsp_connector_supply_name(rsp_connector *connector, CURLcode result,
                                               respite_time now)
 {
-    bool for_proxy = wanted_proxys_name(connector->connection->easy, result);
+    bool for_proxy = wanted_proxys_name(connector->connection, result);
     const char *proxy = proxy_of(connector);
     rsp_connection_stop(connector->connection);
     if (!for_proxy && connector->cluster->named && !connector->looked_up &&
