@@ -1,4 +1,14 @@
-/* respite_perform(): does what the engine says, and waits for whatever comes next. */
+/*
+ * respite_perform(): does what the engine says, and waits for whatever comes next. Its parts:
+ *
+ *   request.c     checks the request, and puts it on an easy handle
+ *   enforce.c     the steps at the ledger, before and after
+ *   attempt.c     one attempt, which has
+ *     connector.c   a way to a connection, from pool.c and its clusters
+ *     transfer.c    how far libcurl has got; handles.c gives users' handles the same
+ *     redirect.c    where answers lead, and what may go along
+ *     receiver.c    the answer, on its way to response.c or to sink.c
+ */
 #include "base/clock.h"
 #include "base/units.h"
 #include "client/attempt.h"

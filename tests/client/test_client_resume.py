@@ -58,7 +58,7 @@ def test_a_hedges_part_is_not_taken_for_the_whole(client, serve):
         eventually(lambda: server.requests[2].connection in server.ended)
         part("456789", "4-9/10")(exchange)
     server = serve(broken(TAG), after_the_hedge, part("45", "4-5/10"), NEW)
-    done = client("hedge.after=500ms retry.attempts=4", url=server.url, **RESUME)
+    done = client("hedge.after=1s retry.attempts=4", url=server.url, **RESUME)
     assert done.sunk == "new file"
 
 

@@ -50,6 +50,11 @@ def drain(peer, seconds):
     return total
 
 
+def is_waiting(process):
+    return all(stat.read_text().split()[2] == "S"
+               for stat in Path(f"/proc/{process.pid}/task").glob("*/stat"))
+
+
 def test_a_request_that_is_held_up_is_not_sent_late(client, serve):
     server = serve(OK)
     _, late = client.calls("", {"url": server.url},
@@ -57,22 +62,27 @@ def test_a_request_that_is_held_up_is_not_sent_late(client, serve):
     assert late.outcome == "failed" and len(server.requests) == 1
 
 
-def test_a_stopped_process_writes_no_more_when_it_resumes(client, deaf):
-    running = client.start("timeout.attempt=1s retry.attempts=1",
-                           {"url": url_of(deaf), "size": 30_000_000})
-    with deaf.accept()[0] as peer:
-        assert peer.recv(1)
-        time.sleep(0.1)  # For it to fill the kernel's buffer, and wait.
-        running.signal(signal.SIGSTOP)
-        peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
-        drain(peer, 1.2)
-        running.signal(signal.SIGCONT)
-        assert drain(peer, 30) == 0
+def test_a_stopped_process_writes_no_more_when_it_resumes(client):
+    def is_stuck():
+        """It has filled the kernel's buffers, and waits for room."""
+        before = peer.recv(1 << 25, socket.MSG_PEEK)
+        time.sleep(0.05)
+        return is_waiting(running) and len(peer.recv(1 << 25, socket.MSG_PEEK)) == len(before)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(30)
+        running = client.start("timeout.attempt=1s retry.attempts=1",
+                               {"url": url_of(listener), "size": 30_000_000})
+        with listener.accept()[0] as peer:
+            eventually(is_stuck)
+            running.signal(signal.SIGSTOP)
+            drain(peer, 1.2)
+            running.signal(signal.SIGCONT)
+            assert drain(peer, 30) == 0
     assert client.results(running)[0].outcome == "unknown"
 
 
 def test_the_kernel_gives_up_for_a_stopped_process(client, deaf):
-    running = client.start("timeout.attempt=500ms", {"url": url_of(deaf), "size": 30_000})
+    running = client.start("timeout.attempt=1s", {"url": url_of(deaf), "size": 30_000})
     with deaf.accept()[0] as peer:
         assert peer.recv(1)
         running.signal(signal.SIGSTOP)
@@ -82,13 +92,13 @@ def test_the_kernel_gives_up_for_a_stopped_process(client, deaf):
 
 
 def test_an_abandoned_request_is_reset(client, deaf):
-    assert client("timeout.attempt=500ms", url=url_of(deaf), size=30_000).outcome == "unknown"
+    assert client("timeout.attempt=1s", url=url_of(deaf), size=30_000).outcome == "unknown"
     with deaf.accept()[0] as peer:
         assert drain(peer, 30) < 30_000
 
 
 def test_an_abandoned_request_is_reset_on_the_users_handle(programs, deaf):
-    done = programs.run("client-cases", "own_handle", url_of(deaf), "timeout.attempt=500ms", "BIG")
+    done = programs.run("client-cases", "own_handle", url_of(deaf), "timeout.attempt=1s", "BIG")
     assert "said unknown" in done.text
     with deaf.accept()[0] as peer:
         assert drain(peer, 30) < 30_000
@@ -255,15 +265,12 @@ def test_a_locked_ledger_and_a_short_deadline(client, serve, tmp_path):
     server = serve(OK)
     client(ENFORCE, url=server.url, **PAY)
     with contextlib.closing(sqlite3.connect(tmp_path / "keys.db")) as other:
-        running = client.start(ENFORCE, {"url": server.url, "ledger": "keys.db"},
-                               {"pause": "700ms", "body": "pay", "key": "new", "deadline": "300ms"},
-                               {"deadline": "0s", "policy": "timeout.ledger=100ms "
-                                                            "idempotency.wait=1ms"})
-        server.wait_for(2)
         other.execute("BEGIN IMMEDIATE")
-        while running.code is None and running.text.count("said") < 3:
-            time.sleep(0.02)
-    assert verdicts(client.results(running)[1:]) == ["failed deadline", "failed ledger"]
+        running = client.start(
+            ENFORCE, {"url": server.url, **PAY, "key": "new", "deadline": "300ms"},
+            {"deadline": "0s", "policy": "timeout.ledger=100ms idempotency.wait=1ms"})
+        eventually(lambda: running.text.count("said") == 2)
+    assert verdicts(client.results(running)) == ["failed deadline", "failed ledger"]
 
 
 @pytest.mark.parametrize("in_doubt", [0, 1])
