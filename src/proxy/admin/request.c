@@ -4,7 +4,8 @@
  */
 #include "proxy/admin/request.h"
 
-#include "config/route.h"
+#include "http/problem.h"
+#include "http/route.h"
 
 #include <stdlib.h>
 
@@ -20,7 +21,7 @@ typedef struct proxy_admin_request {
     proxy_task task;
     int status;
     const char *type;
-    bool has_begun, is_waiting;
+    bool is_head, has_begun, is_waiting;
     size_t sent, unconsumed; /* of `body`; and of all that was sent */
     TAILQ_ENTRY(proxy_admin_request) entry;
 
@@ -93,6 +94,20 @@ static void ask_for_more(request *self)
 
 /* ---- Sending ---- */
 
+static const char *phrase_of(int status)
+{
+    switch (status) {
+    case 200:
+        return "OK";
+    case 404:
+        return "Not Found";
+    case 405:
+        return "Method Not Allowed";
+    default:
+        return rsp_problem_title(status);
+    }
+}
+
 static void send_part(request *self)
 {
     const rsp_header fields[] = {{rsp_text_of("Content-Type"), rsp_text_of(self->type)},
@@ -100,17 +115,17 @@ static void send_part(request *self)
                                  {rsp_text_of("Cache-Control"), rsp_text_of("no-store")},
                                  {rsp_text_of("X-Content-Type-Options"), rsp_text_of("nosniff")}};
     rsp_head head = {.status = self->status,
-                     .phrase = rsp_text_of(self->status == 200 ? "OK" : ""),
+                     .phrase = rsp_text_of(phrase_of(self->status)),
                      .fields = {fields, RSP_COUNT(fields)},
                      .length = self->write ? -1 : (int64_t)self->body.size,
-                     .has_body = true};
+                     .has_body = !self->is_head};
     rsp_part part = {self->has_begun ? NULL : &head,
                      rsp_text_skip(rsp_buffer_text(&self->body), self->sent)};
-    if (part.data.size > PROXY_WINDOW)
-        part.data.size = PROXY_WINDOW;
+    if (self->is_head || part.data.size > PROXY_WINDOW)
+        part.data.size = self->is_head ? 0 : PROXY_WINDOW;
     self->sent += part.data.size;
     self->unconsumed += part.data.size;
-    part.last = !self->write && self->sent == self->body.size;
+    part.last = self->is_head || (!self->write && self->sent == self->body.size);
     *self->active = self->requests->loop->now;
     if (!self->has_begun) /* each connection gets one answer */
         self->connection->ops->drain(self->connection);
@@ -165,7 +180,8 @@ static void serve(request *self, const rsp_head *head)
     proxy_view view = self->requests->view(self->requests);
     if (view.draining && rsp_fields_find(head->fields, PROXY_HEADER_SUCCESSOR).data)
         self->requests->yield(self->requests);
-    if (!rsp_text_is(head->method, "GET") && !rsp_text_is(head->method, "HEAD"))
+    self->is_head = rsp_text_is(head->method, "HEAD");
+    if (!self->is_head && !rsp_text_is(head->method, "GET"))
         say(self, 405, "only GET and HEAD are served here");
     else if (rsp_text_is(path, "/metrics"))
         show(self, view, proxy_write_metrics, "text/plain; version=0.0.4; charset=utf-8");
@@ -207,8 +223,8 @@ static void on_reset(proxy_upstream *upstream, proxy_trouble why)
 static void on_refuse(proxy_upstream *upstream, const rsp_head *known, int status,
                       const char *detail)
 {
-    (void)known;
     request *self = PROXY_OWNER(upstream, request, upstream);
+    self->is_head |= known && rsp_text_is(known->method, "HEAD");
     if (self->status == 0)
         say(self, status, detail);
 }

@@ -118,7 +118,7 @@ static void finish_stream(connection *self)
 {
     const stream *s = self->stream;
     bool is_whole = s->answer == ANSWERED;
-    bool goes_on = is_whole && s->keep_alive && !self->draining && !self->unread.failed;
+    bool goes_on = is_whole && s->keep_alive && !self->unread.failed;
     bool has_said_all = is_whole && s->request == WHOLE && !s->parser.message.keep_alive &&
                         proxy_bytes_size(&self->unread) == 0;
     if (s->answer == UNANSWERED || (!is_whole && s->writer.framing == PROXY_FRAMING_CLOSE)) {

@@ -4,6 +4,7 @@
 #include "io/socket.h"
 #include "proxy/telemetry/log.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -62,6 +63,23 @@ static void read_managed(rsp_buffer *sockets)
         add(sockets, fd, PROXY_SOCKET_MANAGED, rsp_text_of(""));
 }
 
+/*
+ * libcurl's sockets stay open across an exec, and would pile up with each upgrade. Those that were
+ * meant for us have been marked by now.
+ */
+static void close_stray_sockets(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    for (const struct dirent *each = NULL; folder && (each = readdir(folder));) {
+        int64_t fd = 0;
+        if (rsp_parse_count(rsp_text_of(each->d_name), &fd) && fd > STDERR_FILENO &&
+            fcntl((int)fd, F_GETFD) == 0 && option_of((int)fd, SO_TYPE) >= 0)
+            close((int)fd);
+    }
+    if (folder)
+        closedir(folder);
+}
+
 static void read_handover(proxy_inherited *inherited, rsp_text lines, rsp_buffer *sockets)
 {
     inherited->channel = read_descriptor(rsp_text_split(&lines, '\n'));
@@ -72,6 +90,7 @@ static void read_handover(proxy_inherited *inherited, rsp_text lines, rsp_buffer
         if (fd >= 0 && rest.size > 0)
             add(sockets, fd, (proxy_socket_kind)rest.data[0], rsp_text_skip(rest, 1));
     }
+    close_stray_sockets();
 }
 
 respite_code proxy_inherited_read(proxy_inherited *inherited, respite_error *error)

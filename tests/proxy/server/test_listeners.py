@@ -69,6 +69,7 @@ def test_the_admin_port_takes_http2_too(serve, sidecar):
     admin = sidecar(serve(answer()).url).top["admin"]
     assert curl("--http2-prior-knowledge", f"http://{admin}/healthz") == "ok\n2 200"
     assert curl("--http2-prior-knowledge", f"http://{admin}/status").endswith("}\n2 200")
+    assert curl("--http2-prior-knowledge", "-I", f"http://{admin}/status").endswith("\n\n2 200")
 
 
 @pytest.mark.parametrize("flag, version", [

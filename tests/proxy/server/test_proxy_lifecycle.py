@@ -7,7 +7,7 @@ import time
 import pytest
 
 from support.caller import ask
-from support.messages import request_bytes
+from support.messages import request_bytes, response_head
 from support.ports import is_listening, refused_url, reserve_port
 from support.proxy import PATIENT, Proxy
 from support.steps import Gate, answer, echo, send, silence, trickle
@@ -235,6 +235,22 @@ def test_a_drain_serves_a_request_that_had_begun(serve, sidecar):
         eventually(lambda: not is_listening(proxy.address()))
         caller.write(request[20:])
         assert caller.read().body == b"hello"
+
+
+def test_a_drain_keeps_a_connection_whose_answer_did_not_say_close(serve, sidecar):
+    gate = Gate()
+    server = serve(send(response_head(200, {"Content-Length": 4}), "ab", gate, "cd"), answer(201))
+    proxy = sidecar(server.url, top={"drain": "1m"})
+    with proxy.connect() as idle, proxy.connect() as busy:
+        busy.send()
+        busy.read_head()
+        assert idle.ask().status == 201
+        proxy.process.signal(signal.SIGTERM)
+        assert idle.rest() == b""
+        busy.send()  # Sent ahead, so that no timer is raced.
+        gate.open()
+        assert busy.stream.read(4) == b"abcd"
+        assert busy.read().headers["Connection"] == "close"
 
 
 def test_idle_connections_do_not_hold_up_a_drain(serve, sidecar):

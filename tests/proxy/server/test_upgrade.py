@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import socket
@@ -103,19 +104,29 @@ def test_every_kind_of_address_is_handed_over(serve, prepare, socket_folder):
         ("kept", f"unix:{kept}"), ("gone", f"unix:{gone}"), ("any", "127.0.0.1:0")]})
     proxy.write()
     proxy.start()
-    chosen = ("127.0.0.1", int(proxy.process.err.split("any: listening on 127.0.0.1:")[1].split()[0]))
+    proxy.status()
+    chosen = ("127.0.0.1", int(re.search(r"any: listening on .*:(\d+)", proxy.process.err)[1]))
     del proxy.dependencies["gone"]
     proxy.dependencies["added"] = {"url": url}
     proxy.write()
-    first = proxy.upgrade()
+    proxy.upgrade()
     assert proxy.process.wait() == 0
-    sockets = len(os.listdir(f"/proc/{first}/fd"))
-    second = proxy.upgrade()
-    eventually(lambda: len(os.listdir(f"/proc/{second}/fd")) <= sockets)
+    proxy.upgrade()
     assert [ask(each).status for each in (str(kept), chosen, proxy.address("added"))] == [200] * 3
     assert not gone.exists()
     proxy.stop()
     assert not kept.exists()
+
+
+def test_the_exporters_connection_is_not_handed_over(serve, prepare):
+    collector = serve(answer())
+    proxy = prepare(serve(answer()).url, env={"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url,
+                                              "OTEL_BSP_SCHEDULE_DELAY": "1"}).start()
+    proxy.ask()
+    collector.wait_for()
+    proxy.upgrade()
+    assert proxy.process.wait() == 0
+    eventually(lambda: len(collector.ended) == collector.connections)
 
 
 def test_a_successor_that_fails_leaves_everything_as_it_was(serve, prepare, socket_folder):
