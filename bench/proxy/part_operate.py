@@ -17,7 +17,7 @@ from typing import Callable, Iterator, Optional
 import grpc  # type: ignore[import]
 
 from support.caller import Caller, ask
-from support.proxy import Proxy
+from support.proxy import Proxy, Settings
 from support.server import Server
 from support.steps import answer, echo
 
@@ -162,8 +162,10 @@ def telemetry(rig: Rig) -> None:
 def admin(rig: Rig) -> None:
     """1,000 dependencies of 20 routes: waits while /status is read, and memory over reloads"""
     url = service(rig).url
-    many = {"url": url, "listen": "127.0.0.1:0", "routes": [{"prefix": f"/{n}/"} for n in range(20)]}
-    proxy = Proxy(rig.programs, {"api": {"url": url}, **{f"d{n}": many for n in range(1000)}}).start()
+    many: Settings = {"url": url, "listen": "127.0.0.1:0"}
+    routed = {**many, "routes": [{"prefix": f"/{n}/"} for n in range(20)]}
+    proxy = Proxy(rig.programs,
+                  {"api": {"url": url}, **{f"d{n}": routed for n in range(1000)}}).start()
     before, waits = proxy.process.memory(), []
     curl = rig.programs.start(installed("curl"), "-sS", "-o", "/dev/null", "-w", "%{size_download}",
                               f"http://{proxy.top['admin']}/status", under=LOAD_CORE)
@@ -180,7 +182,7 @@ def admin(rig: Rig) -> None:
     proxy = Proxy(rig.programs, {"api": {"url": url}}).start()
     sizes = []
     for turn in range(100):
-        proxy.dependencies = {f"r{turn}-{n}": {**many, "routes": []} for n in range(200)}
+        proxy.dependencies = {f"r{turn}-{n}": many for n in range(200)}
         proxy.reload()
         proxy.process.wait_for_err(f"r{turn}-199: listening")
         sizes.append(proxy.process.memory() / 1e6)

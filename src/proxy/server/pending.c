@@ -100,7 +100,9 @@ respite_code proxy_pending_read(proxy_pending *pending, const proxy_snapshot *cu
         return error->code;
     }
     pending->snapshot = proxy_snapshot_new(config, current, error);
-    if (pending->snapshot && read_certificates(pending, error) == RESPITE_OK &&
+    if (!pending->snapshot)
+        return error->code;
+    if (read_certificates(pending, error) == RESPITE_OK &&
         log_findings(config, error) == RESPITE_OK)
         return RESPITE_OK;
     proxy_pending_discard(pending);

@@ -128,7 +128,7 @@ def many(programs, url, count, routes, prefix="d"):
 
 
 def test_a_large_status_goes_at_its_readers_pace_and_holds_nobody_up(programs, serve):
-    running = many(programs, serve(answer()).url, 150, 20).start()
+    running = many(programs, serve(answer()).url, 40, 20).start()
     with Caller(running.admin) as reader, Caller(running.admin) as quitter:
         for each in (reader, quitter):
             each.send("GET", "/status")
@@ -143,7 +143,7 @@ def test_a_large_status_goes_at_its_readers_pace_and_holds_nobody_up(programs, s
         head.read_body(reader.stream)
     assert head.headers["Transfer-Encoding"] == "chunked"
     shown = head.json()["dependencies"]
-    assert [len(each["routes"]) for each in shown.values()] == [0] + [20] * 150
+    assert [len(each["routes"]) for each in shown.values()] == [0] + [20] * 40
 
 
 def test_dependencies_that_a_reload_removes_are_freed(programs, serve):

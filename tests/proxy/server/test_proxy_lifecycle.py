@@ -94,17 +94,19 @@ def test_a_ledger_that_cannot_be_used(refusal, tmp_path):
     assert "absent/keys.db" in refusal(ENFORCE, {"ledger": "absent/keys.db"})
     (tmp_path / "notes.txt").write_text("not a database\n" * 100)
     assert "notes.txt" in refusal(ENFORCE, {"ledger": "notes.txt"})
-    port = reserve_port()
-    message = refusal(ENFORCE, {"ledger": f"postgresql://me:hunter2@127.0.0.1:{port}/keys"})
-    assert (str(port) in message, "hunter2" in message) == (True, False)
 
 
-def test_nothing_listens_until_the_ledger_is_ready(programs, tarpit):
-    top = {"ledger": f"postgresql://me@{tarpit(connects=True).authority}/keys"}
-    proxy = Proxy(programs, {"api": {"url": refused_url(), **ENFORCE}}, top)
-    process = proxy.launch()
-    eventually(lambda: is_listening(proxy.address()) or process.code is not None)
-    assert process.wait(1) > 0
+@pytest.mark.parametrize("hangs", [False, True])
+def test_a_postgresql_out_of_reach_is_named_and_lets_no_write_through(
+        sidecar, serve, tarpit, hangs):
+    server = serve(answer())
+    place = tarpit(connects=True).authority if hangs else f"127.0.0.1:{reserve_port()}"
+    proxy = sidecar(server.url, {**ENFORCE, "timeout.ledger": "200ms"},
+                    {"ledger": f"postgresql://me:hunter2@{place}/keys"})
+    assert proxy.ask("POST", "/", {"Idempotency-Key": "k"}, "x").ending[:3] == (
+        503, "failed", "ledger")
+    assert (place in proxy.process.err, "hunter2" in proxy.process.err) == (True, False)
+    assert server.requests == []
 
 
 def test_the_plans_findings_are_logged_at_start(sidecar):

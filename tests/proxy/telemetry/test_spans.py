@@ -51,8 +51,9 @@ def test_a_call_and_its_attempts(serve, tracing, collector):
     proxy.ask("GET", '/a/"b?token=hunter2', {
         **traceparent(), "tracestate": "a=b", "Authorization": "hunter2", "Cookie": "hunter2"})
     call, *attempts = spans_at_exit(proxy, collector)
-    assert (call["name"], call["kind"], call["traceId"], call["parentSpanId"], "status" in call) == (
-        "GET /a/", 2, TRACE, PARENT, False)
+    assert (call["name"], call["kind"], call["traceId"], call["parentSpanId"]) == (
+        "GET /a/", 2, TRACE, PARENT)
+    assert "status" not in call
     assert call["attributes"] == {
         "http.request.method": "GET", "url.path": '/a/"b', "url.scheme": "http",
         "http.route": "/a/", "client.address": "127.0.0.1", "http.response.status_code": "404",
