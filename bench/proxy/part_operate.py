@@ -182,7 +182,7 @@ def admin(rig: Rig) -> None:
     proxy = Proxy(rig.programs, {"api": {"url": url}}).start()
     sizes = []
     for turn in range(100):
-        proxy.dependencies = {f"r{turn}-{n}": many for n in range(200)}
+        proxy.dependencies = {f"r{turn}-{n}": dict(many) for n in range(200)}
         proxy.reload()
         proxy.process.wait_for_err(f"r{turn}-199: listening")
         sizes.append(proxy.process.memory() / 1e6)

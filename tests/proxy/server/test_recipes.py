@@ -62,11 +62,11 @@ def test_one_429_holds_every_call(serve, cook):
 
 
 def test_an_event_runs_once(serve, cook):
-    server = serve(answer(401), answer(503), answer(200))
+    server = serve(answer(400), answer(500), answer(200))
     proxy = cook("Webhooks", server.url)
     assert [proxy.ask("POST", "/", {"Content-Type": "application/json"},
-                      f'{{"id": "evt_1", "delivery": {n}}}').status for n in range(3)] == [
-        401, 200, 200]
+                      f'{{"id": "evt_1", "delivery": {n}}}').status for n in range(4)] == [
+        400, 500, 200, 200]
     assert len(server.requests) == 3
 
 
