@@ -62,6 +62,7 @@ def test_completion(respite, typed, offered):
 def test_every_link_in_the_manual_leads_somewhere():
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
     links = [(page, target) for page in pages
-             for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())]
+             for target in re.findall(r"\]\((?!https?:)([^)#]+)",
+                                      re.sub(r"(?s)```.*?```", "", page.read_text()))]
     assert len(links) > len(pages)
     assert [link for link in links if not (link[0].parent / link[1]).exists()] == []

@@ -121,7 +121,9 @@ int64_t cli_output_continue(cli_output *output)
 respite_code cli_make_folders(const char *file, respite_error *error)
 {
     char *path = strdup(file);
-    respite_code code = path ? RESPITE_OK : rsp_fail_memory(error);
+    if (!path)
+        return rsp_fail_memory(error);
+    respite_code code = RESPITE_OK;
     for (char *end = path; !code && *end && (end = strchr(end + 1, '/')); *end = '/') {
         *end = '\0';
         if (mkdir(path, 0750) != 0 && errno != EEXIST) /* curl's mode */

@@ -190,3 +190,9 @@ def test_a_setting_that_means_nothing_here(programs):
     assert (done.code, done.text, done.err.count("means nothing to run")) == (0, "\n", 2)
     done = run(programs, "echo", "--limit.rate 5/s")
     assert (done.code, done.text) == (2, "") and "--limit.rate means nothing" in done.err
+
+
+def test_a_stop_with_time_left_names_min_time(respite):
+    done = respite("run", "--retry=9", "--retry-delay=2", "--retry-max-time=20",
+                   "--retry.min_time=19s", "--", "false")
+    assert done.code == 1 and "lower --retry.min_time" in done.err
