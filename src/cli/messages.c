@@ -70,19 +70,18 @@ static void explain(const respite_policy *policy, const cli_stop *stop, char *wh
     }
     char cause[128];
     bool is_early = !hinted && stop->time_left > NOTICEABLE;
+    const char *need = is_early ? " for a sleep and retry.min_time" : "";
     if (hinted && stop->retry_after > 0)
         snprintf(cause, sizeof cause, "the server asked for a wait of %s, which does not fit",
                  rsp_show_elapsed(stop->retry_after).text);
-    else if (is_early)
-        snprintf(cause, sizeof cause, "%s, too little for a sleep and retry.min_time, is left",
-                 rsp_show_elapsed(stop->time_left).text);
     else
         snprintf(cause, sizeof cause, "%s", usual_words(stop));
     if (stop->callers_deadline)
-        snprintf(why, size, "%s before the caller's deadline (" CLI_TIMEOUT_VARIABLE ")", cause);
+        snprintf(why, size, "%s before the caller's deadline (" CLI_TIMEOUT_VARIABLE ")%s", cause,
+                 need);
     else
-        snprintf(why, size, "%s in the %s allowed (raise --timeout.total%s)", cause,
-                 rsp_show_duration(stop->total ? stop->total : policy->timeout.total).text,
+        snprintf(why, size, "%s in the %s allowed%s (raise --timeout.total%s)", cause,
+                 rsp_show_duration(stop->total ? stop->total : policy->timeout.total).text, need,
                  is_early ? ", or lower --retry.min_time" : "");
 }
 

@@ -16,6 +16,7 @@ static const cli_flag flags[] = {
     [CALL_USER] = {"user", 'u', "USER:PASSWORD", "Basic authentication"},
     [CALL_BEARER] = {"oauth2-bearer", 0, "TOKEN", "Bearer authentication"},
     [CALL_USER_AGENT] = {"user-agent", 'A', "NAME", "The User-Agent header"},
+    [CALL_REFERER] = {"referer", 'e', "URL", "The Referer header; with ;auto, each redirect's source"},
     [CALL_COOKIE] = {"cookie", 'b', "DATA", "Cookies, as NAME=VALUE or in a file"},
     [CALL_RANGE] = {"range", 'r', "RANGE", "Ask for these bytes, such as 0-499"},
 
@@ -75,7 +76,6 @@ static const cli_flag flags[] = {
 
     /* libcurl does what these mean. */
     [CALL_UNIX_SOCKET] = {"unix-socket", 0, "PATH", "Connect to this socket", TAKES(TEXT, CURLOPT_UNIX_SOCKET_PATH)},
-    [CALL_REFERER] = {"referer", 'e', "URL", "The Referer header", TAKES(TEXT, CURLOPT_REFERER)},
     [CALL_COMPRESSED] = {"compressed", 0, NULL, "Ask for a compressed answer, and unpack it", TAKES(TEXT, CURLOPT_ACCEPT_ENCODING)},
     {"resolve", 0, "HOST:PORT:ADDRESS", "Use this address for that name", TAKES(LIST, CURLOPT_RESOLVE)},
     {"connect-to", 0, "HOST:PORT:HOST:PORT", "Connect to the second in place of the first", TAKES(LIST, CURLOPT_CONNECT_TO)},

@@ -16,6 +16,7 @@ typedef enum cli_call_flag {
     CALL_USER,
     CALL_BEARER,
     CALL_USER_AGENT,
+    CALL_REFERER,
     CALL_COOKIE,
     CALL_RANGE,
     CALL_DATA,
@@ -68,7 +69,6 @@ typedef enum cli_call_flag {
     CALL_PROTO,
     CALL_PROTO_REDIR,
     CALL_UNIX_SOCKET,
-    CALL_REFERER,
     CALL_COMPRESSED
 } cli_call_flag;
 

@@ -111,6 +111,18 @@ static respite_code read_max_redirects(const char *text, int *most, respite_erro
     return RESPITE_OK;
 }
 
+static respite_code read_referer(cli_call_options *options, const char *value, respite_error *error)
+{
+    if (!value)
+        return RESPITE_OK;
+    if (!rsp_text_is_field_value(rsp_text_of(value)))
+        return rsp_fail(error, INVALID, "-e holds a line break or another control character");
+    const char *mark = strstr(value, ";auto");
+    options->refers_to_last = mark != NULL;
+    options->referer = strndup(value, mark ? (size_t)(mark - value) : strlen(value));
+    return options->referer ? RESPITE_OK : rsp_fail_memory(error);
+}
+
 size_t cli_call_cert_name_size(const char *value)
 {
     return access(value, F_OK) == 0 ? strlen(value) : strcspn(value, ":");
@@ -158,9 +170,8 @@ respite_code cli_call_options_read(cli_call_options *options, const cli_argument
         if (use->flag == CALL_IPV4 || use->flag == CALL_IPV6)
             options->ip_version = use->flag == CALL_IPV4 ? 4 : 6;
     }
-    const char *referer = cli_value(arguments, CALL_REFERER);
-    if (referer && strstr(referer, ";auto"))
-        return rsp_fail(error, INVALID, "curl's -e \";auto\" is not supported: give only the URL");
+    if (read_referer(options, cli_value(arguments, CALL_REFERER), error))
+        return error->code;
     options->schemes = read_schemes(cli_value(arguments, CALL_PROTO));
     options->redirect_schemes =
         options->schemes & read_schemes(cli_value(arguments, CALL_PROTO_REDIR));
@@ -174,6 +185,8 @@ void cli_call_options_free(cli_call_options *options)
     for (size_t i = 0; i < options->count; i++)
         curl_slist_free_all(options->values[i].list);
     free(options->values);
+    free(options->referer);
+    curl_free(options->redirected_from);
     curl_slist_free_all(options->cookies);
 }
 
@@ -189,6 +202,7 @@ static CURLcode set(CURL *easy, const cli_curl_value *value)
                        : curl_easy_setopt(easy, value->option, value->text);
 }
 
+/* These win over the files', which are read each time as their cookies may have no domain. */
 static CURLcode restore_cookies(const cli_call_options *options, CURL *easy)
 {
     CURLcode code = curl_easy_setopt(easy, CURLOPT_COOKIELIST, "ALL");
@@ -198,14 +212,17 @@ static CURLcode restore_cookies(const cli_call_options *options, CURL *easy)
 }
 
 bool cli_call_options_apply(const cli_call_options *options, const respite_policy *policy,
-                            bool is_redirect, CURL *easy)
+                            CURL *easy)
 {
+    bool is_redirect = options->is_redirected;
+    const char *referer =
+        is_redirect && options->refers_to_last ? options->redirected_from : options->referer;
     CURLcode code = curl_easy_setopt(easy, CURLOPT_PROTOCOLS,
                                      is_redirect ? options->redirect_schemes : options->schemes);
-    for (size_t i = 0; i < options->count && !code; i++) {
-        if (options->values[i].option != CURLOPT_COOKIEFILE || !options->cookies)
-            code = set(easy, &options->values[i]);
-    }
+    for (size_t i = 0; i < options->count && !code; i++)
+        code = set(easy, &options->values[i]);
+    if (!code && referer && *referer)
+        code = curl_easy_setopt(easy, CURLOPT_REFERER, referer);
     if (!code && options->cookies)
         code = restore_cookies(options, easy);
     if (!code && options->ca_file && !policy->tls.ca)
@@ -215,12 +232,46 @@ bool cli_call_options_apply(const cli_call_options *options, const respite_polic
     return code == CURLE_OK;
 }
 
-void cli_call_options_keep_cookies(cli_call_options *options, CURL *easy)
+static void keep_cookies(cli_call_options *options, CURL *easy)
 {
     struct curl_slist *cookies = NULL;
     if (!options->keeps_cookies || curl_easy_getinfo(easy, CURLINFO_COOKIELIST, &cookies))
         return;
     curl_slist_free_all(options->cookies);
-    /* A comment stands for none, lest the files' be read again after the server removed them. */
-    options->cookies = cookies ? cookies : curl_slist_append(NULL, "#");
+    options->cookies = cookies;
+    curl_easy_setopt(easy, CURLOPT_COOKIEFILE, NULL); /* 7.88 leaks the names at a reset */
+}
+
+/* The transfer's URL, fit for a Referer, for curl_free(). NULL without memory. */
+static char *bare_url(CURL *easy)
+{
+    static const CURLUPart hidden[] = {CURLUPART_USER, CURLUPART_PASSWORD, CURLUPART_FRAGMENT};
+    const char *whole = NULL;
+    char *bare = NULL;
+    CURLU *url = curl_url();
+    curl_easy_getinfo(easy, CURLINFO_EFFECTIVE_URL, &whole);
+    if (url && curl_url_set(url, CURLUPART_URL, whole, 0) == CURLUE_OK) {
+        for (size_t i = 0; i < RSP_COUNT(hidden); i++)
+            curl_url_set(url, hidden[i], NULL, 0);
+        curl_url_get(url, CURLUPART_URL, &bare, 0);
+    }
+    curl_url_cleanup(url);
+    return bare;
+}
+
+void cli_call_options_learn(cli_call_options *options, CURL *easy)
+{
+    const char *location = NULL;
+    keep_cookies(options, easy);
+    curl_easy_getinfo(easy, CURLINFO_REDIRECT_URL, &location);
+    if (!location)
+        return;
+    options->is_redirected = true;
+    curl_free(options->redirected_from);
+    options->redirected_from = options->refers_to_last ? bare_url(easy) : NULL;
+}
+
+void cli_call_options_restart(cli_call_options *options)
+{
+    options->is_redirected = false;
 }

@@ -18,21 +18,29 @@ typedef struct cli_call_options {
     size_t count;
     long schemes, redirect_schemes;  /* CURLPROTO_ bits */
     const char *ca_file, *ca_folder; /* from the environment */
+    char *referer;                   /* -e's, less any ";auto"; or NULL */
+    bool refers_to_last;             /* ";auto" */
     bool keeps_cookies;
     struct curl_slist *cookies; /* as the last transfer left them; or NULL */
     int max_redirects;          /* these two as in respite_request */
     unsigned char ip_version;
+
+    bool is_redirected;
+    char *redirected_from; /* under ";auto" */
 } cli_call_options;
 
 respite_code cli_call_options_read(cli_call_options *options, const cli_arguments *arguments,
                                    respite_error *error);
 
-/* For the client's `configure` hook. `is_redirect` is for --proto-redir. */
+/* For the client's `configure` hook. */
 bool cli_call_options_apply(const cli_call_options *options, const respite_policy *policy,
-                            bool is_redirect, CURL *easy);
+                            CURL *easy);
 
-/* After a transfer: the next may use another handle, and must get the cookies that were set. */
-void cli_call_options_keep_cookies(cli_call_options *options, CURL *easy);
+/* For its `inspect` hook: the next transfer needs this one's cookies, and its URL if it moved. */
+void cli_call_options_learn(cli_call_options *options, CURL *easy);
+
+/* Says that the next transfer starts an attempt, and follows no redirect. */
+void cli_call_options_restart(cli_call_options *options);
 
 void cli_call_options_free(cli_call_options *options);
 

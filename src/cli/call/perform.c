@@ -20,7 +20,6 @@ typedef struct call {
     cli_call_reporter reporter;
     respite_response response;
     respite_error local_error; /* of a callback, or of writing after the call */
-    bool is_redirected;        /* since the last sleep */
     bool sleep_was_too_long;
 } call;
 
@@ -82,17 +81,13 @@ static bool on_configure(CURL *easy, void *context)
     cli_transfer_figures_free(&self->figures);
     if (has(self, CALL_VERBOSE))
         cli_call_trace(easy);
-    return cli_call_options_apply(&self->context->plan->options, self->target->loaded.policy,
-                                  self->is_redirected, easy);
+    return cli_call_options_apply(&self->context->plan->options, self->target->loaded.policy, easy);
 }
 
 static void on_inspect(CURL *easy, void *context)
 {
     call *self = context;
-    const char *location = NULL;
-    curl_easy_getinfo(easy, CURLINFO_REDIRECT_URL, &location);
-    self->is_redirected |= location != NULL;
-    cli_call_options_keep_cookies(&self->context->plan->options, easy);
+    cli_call_options_learn(&self->context->plan->options, easy);
     if (has(self, CALL_WRITE_OUT))
         cli_transfer_figures_take(&self->figures, easy);
 }
@@ -102,7 +97,7 @@ static void on_event(const respite_event *event, void *context)
     call *self = context;
     respite_time longest = self->target->longest_sleep;
     if (event->kind == RESPITE_EVENT_SLEEP)
-        self->is_redirected = false;
+        cli_call_options_restart(&self->context->plan->options);
     if (event->kind == RESPITE_EVENT_SLEEP && longest > 0 && event->duration > longest) {
         self->sleep_was_too_long = true;
         respite_canceller_fire(self->context->canceller);
@@ -243,6 +238,7 @@ static int make(call *self)
         .callers_deadline = context->callers_deadline,
         .began = respite_now()};
     respite_request request = request_of(self);
+    cli_call_options_restart(&context->plan->options);
     respite_on_event(context->dependency, on_event, self);
     respite_outcome outcome = respite_perform(context->dependency, &request, response);
     respite_on_event(context->dependency, NULL, NULL);

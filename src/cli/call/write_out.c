@@ -129,7 +129,8 @@ static void set_times(json_t *values, const cli_call_summary *call)
 
 static void set_answer(json_t *values, const respite_response *response)
 {
-    const char *version = strchr(response->status_line, '/');
+    const char *line = response->status_line;
+    const char *version = strncmp(line, "HTTP/1.0", 8) == 0 ? "/1" : strchr(line, '/');
     json_object_set_new(values, "http_version",
                         version ? json_stringn(version + 1, strcspn(version + 1, " "))
                                 : json_string("0"));

@@ -17,7 +17,8 @@ CURL = shutil.which("curl")
 OK = answer(200, "ok")
 FILES = {"note.txt": "two teas & a bun\n", "blob": "\0\1\r\n", "a b.PNG": "png", "part": "/who",
          "format": "%{http_code}\\n\r\n%{url}\n",
-         "page.html": "<p>", "jar": "Set-Cookie: old=1; domain=127.0.0.1\n",
+         "page.html": "<p>", "jar": "Set-Cookie: old=1; domain=127.0.0.1; path=/\n"
+         "Set-Cookie: new=0; domain=127.0.0.1; path=/\n",
          ".netrc": "machine 127.0.0.1 login me password pw\n"}
 FIGURES = ("%{url_effective} %{size_download} %{size_upload} %{num_redirects} %{http_version} "
            "%{remote_ip}:%{remote_port} %{method} %{num_headers} %{size_header} %{content_type} "
@@ -48,6 +49,7 @@ LINES = [
     # Headers
     "-b s=1 -b 't=2; u=3' -e http://shop.localhost/ -A '' --oauth2-bearer abc $URL",
     "-L -b jar -e http://shop.localhost/ $URL/moved",
+    "-L -e ';auto' '$URL/moved?a#b'", "-L -e 'http://shop.localhost/;auto' $URL/moved",
     "-n $URL",
     "-r 4- $URL/whole", "-r 4 -o out $URL/whole",
     # The way there
@@ -87,7 +89,7 @@ def site():
             seen.add(request.target)
             reply = answer(int(status[1]), "" if status[1] in "503 500" else "no")
         elif "moved" in request.target:
-            reply = answer(302, "moved", {"Location": "/page", "Set-Cookie": "new=2"})
+            reply = answer(302, "moved", {"Location": "/page", "Set-Cookie": "new=2; domain=127.0.0.1; path=/"})
         elif "packed" in request.target:
             reply = answer(200, gzip.compress(b"plain", mtime=0), {"Content-Encoding": "gzip"})
         elif request.headers["Range"] == "bytes=4-":
@@ -99,13 +101,13 @@ def site():
 
 
 def essence(request):
-    """What a server would act on, less a form's boundary and the case of escapes."""
+    """What a server would act on, less a form's boundary, the case of escapes and spacing."""
     names = ("Authorization", "Proxy-Authorization", "Content-Type", "Cookie", "Host", "Range",
              "Referer", "Accept", "Accept-Encoding", "Upgrade")
     text = repr((request.method, request.target.lower(), request.version, request.body,
                  [request.headers[name] for name in names]))
     boundary = re.search(r"boundary=(\S+)", request.headers["Content-Type"] or "")
-    return text.replace(boundary[1], "") if boundary else text
+    return (text.replace(boundary[1], "") if boundary else text).replace("; ", ";")
 
 
 @pytest.mark.parametrize("line", LINES)
@@ -295,6 +297,13 @@ def test_another_host_gets_no_cookie_or_token(call, serve):
     assert "secret" not in str(list(away.requests[0].headers))
     call(home.url, "-L", "-e", "http://shop.localhost/")
     assert away.header("Referer") == [None, "http://shop.localhost/"]
+
+
+def test_saved_cookies_go_with_every_attempt(call, serve):
+    server = serve(answer(200, "", {"Set-Cookie": "s=1"}), answer(503), OK)
+    call(server.url, "-D", "saved")
+    assert call(server.url, "-b", "saved").code == 0
+    assert server.header("Cookie") == [None, "s=1", "s=1"]
 
 
 def test_each_url_follows_its_own_route(call, serve, tmp_path):
