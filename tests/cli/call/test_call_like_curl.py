@@ -89,7 +89,8 @@ def site():
             seen.add(request.target)
             reply = answer(int(status[1]), "" if status[1] in "503 500" else "no")
         elif "moved" in request.target:
-            reply = answer(302, "moved", {"Location": "/page", "Set-Cookie": "new=2; domain=127.0.0.1; path=/"})
+            reply = answer(302, "moved", {"Location": "/page",
+                                          "Set-Cookie": "new=2; domain=127.0.0.1; path=/"})
         elif "packed" in request.target:
             reply = answer(200, gzip.compress(b"plain", mtime=0), {"Content-Encoding": "gzip"})
         elif request.headers["Range"] == "bytes=4-":
@@ -101,7 +102,7 @@ def site():
 
 
 def essence(request):
-    """What a server would act on, less a form's boundary, the case of escapes and spacing."""
+    """What a server would act on, less a boundary, the case of escapes and spacing."""
     names = ("Authorization", "Proxy-Authorization", "Content-Type", "Cookie", "Host", "Range",
              "Referer", "Accept", "Accept-Encoding", "Upgrade")
     text = repr((request.method, request.target.lower(), request.version, request.body,
