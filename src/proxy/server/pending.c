@@ -73,15 +73,12 @@ static respite_code read_certificates(proxy_pending *pending, respite_error *err
         return rsp_fail_memory(error);
     for (size_t i = 0; i < config->dependency_count; i++) {
         const rsp_config_dependency *dependency = &config->dependencies[i];
-        const char *cert = dependency->scope.policy->listen_tls.cert;
-        const char *key = dependency->scope.policy->listen_tls.key;
-        const char *client_ca = dependency->scope.policy->listen_tls.client_ca;
-        if (dependency->listen.kind == RSP_ADDRESS_NONE || (!cert && !key && !client_ca))
+        const respite_policy *policy = dependency->scope.policy;
+        if (dependency->listen.kind == RSP_ADDRESS_NONE || !policy->listen_tls.cert)
             continue;
-        if (!cert)
-            rsp_fail(error, RESPITE_ERROR_INVALID, "listen_tls needs a `cert`");
-        if (!cert ||
-            !(pending->listen_tls[i] = proxy_tls_for_listener(cert, key, client_ca, error))) {
+        pending->listen_tls[i] = proxy_tls_for_listener(
+            policy->listen_tls.cert, policy->listen_tls.key, policy->listen_tls.client_ca, error);
+        if (!pending->listen_tls[i]) {
             rsp_error_context(error, "%s", dependency->name);
             return error->code;
         }
