@@ -27,7 +27,7 @@ def on_sqlite(rig: Rig) -> None:
         # data_version changes whenever another connection commits a change.
         ratio = _measure(rig, ledger, lambda: _sqlite_commits(rig),
                          lambda: watcher.execute("PRAGMA data_version").fetchall())
-    rig.at_least("new keys over one-row commits", ratio, 1.5)
+    rig.at_least("new keys over one-row commits", ratio, 3)
 
 
 def on_postgresql(rig: Rig) -> None:
@@ -51,6 +51,8 @@ def _measure(rig: Rig, ledger: str, commits: Callable[[], float],
     note(f"{'a commit a row':<28} {statistics.median(baseline):.0f}/s "
          f"({min(baseline):.0f} to {max(baseline):.0f})")
     fresh = summarise("new keys", rounds)
+    summarise("new keys, 256 connections",
+              [rig.load(proxy, "/charges", 256, keys=(next(seeds), _NEVER_REPEAT))])
     assert int(sql(ledger, f"SELECT count(*) FROM {RECORDS}")[0][0]) >= fresh.requests
     assert rounds[0].requests > 2 * _REPLAYED_KEYS
 

@@ -179,6 +179,9 @@ respite_code proxy_loop_open(proxy_loop *loop, proxy_meter *meter, respite_error
     uv_check_start(&loop->after_reads, after_reads);
     TAILQ_INIT(&loop->tasks[0]);
     TAILQ_INIT(&loop->tasks[1]);
+    STAILQ_INIT(&loop->batched);
+    loop->hand_out = (proxy_task){0};
+    loop->batch_size = 0;
     pthread_mutex_init(&loop->inbox_lock, NULL);
     TAILQ_INIT(&loop->inbox);
     loop->inbox_count = 0;

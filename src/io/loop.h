@@ -50,6 +50,10 @@ typedef struct proxy_loop {
     uv_check_t after_reads;
     TAILQ_HEAD(, proxy_task) tasks[2]; /* by `writes` */
 
+    proxy_task hand_out; /* what has been read into `batch` */
+    STAILQ_HEAD(, proxy_socket) batched;
+    size_t batch_size;
+
     uv_async_t wakeup;
     pthread_mutex_t inbox_lock;
     TAILQ_HEAD(, proxy_loop_message) inbox;
@@ -57,6 +61,7 @@ typedef struct proxy_loop {
     bool inbox_closed;
 
     char scratch[PROXY_READ_SIZE]; /* what was just read; valid until the next read */
+    char batch[2 * PROXY_READ_SIZE];
 } proxy_loop;
 
 respite_code proxy_loop_open(proxy_loop *loop, proxy_meter *meter, respite_error *error);

@@ -25,6 +25,9 @@ struct proxy_socket {
     uv_poll_t poll;
     proxy_socket_ready ready;
     void *owner;
+    proxy_socket_received received; /* while a read waits in the loop's batch */
+    STAILQ_ENTRY(proxy_socket) batched;
+    int batched_count;
     SSL *tls; /* or NULL */
     respite_time cutoff;
     uint64_t sent;
@@ -125,6 +128,7 @@ static void free_socket(uv_handle_t *handle)
 
 static void release(proxy_socket *socket)
 {
+    socket->received = NULL;
     uv_close((uv_handle_t *)&socket->poll, free_socket);
     SSL_free(socket->tls);
     close(socket->fd);
@@ -154,15 +158,33 @@ void proxy_socket_end_writes(proxy_socket *socket)
 
 /* ---- Events ---- */
 
+/* A socket that has been closed stays in memory until the end of the turn. */
+static void hand_out(proxy_task *task)
+{
+    proxy_loop *loop = PROXY_OWNER(task, proxy_loop, hand_out);
+    char *data = loop->batch;
+    for (proxy_socket *socket = NULL; (socket = STAILQ_FIRST(&loop->batched));) {
+        STAILQ_REMOVE_HEAD(&loop->batched, batched);
+        proxy_socket_received received = socket->received;
+        socket->received = NULL;
+        if (received)
+            received(socket->owner, data, socket->batched_count);
+        data += rsp_max(socket->batched_count, 0);
+    }
+    loop->batch_size = 0;
+}
+
 static void on_poll(uv_poll_t *poll, int status, int events)
 {
     proxy_socket *socket = PROXY_OWNER(poll, proxy_socket, poll);
-    proxy_loop_enter(poll->loop);
+    proxy_loop *loop = proxy_loop_enter(poll->loop);
     if (status < 0) {
         socket->watched = 0; /* libuv has stopped watching */
         events = PROXY_READABLE | PROXY_WRITABLE | PROXY_DISCONNECT;
     }
     socket->ready(socket->owner, events);
+    if (loop->batch_size > PROXY_READ_SIZE)
+        hand_out(&loop->hand_out);
 }
 
 void proxy_socket_own(proxy_socket *socket, proxy_socket_ready ready, void *owner)
@@ -220,12 +242,31 @@ static ssize_t tls_result(proxy_socket *socket, int count)
 }
 
 /* OpenSSL takes one record at a time from the kernel, so none waits where epoll cannot see it. */
+static ssize_t read_into(proxy_socket *socket, char *room)
+{
+    if (socket->tls)
+        return tls_result(socket, SSL_read(socket->tls, room, PROXY_READ_SIZE));
+    return plain_result(recv(socket->fd, room, PROXY_READ_SIZE, 0));
+}
+
 ssize_t proxy_socket_read(proxy_socket *socket)
 {
-    char *scratch = PROXY_OWNER(socket->poll.loop, proxy_loop, uv)->scratch;
-    if (socket->tls)
-        return tls_result(socket, SSL_read(socket->tls, scratch, PROXY_READ_SIZE));
-    return plain_result(recv(socket->fd, scratch, PROXY_READ_SIZE, 0));
+    return read_into(socket, PROXY_OWNER(socket->poll.loop, proxy_loop, uv)->scratch);
+}
+
+void proxy_socket_receive(proxy_socket *socket, proxy_socket_received received)
+{
+    proxy_loop *loop = PROXY_OWNER(socket->poll.loop, proxy_loop, uv);
+    if (socket->received) /* With very many sockets ready, libuv polls again within a turn. */
+        return;
+    socket->received = received;
+    socket->batched_count = (int)read_into(socket, loop->batch + loop->batch_size);
+    loop->batch_size += (size_t)rsp_max(socket->batched_count, 0);
+    STAILQ_INSERT_TAIL(&loop->batched, socket, batched);
+    loop->hand_out.run = hand_out;
+    if (!loop->hand_out.queued)
+        TAILQ_INSERT_HEAD(&loop->tasks[false], &loop->hand_out, entry);
+    loop->hand_out.queued = true;
 }
 
 static ssize_t write_tls(proxy_socket *socket, rsp_text first, rsp_text second)

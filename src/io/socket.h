@@ -64,6 +64,15 @@ void proxy_socket_end_writes(proxy_socket *socket);
 /* Reads into the loop's scratch space. */
 ssize_t proxy_socket_read(proxy_socket *socket);
 
+/* `data` may be overwritten, and is valid for the call. `count` is as from proxy_socket_read(). */
+typedef void (*proxy_socket_received)(void *owner, char *data, ssize_t count);
+
+/*
+ * For the last step of an event: reads now, and hands the result out along with the other reads of
+ * this turn, before any task, unless the socket has been closed. Parsers then run back to back.
+ */
+void proxy_socket_receive(proxy_socket *socket, proxy_socket_received received);
+
 /*
  * Writes from both texts in one call. What was not taken must be offered again, unchanged: under
  * TLS, part of it may have left even after AGAIN.

@@ -1,5 +1,8 @@
 respite_find(jansson libnghttp2)
 
+# On x86 GCC would clear each request's structs with `rep stos`, which is slow to start.
+add_compile_options(-fno-builtin-memset)
+
 # Debian 12 ships llhttp as C sources, and later systems as a library.
 pkg_check_modules(libllhttp QUIET IMPORTED_TARGET GLOBAL libllhttp)
 if(libllhttp_FOUND)

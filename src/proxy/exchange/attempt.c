@@ -354,7 +354,13 @@ static void on_progress(proxy_caller *caller, proxy_stage stage)
     if (stage == attempt->stage || (attempt->state.has_left && stage < attempt->stage))
         return;
     enter(attempt, stage);
-    note_progress(attempt);
+    /* A step is saved if all it could do is put the timer off, which looks again when it fires. */
+    const respite_policy *policy = attempt->demand.policy;
+    if (attempt->state.has_left && attempt->cursor.gave_last && attempt->answer.status == 0 &&
+        policy->timeout.headers >= policy->timeout.stall)
+        attempt->timing.since = now_of(attempt);
+    else
+        note_progress(attempt);
 }
 
 static void on_attach(proxy_caller *caller, proxy_upstream *upstream,

@@ -380,20 +380,30 @@ static void take_end_of_input(connection *self)
     advance(self);
 }
 
-static void on_ready(void *owner, int events)
+static void on_received(void *owner, char *data, ssize_t count)
 {
     connection *self = owner;
-    int wanted = self->stream ? wanted_input(self->stream) : PROXY_READABLE;
-    bool reads = (events & wanted & PROXY_READABLE) && proxy_bytes_size(&self->unread) == 0;
-    ssize_t count = reads ? proxy_socket_read(self->socket) : PROXY_IO_AGAIN;
-    if (count == PROXY_IO_FAILED || (events & PROXY_DISCONNECT))
+    if (count == PROXY_IO_FAILED)
         close_connection(self);
     else if (count == 0)
         take_end_of_input(self);
     else if (count > 0 && !self->lingering)
-        take_input(self, (proxy_input){loop_of(self)->scratch, (size_t)count});
+        take_input(self, (proxy_input){data, (size_t)count});
     else
-        on_task(&self->task);
+        advance_later(self);
+}
+
+static void on_ready(void *owner, int events)
+{
+    connection *self = owner;
+    int wanted = self->stream ? wanted_input(self->stream) : PROXY_READABLE;
+    __builtin_prefetch(self->inbound);
+    if (events & PROXY_DISCONNECT)
+        close_connection(self);
+    else if ((events & wanted & PROXY_READABLE) && proxy_bytes_size(&self->unread) == 0)
+        proxy_socket_receive(self->socket, on_received);
+    else
+        advance_later(self);
 }
 
 /* A new connection that stays silent is told so, as one with half a head is. */

@@ -301,37 +301,44 @@ static void take_close(stream *s, bool is_orderly)
 
 /* ---- Events ---- */
 
-static void on_stream_ready(stream *s, int events)
+static void take_read(stream *s, char *data, ssize_t count)
 {
-    if (events & PROXY_WRITABLE)
-        proxy_loop_defer(s->loop, &s->task);
-    bool reads = (events & PROXY_READABLE) && s->unconsumed < PROXY_WINDOW;
-    ssize_t count = reads ? proxy_socket_read(s->connection->socket) : PROXY_IO_AGAIN;
     /* A write that fails takes the socket's error, and a reset then reads like an orderly close. */
     if (count == 0 || count == PROXY_IO_FAILED)
         take_close(s, count == 0 && !s->cannot_send);
     else if (count > 0 && s->stage == PROXY_READY)
         fail(s, PROXY_TROUBLE_MALFORMED, "it spoke before it was asked");
     else if (count > 0)
-        take_input(s, (proxy_input){s->loop->scratch, (size_t)count});
+        take_input(s, (proxy_input){data, (size_t)count});
     else
         watch(s);
 }
 
 /* While it is idle, anything but TLS's own messages means that it is closed, or out of step. */
+static void on_received(void *owner, char *data, ssize_t count)
+{
+    connection *self = owner;
+    if (self->stream)
+        take_read(self->stream, data, count);
+    else if (count == PROXY_IO_AGAIN)
+        proxy_socket_watch(self->socket, PROXY_READABLE);
+    else
+        close_connection(self, false);
+}
+
 static void on_ready(void *owner, int events)
 {
     connection *self = owner;
-    if (self->stream) {
-        proxy_prefetch(self->stream, sizeof(stream));
-        proxy_prefetch(self->stream->caller, sizeof(proxy_caller));
+    stream *s = self->stream;
+    if (s) {
+        proxy_prefetch(s, sizeof *s);
+        proxy_prefetch(s->caller, sizeof *s->caller);
         proxy_prefetch(self->outbound.pool_entry, 1);
-        on_stream_ready(self->stream, events);
-    } else if (proxy_socket_read(self->socket) == PROXY_IO_AGAIN) {
-        proxy_socket_watch(self->socket, PROXY_READABLE);
-    } else {
-        close_connection(self, false);
     }
+    if (s && (events & PROXY_WRITABLE))
+        proxy_loop_defer(s->loop, &s->task);
+    if (!s || ((events & PROXY_READABLE) && s->unconsumed < PROXY_WINDOW))
+        proxy_socket_receive(self->socket, on_received);
 }
 
 static bool open_stream(proxy_outbound *outbound, proxy_caller *caller,

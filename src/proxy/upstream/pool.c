@@ -232,6 +232,8 @@ bool proxy_pool_serve(proxy_pool *pool, const proxy_need *need)
     if (!first || !has_room(first) ||
         (first->is_idle && pool->peer.loop->now >= usable_until(first, need->policy, need->flags)))
         return false;
+    const entry *next = LIST_NEXT(first, available);
+    __builtin_prefetch(next ? next->connection : NULL); /* for the next call of this turn */
     open_stream(first, need);
     return true;
 }
