@@ -89,12 +89,13 @@ def test_a_proxy_that_is_stopped_in_a_handshake_sends_nothing_late(sidecar, list
 
 
 def test_an_answer_that_came_while_the_proxy_was_stopped_counts(sidecar, listener):
-    proxy = sidecar(url_of(listener), {"timeout.attempt": "700ms"})
+    proxy = sidecar(url_of(listener), {"timeout.attempt": "2s"})
     with proxy.connect() as caller:
         caller.send("POST", body="x")
         with accept_once_it_speaks(listener) as peer:
+            assert proxy.ask("CONNECT", "a:1").status == 501  # So it is past the turn that wrote.
             stop(proxy)
             peer.sendall(response_head(201, {"Content-Length": 0}))
-            time.sleep(0.8)
+            time.sleep(2.1)
             proxy.process.signal(signal.SIGCONT)
             assert caller.read().ending == (201, None, None, None)
