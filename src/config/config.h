@@ -97,8 +97,7 @@ respite_code rsp_config_set(respite_config *config, const char *key, const char 
 
 /*
  * Refuses what the proxy could not serve: nothing to listen on, `listen` without `url`, one address
- * used twice, a `url` that is its own `listen`, `listen_tls` without `cert`, or `enforce` without a
- * ledger.
+ * used twice, a `url` that is its own `listen`, or `enforce` without a ledger.
  */
 respite_code rsp_config_check_servable(const respite_config *config, respite_error *error);
 

@@ -40,9 +40,6 @@ static void check_dependency(const respite_config *config, const rsp_config_depe
         refuse(found, dependency, rsp_scope_line(scope, "url"), "`url`" IS_A_LOOP);
     else if (leads_to(&scope->policy->backup, &dependency->listen))
         refuse(found, dependency, rsp_scope_line(scope, "backup"), "`backup`" IS_A_LOOP);
-    else if (!scope->policy->listen_tls.cert &&
-             (scope->policy->listen_tls.key || scope->policy->listen_tls.client_ca))
-        refuse(found, dependency, scope->line, "`listen_tls` needs a `cert`");
     else if (dependency->enforces && !config->ledger)
         refuse(found, dependency, rsp_scope_line(first_enforcing(dependency), "idempotency.keys"),
                "`idempotency.keys: enforce` needs a `ledger`: a file for one machine, or a "

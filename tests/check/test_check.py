@@ -249,7 +249,6 @@ SERVED = {"listen": "127.0.0.1:1", "url": "http://127.0.0.1:2"}
 @pytest.mark.parametrize("dependencies, named", [
     ({"a": {"listen": "127.0.0.1:1"}}, "url"), ({"a": {**SERVED, **ENFORCE}}, "ledger"),
     ({"b": SERVED, "a": SERVED}, "twice"),
-    ({"a": {**SERVED, "listen_tls.client_ca": "ca.pem"}}, "cert"),
     ({"a": {**SERVED, "url": "http://127.0.0.1:1"}}, "loop")])
 def test_what_the_proxy_refuses_is_a_finding(report, respite, dependencies, named):
     [finding] = report(dependencies)["findings"]
