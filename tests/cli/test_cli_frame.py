@@ -59,10 +59,21 @@ def test_completion(respite, typed, offered):
     assert sorted(done.stdout.split()) == offered
 
 
+def prose(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text())
+
+
+def leads_somewhere(page, path, anchor):
+    target = page.parent / path if path else page
+    if not anchor or not target.exists():
+        return target.exists()
+    headings = re.findall(r"^#+ (.*)", prose(target), re.M)
+    return anchor in (re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings)
+
+
 def test_every_link_in_the_manual_leads_somewhere():
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    links = [(page, target) for page in pages
-             for target in re.findall(r"\]\((?!https?:)([^)#]+)",
-                                      re.sub(r"(?s)```.*?```", "", page.read_text()))]
+    links = [(page, *link) for page in pages
+             for link in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))]
     assert len(links) > len(pages)
-    assert [link for link in links if not (link[0].parent / link[1]).exists()] == []
+    assert [link for link in links if not leads_somewhere(*link)] == []
