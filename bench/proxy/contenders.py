@@ -61,8 +61,8 @@ defaults
     timeout server 2s
     timeout client 300s
 listen proxy
-    bind 127.0.0.1:{port}
-    server service 127.0.0.1:{service}
+    bind 127.0.0.1:{port} {front}
+    server service 127.0.0.1:{service} {back}
 """
 
 # For overload: every timeout is nginx's default or the same, and a limit is a cap on connections.
@@ -114,15 +114,16 @@ def nginx(rig: Rig, behind: Listener) -> Listener:
     return _nginx(rig, _NGINX_UPSTREAM.format(port=behind.port), _NGINX_PROXY, PROXY_CORE)
 
 
-def _haproxy(rig: Rig, template: str, **values: int) -> Listener:
+def _haproxy(rig: Rig, template: str, **values: object) -> Listener:
     port = reserve_port()
     file = rig.folder / f"{port}.cfg"
     file.write_text(template.format(port=port, connections=MOST_CONNECTIONS, **values))
     return _listening(rig, port, installed("haproxy"), "-db", "-f", file, under=PROXY_CORE)
 
 
-def haproxy(rig: Rig, behind: Listener) -> Listener:
-    return _haproxy(rig, _HAPROXY, service=behind.port)
+def haproxy(rig: Rig, behind: Listener, front: str = "", back: str = "") -> Listener:
+    """`front` and `back` are further options for either side."""
+    return _haproxy(rig, _HAPROXY, service=behind.port, front=front, back=back)
 
 
 def limited_nginx(rig: Rig, limit: int, behind: int) -> Listener:

@@ -9,36 +9,18 @@ import re
 import statistics
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Optional, Sequence
 
 from support import http2
 from support.certificates import Authority, Identity
 from support.ports import connect, reserve_port
 
-from contenders import MOST_CONNECTIONS, respite
+from contenders import haproxy, respite
 from rig import LOAD_CORE, PROXY_CORE, SERVICE_CORE, Listener, Rig, installed, note
 
 IDLE_CONNECTIONS = 2000
 STREAMS = ("-c8", "-m8")
-
-_HAPROXY = """
-global
-    nbthread 1
-    maxconn {connections}
-    no strict-limits
-    tune.bufsize 32768
-defaults
-    mode http
-    option forwardfor
-    http-reuse always
-    retries 2
-    timeout connect 300ms
-    timeout server 2s
-    timeout client 300s
-listen proxy
-    bind 127.0.0.1:{port} {tls}
-    server service 127.0.0.1:{service} proto h2
-"""
 
 
 @dataclass
@@ -66,15 +48,10 @@ def _service(rig: Rig, *options: object) -> Listener:
 
 
 def _haproxy(rig: Rig, behind: Listener, identity: Optional[Identity]) -> Listener:
-    port, tls = reserve_port(), ""
     if identity:
-        with open(identity.cert) as cert, open(identity.key) as key:
-            (rig.folder / "both.pem").write_text(cert.read() + key.read())
-        tls = "ssl crt both.pem alpn h2"
-    file = rig.folder / f"{port}.cfg"
-    file.write_text(_HAPROXY.format(port=port, service=behind.port, tls=tls,
-                                    connections=MOST_CONNECTIONS // 2))
-    return _start(rig, port, "haproxy", "-db", "-f", file, core=PROXY_CORE)
+        (rig.folder / "both.pem").write_text(Path(identity.cert).read_text()
+                                             + Path(identity.key).read_text())
+    return haproxy(rig, behind, "ssl crt both.pem alpn h2" if identity else "", "proto h2")
 
 
 def _nghttpx(rig: Rig, behind: Listener, identity: Optional[Identity]) -> Listener:
@@ -99,6 +76,9 @@ def _load(rig: Rig, proxy: Listener, scheme: str, case: Case) -> tuple[float, fl
                               f"{scheme}://127.0.0.1:{proxy.port}{case.path}", under=LOAD_CORE)
     counts = re.search(r"status codes: (\d+) 2xx, 0 3xx, 0 4xx, 0 5xx", h2load.text)
     assert counts and " 0 failed, 0 errored" in h2load.text, h2load.text
+    data = re.search(r"\((\d+)\) data", h2load.text)  # A gRPC error is a 200 too, but is empty.
+    size = (rig.folder / case.path[1:]).stat().st_size
+    assert data and int(data[1]) >= (int(counts[1]) - 64) * size, h2load.text
     return (proxy.cpu_seconds() - before) / int(counts[1]) * 1e6, int(counts[1]) / rig.seconds
 
 

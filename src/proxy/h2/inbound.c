@@ -406,8 +406,14 @@ static void on_timer(proxy_timer *timer)
 bool proxy_h2_inbound_open(proxy_inbound *inbound, proxy_socket *socket, char *first, size_t size)
 {
     static const proxy_inbound_ops ops = {drain, close_now};
-    static const proxy_h2_side side = {accept_request, deliver,      notice, NULL,   framed,
-                                       settle,         write_output, ended,  release};
+    static const proxy_h2_side side = {.accept = accept_request,
+                                       .deliver = deliver,
+                                       .notice = notice,
+                                       .framed = framed,
+                                       .settle = settle,
+                                       .write = write_output,
+                                       .ended = ended,
+                                       .release = release};
     connection *self = malloc(sizeof *self);
     if (!self)
         return false;

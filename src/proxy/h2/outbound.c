@@ -11,8 +11,11 @@
 /* A frame that misses its cutoff costs the whole connection, so none is made this close to it. */
 #define WRITE_MARGIN RESPITE_MILLISECOND
 
-/* How long after its cutoff a request that has left may await its ACK, which peers delay. */
-#define ACK_GRACE (250 * RESPITE_MILLISECOND)
+/* How long after its cutoff a request's bytes may still be on their way. Peers delay ACKs. */
+#define GRACE (250 * RESPITE_MILLISECOND)
+
+/* A connection is moving if the server has sent anything in this time. */
+#define MOVING (100 * RESPITE_MILLISECOND)
 
 /* The kernel's limit for stuck bytes ends every stream, so one short deadline must not set it. */
 #define LEAST_DELIVERY_LIMIT RESPITE_SECOND
@@ -30,6 +33,10 @@ typedef struct request {
     proxy_trouble trouble; /* found where the caller could not be told */
     const char *note;
 
+    /* While its head or trailers may be waiting in nghttp2. */
+    bool has_trailers, is_watched;
+    LIST_ENTRY(request) watched_entry;
+
     /* Where its frames lie among the connection's bytes, to the nearest write. */
     uint64_t begins, ends;
     bool in_output;
@@ -45,6 +52,7 @@ typedef struct connection {
     proxy_outbound outbound;
     proxy_h2_liveness liveness;
     proxy_timer timer;
+    LIST_HEAD(, request) watched;
     LIST_HEAD(, request) in_output; /* requests with frames that have yet to be written */
     uint64_t written;
     respite_time limited_for; /* the cutoff that the kernel's limit was set by */
@@ -99,9 +107,17 @@ static void fail_later(request *self, proxy_trouble trouble, const char *note)
 
 /* ---- Cutoffs ---- */
 
-static respite_time cutoff_of(const request *self)
+/*
+ * When those of its frames that have been made must have left. Stopping them takes a reset, so they
+ * get the grace where that would cost other calls on a connection that is only busy.
+ */
+static respite_time last_moment(const request *self)
 {
-    return self->caller ? self->caller->send_by : self->cutoff;
+    const connection *owner = connection_of(self->stream.session);
+    respite_time cutoff = self->caller ? self->caller->send_by : self->cutoff;
+    bool is_shared = owner->outbound.streams > (self->caller ? 1 : 0);
+    bool is_moving = owner->session.heard_at + owner->session.loop->suspended > cutoff - MOVING;
+    return is_shared && is_moving ? rsp_add(cutoff, GRACE) : cutoff;
 }
 
 /* Whether any of its bytes is in `output`, or among the last `queued` that the socket has taken. */
@@ -124,18 +140,17 @@ static void recheck(proxy_timer *timer)
 {
     request *self = PROXY_OWNER(timer, request, recheck);
     proxy_h2_session *session = self->stream.session;
-    respite_time left = self->cutoff - time_now(session->loop);
+    respite_time now = time_now(session->loop);
+    bool is_unsent = is_within(self, proxy_socket_unsent(session->socket));
+    respite_time left = (is_unsent ? last_moment(self) : rsp_add(self->cutoff, GRACE)) - now;
     if (!is_on_its_way(self)) {
-        self->cutoff = RESPITE_NEVER;
         self->recheck.fire = NULL;
         proxy_h2_stream_mark(&self->stream);
         proxy_h2_session_schedule(session);
-    } else if (left <= -ACK_GRACE ||
-               (left <= 0 && is_within(self, proxy_socket_unsent(session->socket)))) {
+    } else if (left <= 0) {
         proxy_h2_session_abort(session, PROXY_TROUBLE_TIMED_OUT);
     } else {
-        respite_time wait = left > 0 ? rsp_min(left, ACK_GRACE) : left + ACK_GRACE;
-        proxy_loop_set_timer(session->loop, timer, session->loop->now + wait);
+        proxy_loop_set_timer(session->loop, timer, session->loop->now + rsp_min(left, GRACE));
     }
 }
 
@@ -146,6 +161,34 @@ static bool may_frame(proxy_h2_stream *stream)
         proxy_cutoff_has_passed(self->caller->send_by - WRITE_MARGIN))
         fail_later(self, PROXY_TROUBLE_TIMED_OUT, NULL);
     return self->caller && self->trouble == PROXY_TROUBLE_NONE;
+}
+
+static void stop_watching(request *self)
+{
+    if (self->is_watched)
+        LIST_REMOVE(self, watched_entry);
+    self->is_watched = false;
+}
+
+static void watch(request *self)
+{
+    if (!self->is_watched)
+        LIST_INSERT_HEAD(&connection_of(self->stream.session)->watched, self, watched_entry);
+    self->is_watched = true;
+}
+
+static void prepare(proxy_h2_session *session)
+{
+    request *next = NULL;
+    for (request *each = LIST_FIRST(&connection_of(session)->watched); each; each = next) {
+        next = LIST_NEXT(each, watched_entry);
+        if (each->is_framed_whole || (each->stream.out.head_framed && !each->has_trailers)) {
+            stop_watching(each);
+        } else if (!may_frame(&each->stream)) {
+            stop_watching(each);
+            proxy_h2_stream_reset(&each->stream, NGHTTP2_CANCEL);
+        }
+    }
 }
 
 static void framed(proxy_h2_stream *stream, bool is_last)
@@ -186,7 +229,7 @@ static ssize_t write_output(proxy_h2_session *session)
     respite_time cutoff = RESPITE_NEVER;
     request *each = NULL;
     LIST_FOREACH (each, &self->in_output, output_entry)
-        cutoff = rsp_min(cutoff, cutoff_of(each));
+        cutoff = rsp_min(cutoff, last_moment(each));
     if (!LIST_EMPTY(&self->in_output))
         proxy_h2_liveness_asked(&self->liveness, session->loop->now);
     limit_delivery(self, cutoff);
@@ -209,6 +252,7 @@ static proxy_caller *detach(request *self)
     connection *owner = connection_of(self->stream.session);
     proxy_caller *caller = self->caller;
     self->caller = NULL;
+    stop_watching(self);
     proxy_h2_stream_reset(&self->stream, NGHTTP2_CANCEL);
     owner->outbound.streams--;
     tell_pool(owner);
@@ -235,6 +279,9 @@ static void send_request(proxy_upstream *upstream, const rsp_part *part)
     request *self = PROXY_OWNER(upstream, request, upstream);
     if (part->head)
         self->is_head = rsp_text_is(part->head->method, "HEAD");
+    self->has_trailers = part->trailers.count > 0;
+    if (part->head || self->has_trailers)
+        watch(self);
     if (!proxy_h2_send_request(&self->stream, part, self->is_https))
         fail_later(self, PROXY_TROUBLE_EXHAUSTED, NULL);
 }
@@ -488,8 +535,15 @@ static void close_now(proxy_outbound *outbound)
 proxy_outbound *proxy_h2_outbound_open(proxy_loop *loop, proxy_socket *socket)
 {
     static const proxy_outbound_ops ops = {open_stream, close_now};
-    static const proxy_h2_side side = {NULL,   deliver,      notice, may_frame, framed,
-                                       settle, write_output, ended,  release};
+    static const proxy_h2_side side = {.deliver = deliver,
+                                       .notice = notice,
+                                       .may_frame = may_frame,
+                                       .framed = framed,
+                                       .settle = settle,
+                                       .prepare = prepare,
+                                       .write = write_output,
+                                       .ended = ended,
+                                       .release = release};
     connection *self = malloc(sizeof *self);
     if (!self)
         return NULL;

@@ -1,8 +1,6 @@
 /* Queues the parts of a stream, and gives them to nghttp2 as the peer's windows allow. */
 #include "proxy/h2/session.h"
 
-#define FRAME_HEADER_SIZE 9
-
 /* With one more frame, a write's frames still fit the largest block that is reused. */
 #define FULL_WRITE ((size_t)104 * 1024)
 #define FULL_WRITE_BLOCK ((size_t)128 * 1024)
@@ -94,21 +92,12 @@ static int write_data(nghttp2_session *nghttp2, nghttp2_frame *frame, const uint
     proxy_bytes *output = &session->output;
     if (size > FULL_WRITE / 8 && output->capacity < FULL_WRITE_BLOCK) /* rather than by doubling */
         proxy_bytes_reserve(output, FULL_WRITE_BLOCK - proxy_bytes_size(output));
-    proxy_bytes_append(output, (rsp_text){(const char *)header, FRAME_HEADER_SIZE});
+    proxy_bytes_append(output, (rsp_text){(const char *)header, PROXY_H2_FRAME_HEADER_SIZE});
     proxy_bytes_append(output, (rsp_text){proxy_bytes_text(&stream->out.data).data, size});
     proxy_bytes_consume(&stream->out.data, size);
     stream->out.framed += size;
     session->held -= size;
     return proxy_bytes_size(output) < FULL_WRITE ? 0 : NGHTTP2_ERR_PAUSE;
-}
-
-static int before_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *session)
-{
-    (void)nghttp2;
-    if (frame->hd.type != NGHTTP2_HEADERS)
-        return 0;
-    proxy_h2_stream *stream = proxy_h2_stream_find(session, frame->hd.stream_id);
-    return stream && may_frame(stream) ? 0 : NGHTTP2_ERR_CANCEL;
 }
 
 static int after_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
@@ -132,7 +121,6 @@ static int after_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, voi
 
 void proxy_h2_send_with(nghttp2_session_callbacks *callbacks)
 {
-    nghttp2_session_callbacks_set_before_frame_send_callback(callbacks, before_frame);
     nghttp2_session_callbacks_set_send_data_callback(callbacks, write_data);
     nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, after_frame);
 }

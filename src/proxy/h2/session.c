@@ -4,8 +4,7 @@
 /* Streams hold back their own senders, so this only bounds what is on the wire. */
 #define CONNECTION_WINDOW (16 << 20)
 
-/* Reading on fills each turn's writes. TLS gives a record at a time, so that much counts as full.
- */
+/* Reading on fills the writes of a turn. Under TLS a read gives one record at most. */
 #define READS_PER_TURN 8
 #define FULL_READ ((ssize_t)16 * 1024)
 
@@ -139,10 +138,11 @@ static void leave(proxy_h2_session *session, bool is_outermost)
 
 /* ---- Writing ---- */
 
-/* Whether nghttp2 could make its frames. send.c puts DATA in place itself, and says when to stop.
- */
+/* False if memory ran out. send.c puts DATA in place itself, and says when to stop. */
 static bool gather(proxy_h2_session *session)
 {
+    if (session->side->prepare)
+        session->side->prepare(session);
     const uint8_t *piece = NULL;
     ssize_t size = 0;
     while ((size = nghttp2_session_mem_send(session->nghttp2, &piece)) > 0)
@@ -227,6 +227,18 @@ static void fail(proxy_h2_session *session, uint32_t error)
     nghttp2_session_terminate_session(session->nghttp2, error);
 }
 
+static ssize_t feed(proxy_h2_session *session, rsp_text bytes)
+{
+    if (!proxy_h2_session_is_server(session))
+        return nghttp2_session_mem_recv(session->nghttp2, (const uint8_t *)bytes.data, bytes.size);
+    ssize_t result = 0;
+    while (bytes.size > 0 && result >= 0) {
+        rsp_text run = proxy_h2_screen_next(&session->screen, &bytes);
+        result = nghttp2_session_mem_recv(session->nghttp2, (const uint8_t *)run.data, run.size);
+    }
+    return result;
+}
+
 /*
  * nghttp2 answers a malformed message with a frame, and closes its stream only as that is sent. So
  * what a read has caused is sent before any stream is settled.
@@ -237,7 +249,7 @@ void proxy_h2_session_receive(proxy_h2_session *session, rsp_text bytes)
     nghttp2_session *nghttp2 = session->nghttp2;
     size_t unsent = nghttp2_session_get_outbound_queue_size(nghttp2);
     session->heard_at = session->loop->now;
-    ssize_t result = nghttp2_session_mem_recv(nghttp2, (const uint8_t *)bytes.data, bytes.size);
+    ssize_t result = feed(session, bytes);
     if (result == NGHTTP2_ERR_NOMEM) {
         end(session, PROXY_TROUBLE_EXHAUSTED);
     } else {

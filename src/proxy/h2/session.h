@@ -12,6 +12,7 @@
 #include "io/socket.h"
 #include "proxy/exchange/stream.h"
 #include "proxy/h2/fields.h"
+#include "proxy/h2/screen.h"
 
 /* On one connection, at once. */
 #define PROXY_H2_MAX_STREAMS 1024
@@ -80,7 +81,7 @@ typedef struct proxy_h2_side {
     /* A frame of any kind has been received. */
     void (*notice)(proxy_h2_session *session, const nghttp2_frame *frame);
 
-    /* Whether a frame of a message may be made now. If not, the side resets the stream. Or NULL. */
+    /* Whether a DATA frame may be made now. If not, the side resets the stream. Or NULL. */
     bool (*may_frame)(proxy_h2_stream *stream);
 
     /* A frame of a message is in `output`, for good. */
@@ -90,6 +91,12 @@ typedef struct proxy_h2_side {
 
     /* Something has happened to a stream. Once the session has ended, this must remove it. */
     void (*settle)(proxy_h2_stream *stream);
+
+    /*
+     * Frames are about to be made: the last chance to reset a stream ahead of its head or trailers.
+     * Once nghttp2 has encoded those they must be sent, or HPACK's tables would differ. Or NULL.
+     */
+    void (*prepare)(proxy_h2_session *session);
 
     /* Writes from `output`, as proxy_socket_flush() does. */
     ssize_t (*write)(proxy_h2_session *session);
@@ -109,6 +116,7 @@ struct proxy_h2_session {
     nghttp2_session *nghttp2; /* NULL once it has ended */
     proxy_bytes output;       /* frames that the socket has yet to take */
     proxy_task flush;
+    proxy_h2_screen screen; /* of a server */
     LIST_HEAD(, proxy_h2_stream) streams;
     TAILQ_HEAD(, proxy_h2_stream) due;
     proxy_h2_stream *latest; /* that was found, or NULL */

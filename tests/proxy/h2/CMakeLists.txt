@@ -1,1 +1,3 @@
-respite_test(test_h2_liveness SOURCES test_liveness.c ${PROJECT_SOURCE_DIR}/src/proxy/h2/liveness.c)
+foreach(name cutoff liveness screen)
+  respite_test(test_h2_${name} SOURCES test_${name}.c LINK respite-proxy)
+endforeach()

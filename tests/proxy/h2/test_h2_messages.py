@@ -151,6 +151,13 @@ def test_a_server_of_http1_is_sent_no_request(sidecar):
     assert "HTTP/2" in got.json()["detail"]
 
 
+def test_a_reset_of_a_stream_that_was_never_opened_is_passed_over(serve, sidecar, call2):
+    """grpcio sends one when a deadline passes before the call's head has left."""
+    caller = call2(sidecar(serve(echo).url))
+    caller.write(frame(http2.RST_STREAM, bytes(4), 99))
+    assert (caller.ask().status, caller.goaways) == (200, [])
+
+
 def resets(count):
     get = b"\x82\x86\x84\x01\x01x"  # GET, http, / and an authority, in HPACK.
     return b"".join(frame(http2.HEADERS, get, n, flags=5) + frame(http2.RST_STREAM, bytes(4), n)
