@@ -127,13 +127,20 @@ static void end(proxy_call *call)
     advise_on_retries(call);
 }
 
-void proxy_call_close(proxy_call *call, respite_reason reason)
+void proxy_call_cancel(proxy_call *call, respite_reason reason)
 {
     if (call->state == PROXY_CALL_NONE)
         call->verdict = (proxy_verdict){RESPITE_FAILED, reason};
     else if (call->state != PROXY_CALL_ENDED)
         end(call);
     call->state = PROXY_CALL_ENDED;
+    if (call->verdict.reason == RESPITE_REASON_CANCELLED || proxy_call_is_reading(call))
+        drop(call, &call->answer);
+}
+
+void proxy_call_close(proxy_call *call)
+{
+    proxy_call_cancel(call, RESPITE_REASON_CANCELLED);
     drop(call, &call->answer);
 }
 

@@ -69,7 +69,13 @@ static inline void proxy_call_allow_retry(proxy_call *call)
 /* For the ledger, once it has ended. The result may point to `whole`. */
 rsp_claim_ending proxy_call_claim_ending(const proxy_call *call, rsp_whole_answer *whole);
 
-/* Cancels it unless it has ended, and frees all its attempts. `reason` is for one never begun. */
-void proxy_call_close(proxy_call *call, respite_reason reason);
+/*
+ * Ends it now, and drops any answer but the whole one with which it had stopped by itself. `reason`
+ * is for a call that never began.
+ */
+void proxy_call_cancel(proxy_call *call, respite_reason reason);
+
+/* Cancels it, and frees all that it holds. */
+void proxy_call_close(proxy_call *call);
 
 #endif

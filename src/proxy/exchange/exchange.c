@@ -234,13 +234,16 @@ static void cancel_if_due(proxy_exchange *exchange)
     proxy_call *call = &exchange->call;
     bool is_decided = call->state == PROXY_CALL_ENDED ? !proxy_call_is_reading(call)
                                                       : claim_is(exchange, PROXY_CLAIM_DENIED);
-    if (exchange->is_aborted && !is_decided)
-        refuse(exchange, 503, "the proxy is shutting down");
     if (exchange->refusal != 0)
-        proxy_call_close(call, exchange->refusal == 503 ? RESPITE_REASON_OVERLOAD
-                                                        : RESPITE_REASON_NOT_RETRYABLE);
+        proxy_call_cancel(call, exchange->refusal == 503 ? RESPITE_REASON_OVERLOAD
+                                                         : RESPITE_REASON_NOT_RETRYABLE);
     else if (!exchange->reply.caller && call->state == PROXY_CALL_NONE)
-        proxy_call_close(call, RESPITE_REASON_CANCELLED);
+        proxy_call_cancel(call, RESPITE_REASON_CANCELLED);
+    if (!exchange->is_aborted || is_decided)
+        return;
+    proxy_call_cancel(call, RESPITE_REASON_OVERLOAD);
+    if (!call->answer) /* One may have come whole since the last step. */
+        refuse(exchange, 503, "the proxy is shutting down");
 }
 
 /* The call begins before the ledger is asked, so that the lease outlasts it. */
@@ -360,7 +363,7 @@ static void finish(proxy_exchange *exchange)
 {
     proxy_exchanges *exchanges = exchange->exchanges;
     proxy_loop *loop = exchanges->loop;
-    proxy_call_close(&exchange->call, RESPITE_REASON_CANCELLED);
+    proxy_call_close(&exchange->call);
     record_end(exchange);
     proxy_loop_undefer(loop, &exchange->task);
     proxy_timers_remove(&loop->timers, &exchange->timer);

@@ -487,6 +487,17 @@ TEST(a_timed_out_claim_listens_on_only_if_its_request_has_arrived)
     rig_close();
 }
 
+TEST(an_answer_that_comes_just_before_a_drain_runs_out_is_stored_and_given)
+{
+    rig_open(ENFORCE);
+    ask_under_claim(KEY);
+    answer(first, 201, "", MESSAGE, true);
+    proxy_exchanges_abort(&rig.exchanges);
+    assert_true(rig.next == RSP_NEXT_DONE && rig.kept_answer);
+    assert_true(got->status == 201 && got->is_whole && got->size == MESSAGE && rig.refused == 0);
+    rig_close();
+}
+
 TEST(a_replay_is_sent_a_window_at_a_time_and_never_copied)
 {
     static char stored[MAX_BODY];
@@ -612,6 +623,7 @@ int main(void)
         cmocka_unit_test(a_keyed_grpc_answer_settles_by_its_status),
         cmocka_unit_test(events_flow_as_they_are_recorded_and_their_end_waits_for_the_ledger),
         cmocka_unit_test(a_timed_out_claim_listens_on_only_if_its_request_has_arrived),
+        cmocka_unit_test(an_answer_that_comes_just_before_a_drain_runs_out_is_stored_and_given),
         cmocka_unit_test(a_replay_is_sent_a_window_at_a_time_and_never_copied),
         cmocka_unit_test(a_deadline_that_ends_the_wait_for_the_ledger_is_the_reason),
         cmocka_unit_test(a_delay_adds_to_the_real_answers_time),

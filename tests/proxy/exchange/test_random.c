@@ -172,7 +172,7 @@ static void move(void)
         move_ledger();
     } else if (die < 17) {
         run();
-    } else if (roll(100) > 0) {
+    } else if (roll(25) > 0) {
         pass((respite_time[]){1, 5, 25, 25, 450}[roll(5)] * MS);
         check_cutoffs();
     } else {
@@ -201,6 +201,10 @@ static void check_promises(void)
     if (rig.call.outcome == RESPITE_SUCCEEDED || says(got, "respite-outcome: succeeded") ||
         (got->is_whole && !says(got, "respite-outcome:")))
         assert_true(succeeded > 0);
+    assert_false(says(got, "respite-outcome: succeeded") && says(got, "proxy-status:"));
+    if (rig.is_settled && rig.next == RSP_NEXT_DONE && !allocation_has_failed() &&
+        rig.streams[rig.stream_count - 1].sent <= 16 * MESSAGE)
+        assert_true(rig.kept_answer);
     if (rig.is_settled && rig.next == RSP_NEXT_RELEASED)
         assert_int_equal(applied, 0);
     if (got->is_whole && story.is_grpc && rig.refused == 0) /* Else its head may be unread. */
