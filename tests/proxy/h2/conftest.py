@@ -2,7 +2,7 @@
 
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, Optional
 
 import grpc  # type: ignore[import]
 import pytest
@@ -28,8 +28,9 @@ def serve2(cleanup: contextlib.ExitStack) -> Callable[..., http2.Http2Server]:
 @pytest.fixture
 def call2(cleanup: contextlib.ExitStack) -> Callable[..., http2.Connection]:
     """call2(PROXY) connects to it by prior knowledge."""
-    return lambda proxy, *settings: cleanup.enter_context(
-        contextlib.closing(http2.call(proxy.address(), *settings)))
+    def connect(proxy: Proxy, settings: Optional[dict[int, int]] = None) -> http2.Connection:
+        return cleanup.enter_context(contextlib.closing(http2.call(proxy.address(), settings)))
+    return connect
 
 
 @pytest.fixture
@@ -40,7 +41,10 @@ def serve_grpc(cleanup: contextlib.ExitStack) -> Callable[..., str]:
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, handlers)])
         port = server.add_insecure_port("127.0.0.1:0")
         server.start()
-        cleanup.callback(lambda: server.stop(0).wait())
+
+        @cleanup.callback
+        def stop() -> None:
+            server.stop(0).wait()
         return f"http://127.0.0.1:{port}"
     return start
 
