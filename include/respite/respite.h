@@ -26,7 +26,7 @@
 extern "C" {
 #endif
 
-#define RESPITE_VERSION "0.1.0"
+#define RESPITE_VERSION "0.2.0"
 
 #define RESPITE_API __attribute__((visibility("default")))
 #define RESPITE_MUST_USE __attribute__((warn_unused_result))

@@ -70,12 +70,13 @@ def test_a_write_is_given_time_for_its_slowest_answer(method, advised, tune, log
     assert tune()["settings"] == {"timeout.attempt": advised}
 
 
-def test_no_advice_on_999_calls_that_were_sent(tune, log):
+def test_no_advice_on_999_calls_that_were_sent(respite, tune, log):
     append(log, 999, around(20))
     append(log, 500, lambda draw: [])
     found = tune()
     assert (found["calls"], found["settings"]) == (1499, {})
     assert "not 999" in found["notes"][0]
+    assert respite("tune", log).text.endswith("There are too few calls to advise on.\n")
 
 
 def test_timeouts_that_cut_into_the_tail_ask_for_a_longer_one(tune, log):

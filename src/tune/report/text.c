@@ -65,6 +65,15 @@ static void write_group(const tune_advice *advice, const sim_palette *palette, r
     rsp_buffer_puts(out, "\n");
 }
 
+static bool has_enough_calls(const tune_report *report)
+{
+    for (size_t i = 0; i < report->count; i++) {
+        if (tune_traffic_sent(&report->advice[i].group->traffic) >= TUNE_ENOUGH_CALLS)
+            return true;
+    }
+    return false;
+}
+
 void tune_write_text(const tune_report *report, const sim_palette *palette, rsp_buffer *out)
 {
     for (size_t i = 0; i < report->count; i++) {
@@ -80,7 +89,8 @@ void tune_write_text(const tune_report *report, const sim_palette *palette, rsp_
         rsp_buffer_printf(out, "\n%s# Merge this into your configuration.%s\n%s", palette->dim,
                           palette->plain, text.data);
     else
-        rsp_buffer_puts(out, "There is nothing to change.\n");
+        rsp_buffer_puts(out, has_enough_calls(report) ? "There is nothing to change.\n"
+                                                      : "There are too few calls to advise on.\n");
     out->failed |= text.failed;
     rsp_buffer_free(&text);
 }
