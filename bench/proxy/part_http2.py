@@ -27,7 +27,7 @@ STREAMS = ("-c8", "-m8")
 class Case:
     name: str
     path: str
-    options: Sequence[object] = STREAMS  # Of h2load.
+    options: Sequence[object] = STREAMS  # Of h2load. With none, the load is HTTP/1.1.
     target: Optional[float] = None
 
 
@@ -71,6 +71,9 @@ def _proxies(rig: Rig, behind: Listener,
 
 def _load(rig: Rig, proxy: Listener, scheme: str, case: Case) -> tuple[float, float]:
     """Microseconds of the proxy's CPU for each request, and requests a second."""
+    if not case.options:  # wrk, since h2load cannot read HAProxy's status line, with no phrase.
+        played = rig.load(proxy, case.path)
+        return played.cpu_us, played.per_second
     before = proxy.cpu_seconds()
     h2load = rig.programs.run(installed("h2load"), f"-D{rig.seconds}", *case.options,
                               f"{scheme}://127.0.0.1:{proxy.port}{case.path}", under=LOAD_CORE)
@@ -111,7 +114,7 @@ def kinds(rig: Rig) -> None:
     calls = _proxies(rig, _service(rig, "--trailer", "grpc-status: 0"))
     _compare(rig, calls, Case("unary gRPC", "/call.grpc", (
         *STREAMS, "-d", "call.grpc", "-H", "content-type: application/grpc", "-H", "te: trailers")))
-    _compare(rig, _proxies(rig, behind), Case("from HTTP/1.1", "/12", ("--h1", "-c64")))
+    _compare(rig, _proxies(rig, behind), Case("from HTTP/1.1", "/12", ()))
     _compare(rig, _proxies(rig, behind, Authority(rig.folder).issue()), Case("TLS", "/12"), "https")
 
 
