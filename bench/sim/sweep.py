@@ -63,7 +63,7 @@ def draw_latency(draw: random.Random, mean: float) -> tuple[Json, float]:
     return {"fixed": ms(mean / 2.9), "outlier": ms(mean / 2.9 * 20), "outlier_share": "10%"}, 7 * mean
 
 
-def draw_service(draw: random.Random, peak_load: float) -> Service:
+def draw_service(draw: random.Random, peak_load: float, most_calls: int) -> Service:
     while True:
         mean = spread(draw, 0.002, 4)
         latency, slowest = draw_latency(draw, mean)
@@ -74,7 +74,7 @@ def draw_service(draw: random.Random, peak_load: float) -> Service:
                           round(spread(draw, 1, 200)), draw.choice(["GET", "POST"]))
         # An instance that is served less than once in a timeout has too little to learn from.
         is_heard = service.capacity / service.instances * service.timeout >= 1
-        if is_heard and service.capacity * peak_load * 120 * service.unit <= MOST_CALLS:
+        if is_heard and service.capacity * peak_load * 120 * service.unit <= most_calls:
             return service
 
 
@@ -97,28 +97,28 @@ def goodput(run: Json, start: float, end: float) -> float:
     return float(statistics.mean(points[round(start * len(points)):round(end * len(points))]))
 
 
-def overload(respite: str, draw: random.Random) -> tuple[float, Json]:
+def overload(respite: str, draw: random.Random, most_calls: int) -> tuple[float, Json]:
     """Goodput over the second half, as a share of capacity."""
     load = spread(draw, 1.3, 10)
-    service = draw_service(draw, load)
+    service = draw_service(draw, load, most_calls)
     run, = play(respite, service, {"app": service.fleet(load)}, [], bare=False)
     return goodput(run, 0.5, 1) / service.capacity, run
 
 
-def slowdown(respite: str, draw: random.Random) -> tuple[float, Json]:
+def slowdown(respite: str, draw: random.Random, most_calls: int) -> tuple[float, Json]:
     """The same, where a dependency with room to spare loses it by becoming slower."""
     factor = draw.uniform(2, 5)
-    service = draw_service(draw, 0.7 * factor)
+    service = draw_service(draw, 0.7 * factor, most_calls)
     fault = {"kind": "slow", "latency": service.server["latency"]}
     service.server["latency"] = draw_latency(draw, service.mean / factor)[0]
     run, = play(respite, service, {"app": service.fleet(0.7 * factor)}, [fault], bare=False)
     return goodput(run, 0.6, 1) / service.capacity, run
 
 
-def surge(respite: str, draw: random.Random) -> tuple[float, Json]:
+def surge(respite: str, draw: random.Random, most_calls: int) -> tuple[float, Json]:
     """Goodput from 15 s after a second fleet has come and gone, as a share of that without it."""
     extra = spread(draw, 0.6, 6)
-    service = draw_service(draw, extra / 3 + 0.7)
+    service = draw_service(draw, extra / 3 + 0.7, most_calls)
     fleets = {"app": service.fleet(0.7)}
     calm, = play(respite, service, fleets, [], bare=False)
     fleets["surge"] = service.fleet(extra, at=ms(20 * service.unit), **{"for": ms(45 * service.unit)})
@@ -126,10 +126,10 @@ def surge(respite: str, draw: random.Random) -> tuple[float, Json]:
     return goodput(run, 2 / 3, 1) / goodput(calm, 2 / 3, 1), run
 
 
-def recovery(respite: str, draw: random.Random) -> tuple[float, Json]:
+def recovery(respite: str, draw: random.Random, most_calls: int) -> tuple[float, Json]:
     """The same, from 15 s after the end of a slowdown."""
     factor = draw.uniform(2, 4)
-    service = draw_service(draw, 0.7 * factor)
+    service = draw_service(draw, 0.7 * factor, most_calls)
     fault = {"kind": "slow", "latency": service.server["latency"], "for": ms(35 * service.unit)}
     service.server["latency"] = draw_latency(draw, service.mean / factor)[0]
     fleets = {"app": service.fleet(0.7 * factor)}
@@ -138,9 +138,9 @@ def recovery(respite: str, draw: random.Random) -> tuple[float, Json]:
     return goodput(run, 2 / 3, 1) / goodput(calm, 2 / 3, 1), run
 
 
-def no_overload(respite: str, draw: random.Random) -> tuple[float, Json]:
+def no_overload(respite: str, draw: random.Random, most_calls: int) -> tuple[float, Json]:
     """One, plus what the defaults gain in success over a bare client."""
-    service = draw_service(draw, 1)
+    service = draw_service(draw, 1, most_calls)
     share = f"{draw.randint(5, 80)}%"
     slow = draw.uniform(0.2, 0.5) * service.timeout
     fault = draw.choice([
@@ -157,7 +157,7 @@ def no_overload(respite: str, draw: random.Random) -> tuple[float, Json]:
     return 1 + min(run["success"] - bare["success"] + chance, 0), run
 
 
-Family = Callable[[str, random.Random], tuple[float, Json]]
+Family = Callable[[str, random.Random, int], tuple[float, Json]]
 
 # Each with the score that a case should reach.
 FAMILIES: dict[str, tuple[Family, float]] = {
@@ -166,8 +166,8 @@ FAMILIES: dict[str, tuple[Family, float]] = {
     "no_overload": (no_overload, 0.99)}
 
 
-def score(respite: str, family: str, seed: int) -> tuple[float, Json]:
-    return FAMILIES[family][0](respite, random.Random(f"{family} {seed}"))
+def score(respite: str, family: str, seed: int, most_calls: int = MOST_CALLS) -> tuple[float, Json]:
+    return FAMILIES[family][0](respite, random.Random(f"{family} {seed}"), most_calls)
 
 
 def main(respite: str, seeds: str = "200", *families: str) -> None:

@@ -18,7 +18,8 @@ def main(programs: Path) -> int:
             for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, workshop.interrupt)
             try:
-                for scene in (scenes.calls, scenes.charges, scenes.proxy, scenes.farewell):
+                for scene in (scenes.calls, scenes.charges, scenes.proxy, scenes.overload,
+                              scenes.farewell):
                     scene(Stage(workshop), workshop)
             except Disappointment as failure:
                 print(paint(RED, f"\nThe demo failed: {failure}"), workshop.logs(), sep="\n",

@@ -3,7 +3,8 @@
 import json
 from collections import Counter
 
-from .services import Payments, Shop, Workshop, free_address, wait_for_listener, wait_until
+from .services import (Crowd, Kitchen, Payments, Shop, Workshop, free_address, wait_for_listener,
+                       wait_until)
 from .stage import BOLD, DIM, GREEN, RED, YELLOW, Stage, expect, paint
 
 ORDERS = [f"order-{number:02}" for number in range(1, 11)]
@@ -28,7 +29,7 @@ dependencies:
 def calls(stage: Stage, workshop: Workshop) -> None:
     shop = Shop(workshop)
     workshop.environment["SHOP"] = shop.url
-    stage.title("1 of 3: a call to a bad service")
+    stage.title("1 of 4: a call to a bad service")
 
     stage.say("The shop is flaky. Respite retries, after a short random sleep.")
     done = stage.play("respite call --backoff.base 300ms $SHOP/prices")
@@ -73,7 +74,7 @@ def charged_twice(charges: Counter[str]) -> int:
 
 
 def charges(stage: Stage, workshop: Workshop) -> None:
-    stage.title("2 of 3: ten customers, and a payments service having a bad day")
+    stage.title("2 of 4: ten customers, and a payments service having a bad day")
     stage.say("example-payments refuses some charges, stalls on some, and now and then dies "
               "between its commit and its answer. First, blind retries with no keys:")
     blind = charge_everyone(
@@ -115,7 +116,7 @@ def start_proxy(stage: Stage, workshop: Workshop, payments: Payments) -> None:
 
 
 def proxy(stage: Stage, workshop: Workshop) -> None:
-    stage.title("3 of 3: the proxy, for programs that you cannot change")
+    stage.title("3 of 4: the proxy, for programs that you cannot change")
     stage.say("This payments service knows nothing of keys, and dies after every charge. $SHOP "
               "and $PAYMENTS now point at the proxy.")
     payments = Payments(workshop, "legacy", "--ignore-keys --die-every 1")
@@ -142,6 +143,29 @@ def proxy(stage: Stage, workshop: Workshop) -> None:
     expect(" 200 " in done.output and "Replayed: true" in done.output, "a replayed success")
     expect(payments.charges() == Counter(["order-11"]), "exactly one charge")
     stage.verdict(GREEN, "answered from the ledger, and the database holds one charge")
+
+
+def overload(stage: Stage, workshop: Workshop) -> None:
+    stage.title("4 of 4: more orders than a kitchen can cook")
+    stage.say(f"It cooks {Kitchen.CAPACITY} orders a second, in turn, even for customers who have "
+              f"left. {Crowd.RATE} come each second, and wait {Crowd.PATIENCE} s. Two such "
+              "kitchens open, and one has the proxy in front, with no limit set:")
+    listen = free_address()
+    command = (f"respite proxy --listen {listen} --to {Kitchen(workshop).url} \\\n"
+               f"--timeout.attempt {Crowd.PATIENCE}s")
+    stage.show(command + " &")
+    workshop.spawn(["sh", "-c", f"exec {command}"], workshop.log)
+    wait_for_listener(listen)
+    direct, proxied = Crowd(Kitchen(workshop).url), Crowd(f"http://{listen}")
+
+    print()
+    stage.line(paint(DIM, f"{'orders served':15}{'direct':>10}{'Respite':>10}"))
+    for second in range(Crowd.SECONDS):
+        stage.line(f"{f'second {second + 1}':15}{direct.served(second):10}"
+                   f"{proxied.served(second):10}")
+    last = Crowd.SECONDS - 1
+    expect(proxied.served(last) > direct.served(last), "Respite to go on serving")
+    stage.verdict(GREEN, "Respite found the kitchen's pace, and refused the rest at once")
 
 
 def farewell(stage: Stage, _: Workshop) -> None:

@@ -1,6 +1,7 @@
 """The faulty services that the demo calls, all on loopback."""
 
 import contextlib
+import http.client
 import os
 import signal
 import socket
@@ -88,19 +89,31 @@ class Workshop:
             process.wait()
 
 
-class Shop(ThreadingHTTPServer):
-    """/prices works one time in three, /report never answers, and a POST is acted on and cut."""
+class Service(ThreadingHTTPServer):
+    request_queue_size = 256
 
-    def __init__(self, workshop: Workshop) -> None:
-        super().__init__((HOST, 0), ShopHandler)
+    def __init__(self, workshop: Workshop, handler: type[BaseHTTPRequestHandler]) -> None:
+        super().__init__((HOST, 0), handler)
         self.url = f"http://{HOST}:{self.server_address[1]}"
-        self.seen: Counter[str] = Counter()
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
         workshop.cleanup.callback(self.server_close)
         workshop.cleanup.callback(self.shutdown)
 
 
-class ShopHandler(BaseHTTPRequestHandler):
+class QuietHandler(BaseHTTPRequestHandler):
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+class Shop(Service):
+    """/prices works one time in three, /report never answers, and a POST is acted on and cut."""
+
+    def __init__(self, workshop: Workshop) -> None:
+        self.seen: Counter[str] = Counter()
+        super().__init__(workshop, ShopHandler)
+
+
+class ShopHandler(QuietHandler):
     server: Shop
 
     def do_GET(self) -> None:
@@ -121,8 +134,60 @@ class ShopHandler(BaseHTTPRequestHandler):
         self.rfile.read(int(self.headers["Content-Length"]))
         self.server.seen[self.path] += 1
 
-    def log_message(self, *_: object) -> None:
-        pass
+
+class Kitchen(Service):
+    """Serves requests one at a time, in the order in which they came."""
+
+    CAPACITY = 25
+
+    def __init__(self, workshop: Workshop) -> None:
+        self._free_at = 0.0
+        self._lock = threading.Lock()
+        super().__init__(workshop, KitchenHandler)
+
+    def wait_for_order(self) -> None:
+        with self._lock:
+            ready = self._free_at = max(self._free_at, time.monotonic()) + 1 / self.CAPACITY
+        time.sleep(max(ready - time.monotonic(), 0))
+
+
+class KitchenHandler(QuietHandler):
+    server: Kitchen
+
+    def do_GET(self) -> None:
+        self.server.wait_for_order()
+        with contextlib.suppress(OSError):
+            self.send_response(204)
+            self.end_headers()
+
+
+class Crowd:
+    """Customers who come at a steady rate, however the service is doing."""
+
+    RATE, SECONDS, PATIENCE = 50, 5, 1
+
+    def __init__(self, url: str) -> None:
+        self._start = time.monotonic()
+        self._address = url.removeprefix("http://")
+        self._served_at: list[float] = []
+        threading.Thread(target=self._arrive, daemon=True).start()
+
+    def served(self, second: int) -> int:
+        """How many were served in that second, once it is over."""
+        time.sleep(max(self._start + second + 1 - time.monotonic(), 0))
+        return sum(second <= at - self._start < second + 1 for at in self._served_at)
+
+    def _arrive(self) -> None:
+        for number in range(self.RATE * self.SECONDS):
+            time.sleep(max(self._start + number / self.RATE - time.monotonic(), 0))
+            threading.Thread(target=self._order, daemon=True).start()
+
+    def _order(self) -> None:
+        connection = http.client.HTTPConnection(self._address, timeout=self.PATIENCE)
+        with contextlib.closing(connection), contextlib.suppress(OSError):
+            connection.request("GET", "/")
+            if connection.getresponse().status == 204:
+                self._served_at.append(time.monotonic())
 
 
 class Payments:

@@ -1,6 +1,8 @@
 /* One attempt's effect on what is shared: breaker, limits, endpoints and counters. */
 #include "engine/call.h"
 
+#define SHORTEST_PATIENCE (200 * RESPITE_MILLISECOND)
+
 void rsp_call_announce(const rsp_call *call, respite_event event)
 {
     const respite_dependency *dependency = call->dependency;
@@ -98,11 +100,16 @@ static bool was_limited(const rsp_attempt *attempt)
 static void tell_adaptive_limit(rsp_call *call, const rsp_attempt *attempt, bool timed_out,
                                 respite_time now)
 {
-    respite_time due = rsp_min(attempt->started + call->policy->timeout.headers,
-                               rsp_attempt_deadline(call, attempt->started));
+    /* Callers that wait only a moment give up over mere jitter. That must not hold back the rest.
+     */
+    respite_time longest = rsp_min(call->policy->timeout.headers, call->policy->timeout.attempt);
+    respite_time shortest = rsp_min(longest / 8, SHORTEST_PATIENCE);
+    if (timed_out && now - attempt->started < shortest)
+        return;
+    respite_time patience = rsp_min(longest, call->deadline - attempt->started);
     rsp_observation seen = {.started = attempt->started,
                             .ended = now,
-                            .patience = due - attempt->started,
+                            .patience = rsp_max(patience, shortest),
                             .ahead = attempt->sample,
                             .in_flight = call->limits->fixed.in_flight,
                             .timed_out = timed_out,

@@ -1,4 +1,5 @@
-foreach(name call budget breaker limit hedge endpoints properties threads metrics)
+foreach(name call budget breaker limit hedge endpoints properties threads metrics rate adaptive service)
   respite_test(test_engine_${name} SOURCES test_${name}.c rig.c)
 endforeach()
 respite_test(test_engine_memory SOURCES test_memory.c LINK failing-alloc)
+respite_test(test_engine_routes SOURCES test_routes.c rig.c LINK respite-config-static)

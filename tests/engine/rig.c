@@ -21,6 +21,13 @@ int rig_close(void **state)
     return 0;
 }
 
+void reconfigure(const char *settings)
+{
+    respite_policy *policy = respite_policy_new(settings, NULL);
+    assert_int_equal(respite_reconfigure(dependency, policy, NULL), RESPITE_OK);
+    respite_policy_free(policy);
+}
+
 respite_step expect(respite_call *call, respite_action action)
 {
     respite_step step = respite_poll(call, now);

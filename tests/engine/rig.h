@@ -24,6 +24,9 @@ extern respite_time now;
 void rig_open(const char *settings);
 int rig_close(void **state);
 
+/* Gives it a new policy: the defaults, changed by `settings`. */
+void reconfigure(const char *settings);
+
 /* Polls, and insists on that action. */
 respite_step expect(respite_call *call, respite_action action);
 

@@ -1,5 +1,7 @@
 #include "engine/rig.h"
 
+#include "base/random.h"
+
 static void play_many(int calls, respite_result result)
 {
     for (int i = 0; i < calls; i++)
@@ -145,6 +147,74 @@ static void new_settings_cannot_leave_it_stuck(void **state)
     }
 }
 
+static void by_default_it_stays_closed_while_a_tenth_succeed(void **state)
+{
+    (void)state;
+    rig_open("retry.attempts=1");
+    rsp_random random = {1};
+    play_many(100, RESPITE_HEALTHY);
+    for (int i = 0; i < 50000; i++, now += 10 * MS)
+        play_many(1, rsp_random_between(&random, 0, 9) == 0 ? RESPITE_HEALTHY : RESPITE_LOST);
+}
+
+static int failures_until_open(const char *settings, respite_time gap)
+{
+    rig_open(settings);
+    for (int i = 0; i < 3000; i++, now += gap)
+        play(RESPITE_HEALTHY);
+    int failures = 0;
+    for (; play(RESPITE_LOST) != RESPITE_REASON_BREAKER; now += gap)
+        failures++;
+    return failures;
+}
+
+static void by_default_it_opens_for_the_dead_as_soon_as_at_half(void **state)
+{
+    (void)state;
+    for (respite_time gap = 4 * MS; gap < 500 * MS; gap *= 3)
+        assert_int_equal(failures_until_open("retry.attempts=1", gap),
+                         failures_until_open("retry.attempts=1 breaker.failure_ratio=50%", gap));
+}
+
+static void streams_that_are_cut_together_are_one_failure(void **state)
+{
+    (void)state;
+    rig_open("preset=stream retry.attempts=1");
+    respite_call streams[40];
+    for (int round = 0; round < 2; round++, now += SECOND) {
+        assert_int_equal(status().breaker, RESPITE_BREAKER_CLOSED);
+        for (size_t i = 0; i < RSP_COUNT(streams); i++) {
+            begin_attempt(&streams[i], READ);
+            respite_answered(&streams[i], 0, now);
+        }
+        now += SECOND;
+        for (size_t i = 0; i < RSP_COUNT(streams); i++)
+            finish(&streams[i], 0, RESPITE_LOST);
+    }
+    /* Those that began after the first cut broke too, so it is dead after all. */
+    assert_int_equal(status().breaker, RESPITE_BREAKER_OPEN);
+}
+
+static void by_default_a_healthy_answer_among_failures_closes_it(void **state)
+{
+    (void)state;
+    rig_open("retry.attempts=1");
+    respite_call slow;
+    open_and_wait();
+    begin_attempt(&slow, READ);
+    play_many(1, RESPITE_LOST);
+    assert_int_equal(play(RESPITE_HEALTHY), RESPITE_REASON_BREAKER);
+    finish(&slow, 0, RESPITE_HEALTHY);
+    assert_int_equal(status().breaker, RESPITE_BREAKER_CLOSED);
+
+    rig_open("retry.attempts=1");
+    begin_attempt(&slow, READ);
+    play_many(20, RESPITE_LOST);
+    assert_int_equal(status().breaker, RESPITE_BREAKER_OPEN);
+    finish(&slow, 0, RESPITE_HEALTHY);
+    play_many(100, RESPITE_LOST);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -156,6 +226,10 @@ int main(void)
         RIG_TEST(results_from_before_a_change_are_ignored),
         RIG_TEST(only_a_patient_callers_loss_counts),
         RIG_TEST(new_settings_cannot_leave_it_stuck),
+        RIG_TEST(by_default_it_stays_closed_while_a_tenth_succeed),
+        RIG_TEST(by_default_it_opens_for_the_dead_as_soon_as_at_half),
+        RIG_TEST(streams_that_are_cut_together_are_one_failure),
+        RIG_TEST(by_default_a_healthy_answer_among_failures_closes_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -214,6 +214,63 @@ static void events_tell_the_story(void **state)
     assert_string_equal(book.events[3].dependency, "test");
 }
 
+static respite_time gives_up_after(const char *settings, unsigned flags, respite_call *call)
+{
+    rig_open(settings);
+    respite_time began = now;
+    begin_attempt(call, flags);
+    for (;;) {
+        now += MS;
+        finish(call, 0, RESPITE_UNSENT);
+        if (respite_poll(call, now).action == RESPITE_ACTION_STOP)
+            return now - began;
+        sleep_and_retry(call);
+    }
+}
+
+#define WAITING                                                                                    \
+    "preset=job timeout.total=12s retry.attempts=999 budget.enabled=false breaker.enabled=false "  \
+    "backoff.jitter=none "
+
+static void attempts_that_fail_at_once_go_on_until_the_time_is_all_but_spent(void **state)
+{
+    (void)state;
+    respite_call call;
+    assert_in_range(gives_up_after(WAITING "backoff.cap=100ms", READ, &call), 11500 * MS,
+                    12 * SECOND);
+    assert_in_range(gives_up_after(WAITING, READ, &call), 11500 * MS, 12 * SECOND);
+    /* The deadline could leave a write unknown, so it keeps its margin, as does one that is set. */
+    assert_in_range(gives_up_after(WAITING "backoff.cap=100ms", 0, &call), 8900 * MS,
+                    9 * SECOND + MS);
+    assert_in_range(gives_up_after(WAITING "backoff.cap=100ms retry.min_time=2s", READ, &call),
+                    9900 * MS, 10 * SECOND + MS);
+    assert_true(rsp_call_lacked_min_time(&call));
+}
+
+static void within_a_retry_only_what_never_arrived_is_retried(void **state)
+{
+    (void)state;
+    rig_open("hedge.after=10ms");
+    respite_call call;
+    begin_attempt(&call, READ | RESPITE_HEDGEABLE | RESPITE_WITHIN_RETRY);
+    assert_true(rsp_lane_marks_retry(&call, 0));
+    assert_int_equal(expect(&call, RESPITE_ACTION_WAIT).until, RESPITE_NEVER);
+    finish(&call, 0, RESPITE_UNSENT);
+    sleep_and_retry(&call);
+    finish(&call, 0, RESPITE_BUSY);
+    assert_stopped(&call, RESPITE_FAILED, RESPITE_REASON_TOLD_NOT_TO);
+
+    for (int nested = 0; nested < 2; nested++) {
+        rig_open(nested ? "retry.nested=true" : "");
+        begin_attempt(&call, nested ? RESPITE_WITHIN_RETRY : 0);
+        assert_false(rsp_lane_marks_retry(&call, 0));
+        finish(&call, 0, RESPITE_BUSY);
+        sleep_and_retry(&call);
+        assert_int_equal(rsp_lane_marks_retry(&call, 0), !nested);
+        respite_cancel(&call, now);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -228,6 +285,8 @@ int main(void)
         RIG_TEST(an_attempt_cut_by_the_caller_says_deadline),
         RIG_TEST(handing_on_lifts_a_header_deadline_and_ends_retries),
         RIG_TEST(events_tell_the_story),
+        RIG_TEST(attempts_that_fail_at_once_go_on_until_the_time_is_all_but_spent),
+        RIG_TEST(within_a_retry_only_what_never_arrived_is_retried),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -142,6 +142,109 @@ static void a_dropped_endpoint_lasts_as_long_as_its_attempts(void **state)
     assert_null(status_of_a().label);
 }
 
+/* Where the attempts of a call go, when "c" is the backup and they end with `results`. */
+static void assert_visits(unsigned flags, const char *expected, const respite_result results[3])
+{
+    char visited[4] = "";
+    respite_call call;
+    begin_attempt(&call, flags);
+    for (size_t i = 0; i < strlen(expected); i++) {
+        if (i > 0)
+            sleep_and_retry(&call);
+        visited[i] = "mmb"[rsp_choose_endpoint_or_backup(&call, 0, endpoints, 3, 1, now)];
+        finish(&call, 0, results[i]);
+    }
+    respite_cancel(&call, now);
+    assert_string_equal(visited, expected);
+}
+
+static void check_twice(size_t index, bool passed)
+{
+    assert_false(rsp_endpoint_checked(dependency, endpoints[index], passed));
+    assert_true(rsp_endpoint_checked(dependency, endpoints[index], passed));
+}
+
+static void a_backup_comes_last_and_never_takes_a_doubtful_write(void **state)
+{
+    (void)state;
+    const respite_result busy[] = {RESPITE_BUSY, RESPITE_BUSY, RESPITE_BUSY};
+    const respite_result lost[] = {RESPITE_LOST, RESPITE_BUSY, RESPITE_BUSY};
+    open_with_endpoints(3);
+    assert_visits(0, "mmb", busy);
+    assert_visits(READ, "mmb", lost);
+    assert_visits(RESPITE_REPEATABLE, "mmm", lost);
+    assert_visits(RESPITE_REPEATABLE | RESPITE_IN_DOUBT, "mmm", busy);
+    check_twice(0, false);
+    check_twice(1, false);
+    assert_visits(RSP_KEYED, "mmm", busy);
+    assert_visits(READ, "bbb", busy);
+
+    respite_call call;
+    begin_attempt(&call, RESPITE_REPEATABLE);
+    assert_int_equal(rsp_choose_endpoint_or_backup(&call, 0, endpoints, 3, 1, now), 2);
+    finish(&call, 0, RESPITE_LOST);
+    check_twice(0, true);
+    sleep_and_retry(&call);
+    assert_int_equal(rsp_choose_endpoint_or_backup(&call, 0, endpoints, 3, 1, now), 2);
+    respite_cancel(&call, now);
+    assert_visits(READ, "m", busy);
+}
+
+static void health_checks_count_in_a_row_and_with_all_out_all_are_used(void **state)
+{
+    (void)state;
+    open_with_endpoints(2);
+    for (int i = 0; i < 6; i++)
+        assert_false(rsp_endpoint_checked(dependency, endpoints[0], i % 2));
+    check_twice(0, false);
+    unsigned visited[2] = {0};
+    for (int i = 0; i < 40; i++) {
+        if (i == 20)
+            check_twice(1, false);
+        visited[i / 20] |= 1U << play_among(0, 2, RESPITE_HEALTHY);
+    }
+    assert_true(visited[0] == 2 && visited[1] == 3 && status_of_a().is_down);
+    reconfigure("");
+    assert_false(status_of_a().is_down);
+}
+
+static void endpoints_that_fail_alike_stay_in(void **state)
+{
+    (void)state;
+    open_with_endpoints(2);
+    for (size_t i = 0; i < 20; i++)
+        play_among(i % 2, 1, RESPITE_LOST);
+    assert_int_equal(status_of_a().out_for, 0);
+}
+
+static bool retry_is_fresh(unsigned facts, int status, size_t retried_at, bool multiplexed)
+{
+    respite_call call;
+    begin_among(&call, 0, 1);
+    assert_false(rsp_lane_wants_new_connection(&call, 0, multiplexed));
+    respite_ending ending = {status ? RESPITE_FAILURE_STATUS : RESPITE_FAILURE_HEADERS,
+                             facts | RESPITE_FACT_TRANSIENT, .status = status};
+    respite_finish(&call, 0, &ending, now);
+    sleep_and_retry(&call);
+    rsp_choose_endpoint(&call, 0, endpoints + retried_at, 1, now);
+    bool is_fresh = rsp_lane_wants_new_connection(&call, 0, multiplexed);
+    respite_cancel(&call, now);
+    return is_fresh;
+}
+
+static void some_retries_take_a_new_connection(void **state)
+{
+    (void)state;
+    open_with_endpoints(2);
+    assert_true(retry_is_fresh(RSP_FACT_REUSED, 0, 1, true));
+    assert_true(retry_is_fresh(RSP_FACT_REUSED, 408, 0, false));
+    assert_true(retry_is_fresh(0, 503, 0, false));
+    assert_false(retry_is_fresh(0, 0, 0, false));
+    assert_false(retry_is_fresh(RSP_FACT_REUSED, 429, 0, false));
+    assert_false(retry_is_fresh(RSP_FACT_REUSED, 503, 1, false));
+    assert_false(retry_is_fresh(RSP_FACT_REUSED, 503, 0, true));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -152,6 +255,10 @@ int main(void)
         RIG_TEST(a_failing_endpoint_sits_out_for_longer_each_time),
         RIG_TEST(the_last_one_never_sits_out),
         RIG_TEST(a_dropped_endpoint_lasts_as_long_as_its_attempts),
+        RIG_TEST(a_backup_comes_last_and_never_takes_a_doubtful_write),
+        RIG_TEST(health_checks_count_in_a_row_and_with_all_out_all_are_used),
+        RIG_TEST(endpoints_that_fail_alike_stay_in),
+        RIG_TEST(some_retries_take_a_new_connection),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -16,7 +16,8 @@ static bool use_everything(respite_dependency *dependency, respite_error *error)
     char *text = respite_metrics(&dependency, 1);
     bool worked = copy && text &&
                   respite_policy_set(copy, "idempotency.scope", "A,B", error) == RESPITE_OK &&
-                  respite_policy_get(copy, "idempotency.scope", shown, sizeof shown) == 3;
+                  respite_policy_get(copy, "idempotency.scope", shown, sizeof shown) == 3 &&
+                  respite_reconfigure(dependency, copy, error) == RESPITE_OK;
     free(text);
     respite_policy_free(copy);
     return worked;

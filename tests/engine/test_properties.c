@@ -17,9 +17,10 @@
 /* A call, and what its driver knows of it without asking the engine. */
 typedef struct player {
     respite_call call;
-    bool is_live, perhaps, succeeded;
+    bool is_live, is_queued, perhaps, succeeded;
+    int64_t priority;
     unsigned flags;
-    respite_time begun, deadline, not_before, poll_at, slowest;
+    respite_time begun, deadline, not_before, poll_at, slowest, queued_at;
     respite_time started[RSP_LANES], ends_at[RSP_LANES], limit[RSP_LANES];
 } player;
 
@@ -35,11 +36,14 @@ static struct {
     rsp_endpoint *endpoints[ENDPOINTS];
     int64_t percent_healthy;
     player players[AT_ONCE];
-    history begun, healthy, retries;
+    history begun, healthy, retries, attempts;
+    respite_policy *by_priority[RSP_PRIORITY_HIGH + 1];
+    respite_time held_until;
 } world;
 
 /* Over all seeds, to show that the walk reaches what it claims to check. */
 static int reasons_seen[RESPITE_REASON_LEDGER + 1];
+static int refusals_seen[RESPITE_REFUSAL_RETRY_AFTER + 1];
 static int hedges_seen;
 
 static int64_t between(int64_t low, int64_t high)
@@ -79,11 +83,20 @@ static void open_random_policy(void)
     add_setting(&settings, "breaker.probes", 1, 4, "");
     add_setting(&settings, "limit.concurrency", 1, AT_ONCE, "");
     add_setting(&settings, "limit.queue", 0, 4, "");
+    if (one_in(2))
+        add_setting(&settings, "limit.rate", 5, 200, "/s");
+    else if (one_in(4))
+        rsp_buffer_puts(&settings, "limit.rate=auto ");
     if (one_in(3))
         add_setting(&settings, "retry.min_time", 0, 100, "ms");
     rig_open(settings.data);
     rsp_buffer_free(&settings);
     world.policy = respite_dependency_policy(dependency);
+    const char *const priorities[] = {"low", "normal", "high"};
+    for (size_t i = 0; i < RSP_COUNT(priorities); i++) {
+        world.by_priority[i] = respite_policy_copy(world.policy, NULL);
+        REQUIRE(!respite_policy_set(world.by_priority[i], "limit.priority", priorities[i], NULL));
+    }
 }
 
 static void remember(history *events)
@@ -111,6 +124,28 @@ static void check_retry_was_affordable(void)
     remember(&world.retries);
 }
 
+/* A turn may be taken a little late, and an attempt starts when its driver polls. */
+static void check_attempt_kept_to_the_limits(void)
+{
+    rsp_limit_policy limit = world.policy->limit;
+    REQUIRE(status().in_flight <= limit.concurrency && status().queued <= 2 * limit.queue);
+    REQUIRE(now >= world.held_until);
+    remember(&world.attempts);
+    for (respite_time span = 10 * MS; limit.rate.count > 0 && span <= SECOND; span *= 10)
+        REQUIRE(count_within(&world.attempts, span) <=
+                1 + (span + 20 * MS) * limit.rate.count / SECOND);
+}
+
+/* No call starts while a more important one goes on waiting at the same limit. */
+static void check_no_one_was_passed_over(const player *starting)
+{
+    for (const player *each = world.players; each < world.players + AT_ONCE; each++) {
+        bool still_waits = each->is_live && each->is_queued && each->poll_at > now;
+        REQUIRE(!still_waits || each->queued_at == now || each->priority <= starting->priority ||
+                status().overloaded);
+    }
+}
+
 static void on_event(const respite_event *event, void *context)
 {
     (void)context;
@@ -132,6 +167,8 @@ static void begin(player *each)
                      .poll_at = now,
                      .deadline = now + world.policy->timeout.total};
     respite_begin_at(&each->call, dependency, each->flags, now);
+    each->priority = between(RSP_PRIORITY_LOW, RSP_PRIORITY_HIGH);
+    respite_set_policy(&each->call, world.by_priority[each->priority]);
     respite_set_context(&each->call, wake, each);
     if (one_in(2)) {
         respite_time given = between(0, 2 * SECOND);
@@ -158,7 +195,8 @@ static void check_attempt(const player *each, respite_step step)
     REQUIRE(number <= world.policy->retry.attempts);
     REQUIRE(now >= each->not_before);
     REQUIRE((each->flags & RESPITE_REPEATABLE) || (!each->perhaps && step.lane == 0));
-    REQUIRE(status().in_flight <= world.policy->limit.concurrency);
+    check_attempt_kept_to_the_limits();
+    check_no_one_was_passed_over(each);
     if (step.lane == 1) {
         REQUIRE(status().breaker == RESPITE_BREAKER_CLOSED);
         check_retry_was_affordable();
@@ -173,6 +211,7 @@ static void check_end(player *each)
     REQUIRE(respite_end(&each->call) == (each->succeeded ? RESPITE_SUCCEEDED : expected));
     REQUIRE(now <= each->deadline);
     reasons_seen[respite_call_reason(&each->call)]++;
+    refusals_seen[respite_call_refusal(&each->call)]++;
     each->is_live = false;
     each->poll_at = now + between(0, 100 * MS);
 }
@@ -185,10 +224,13 @@ static void poll_player(player *each)
         rsp_choose_endpoint(&each->call, step.lane, world.endpoints, ENDPOINTS, now);
         each->started[step.lane] = now;
         each->limit[step.lane] = step.until;
-        each->ends_at[step.lane] =
-            rsp_min(step.until, now + between(0, one_in(5) ? 3 * SECOND : 60 * MS));
+        each->ends_at[step.lane] = rsp_min(
+            step.until, now + between(0, one_in(world.seed % 8 ? 5 : 1) ? 3 * SECOND : 60 * MS));
     }
     each->poll_at = step.until;
+    if (!each->is_queued)
+        each->queued_at = now;
+    each->is_queued = step.action == RESPITE_ACTION_QUEUE;
     if (step.action == RESPITE_ACTION_STOP)
         check_end(each);
     else
@@ -218,6 +260,9 @@ static void end_attempt(player *each, unsigned lane)
     each->slowest = rsp_max(each->slowest, now - each->started[lane]);
     each->succeeded = ending.failure == RESPITE_FAILURE_NONE;
     each->not_before = rsp_max(each->not_before, now + ending.retry_after);
+    rsp_rate rate = world.policy->limit.rate;
+    if (ending.retry_after > 0 && (rate.count > 0 || rate.is_auto))
+        world.held_until = rsp_max(world.held_until, now + ending.retry_after);
     if (ending.facts & RESPITE_FACT_WELL)
         remember(&world.healthy);
     respite_finish(&each->call, lane, &ending, now);
@@ -279,6 +324,10 @@ static void check_nothing_leaked(void)
     rsp_endpoints_visit(dependency, now, check_endpoint_is_idle, NULL);
     /* With no time to become overdue, a leaked probe would be refusing these. */
     now += status().breaker_open_for;
+    respite_policy *unpaced = world.by_priority[0];
+    REQUIRE(!respite_policy_set(unpaced, "limit.rate", "off", NULL) &&
+            !respite_policy_set(unpaced, "limit.adaptive", "false", NULL) &&
+            !respite_reconfigure(dependency, unpaced, NULL));
     for (int64_t i = 0; i < world.policy->breaker.probes; i++)
         REQUIRE(play(RESPITE_HEALTHY) == RESPITE_REASON_OK);
     REQUIRE(status().breaker == RESPITE_BREAKER_CLOSED);
@@ -297,9 +346,13 @@ static void the_rules_hold_under_any_policy_and_failure(void **state)
             world.endpoints[i] = rsp_endpoint_hold(dependency, &"abc"[i]);
         play_until_quiet();
         check_nothing_leaked();
+        for (size_t i = 0; i < RSP_COUNT(world.by_priority); i++)
+            respite_policy_free(world.by_priority[i]);
     }
     for (respite_reason reason = 0; reason < RESPITE_REASON_LEDGER; reason++)
         assert_true(reasons_seen[reason] > 100);
+    for (size_t refusal = 0; refusal < RSP_COUNT(refusals_seen); refusal++)
+        assert_in_range(refusals_seen[refusal], 100, SEEDS * CALLS);
     assert_true(hedges_seen > 100);
 }
 

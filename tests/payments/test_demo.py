@@ -30,6 +30,7 @@ def test_it_shows_double_charges_and_then_none(programs, tmp_path):
     assert demo.wait(180) == 0, demo.text + demo.err
     assert re.search(r"blind retries +10 +\d+ +[1-9]", demo.text)
     assert re.search(r"Respite +10 +10 +0\n", demo.text) and "\033" not in demo.text
+    assert re.search(r"second 5 +0 +[1-9]", demo.text)
     assert_nothing_is_left(tmp_path)
 
 

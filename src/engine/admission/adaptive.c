@@ -278,6 +278,9 @@ static void learn(rsp_adaptive *adaptive, const rsp_observation *seen)
     }
     if (seen->timed_out)
         adaptive->patience += (latency - adaptive->patience) / 8;
+    else /* those that timed out may have been the impatient ones */
+        adaptive->patience =
+            most(adaptive->patience, least(2 * latency, in_seconds(seen->patience)));
     add_sample(adaptive, latency);
     rsp_round *round = &adaptive->round;
     round->count++;

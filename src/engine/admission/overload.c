@@ -10,6 +10,8 @@
 #define STEPS 12
 #define STEPS_CLIMBED 3
 #define SHORTEST_CLIMB 10
+#define STEEPEST 16 /* a queue's wait grows faster than the clock only by the factor of its load   \
+                     */
 
 /* Where attempts are lost at any load, chance makes runs of timeouts, so more are needed. */
 #define LOSS_WEIGHT (1.0 / 16)
@@ -55,10 +57,11 @@ static bool has_climbed(rsp_climb *climb, respite_time started, respite_time lat
     if (started <= climb->last_start) /* overtaken, so it was slow for reasons of its own */
         return false;
     respite_time change = latency - climb->last_latency;
+    bool is_gradual = change >= -step && change <= step + STEEPEST * (started - climb->last_start);
     climb->last_start = started;
     climb->last_latency = latency;
     climb->rise += rsp_min(change, step);
-    if (change >= -step && climb->rise > (started - climb->first_start) / 50)
+    if (is_gradual && climb->rise > (started - climb->first_start) / 50)
         return ++climb->length >= SHORTEST_CLIMB && climb->rise >= STEPS_CLIMBED * step;
     climb->first_start = started;
     climb->first_latency = latency;
@@ -138,11 +141,15 @@ double rsp_overload_timed_out(rsp_overload *overload, const rsp_observation *tim
     if (now >= overload->crowded_until)
         return has_been_silent(overload, waited, now) ? per_second(in_flight / 3, waited) : 0;
 
+    if (overload->excess == 0)
+        overload->excess_since = now;
     double served = (double)(timeout->ahead - ++overload->excess);
     if (overload->served == 0 && timeout->ahead > 0)
         overload->served = served > 0.5 ? served : 0.5;
     int64_t needed = FEWEST_TIMEOUTS + timeouts_by_chance(overload) + timeout->in_flight / 8;
-    if (overload->served == 0 || overload->excess < rsp_min(needed, MOST_TIMEOUTS))
+    /* Attempts that all end at one moment were cut off, as when their caller has exited. */
+    if (overload->served == 0 || overload->excess < rsp_min(needed, MOST_TIMEOUTS) ||
+        now - overload->excess_since < waited / 32)
         return 0;
     return per_second(overload->served, waited);
 }

@@ -42,7 +42,7 @@ typedef struct rsp_overload {
     rsp_climb climb;
 
     /* Under the lock. */
-    respite_time crowded_until, silent_since;
+    respite_time crowded_until, silent_since, excess_since;
     int64_t excess;     /* of timeouts over answers */
     double served;      /* answers in the time that the first of those timeouts waited; or 0 */
     int64_t unanswered; /* timeouts in a row */

@@ -14,9 +14,11 @@
 
 void rsp_rate_configure(rsp_rate_limit *rate, rsp_limit *limit, rsp_rate policy)
 {
-    if (policy.is_auto && rate->policy.is_auto)
+    if (policy.is_auto && rate->is_auto)
         return;
-    *rate = (rsp_rate_limit){.policy = policy, .is_on = policy.is_auto || policy.count > 0};
+    rate->is_on = policy.is_auto || policy.count > 0;
+    rate->is_auto = policy.is_auto;
+    rate->history = (rsp_rate_history){0};
     rsp_pacer *pacer = &limit->pacer;
     if (!rate->is_on)
         *pacer = (rsp_pacer){0};
@@ -31,50 +33,73 @@ static respite_time period_of(const rsp_pacer *pacer)
     return rsp_max(SHORTEST_PERIOD, TURNS_IN_PERIOD * pacer->interval);
 }
 
-static void change_pace(rsp_rate_limit *rate, rsp_pacer *pacer, respite_time interval,
+static void change_pace(rsp_rate_history *history, rsp_pacer *pacer, respite_time interval,
                         respite_time now)
 {
     pacer->interval = rsp_min(interval, LONGEST_INTERVAL);
-    rate->since = now;
-    rate->accepted = rate->throttled = 0;
+    history->since = now;
+    history->accepted = history->throttled = 0;
+}
+
+/*
+ * A server that counts by the minute refuses everything for the rest of one. Then it is the whole
+ * spell, from when it last began to accept, that shows its limit.
+ */
+static respite_time measured_interval(const rsp_rate_history *history, const rsp_pacer *pacer,
+                                      respite_time now)
+{
+    respite_time elapsed = now - history->since;
+    respite_time sent = elapsed / (history->accepted + history->throttled + 1);
+    respite_time present = pacer->interval > 0 ? pacer->interval : sent;
+    if (history->accepted > 0)
+        return rsp_max(elapsed / history->accepted, present);
+    if (history->accepted_in_spell > 0)
+        return rsp_min((now - history->spell_began) / history->accepted_in_spell, 2 * present);
+    return present + present / 4;
 }
 
 /*
  * The first throttled answer slows it a little, which is enough if it had only just risen too far.
  * If they go on for a period, what was accepted in it is the dependency's limit.
  */
-static void slow_down(rsp_rate_limit *rate, rsp_pacer *pacer, respite_time now)
+static void slow_down(rsp_rate_history *history, rsp_pacer *pacer, respite_time now)
 {
-    respite_time elapsed = now - rate->since;
-    if (rate->rises > 0 || rate->since == 0) {
-        change_pace(rate, pacer, pacer->interval + pacer->interval / 12, now);
+    respite_time elapsed = now - history->since;
+    if (history->rises > 0 || history->since == 0) {
+        change_pace(history, pacer, pacer->interval + pacer->interval / 12, now);
     } else if (elapsed >= period_of(pacer)) {
-        respite_time sent = elapsed / (rate->accepted + rate->throttled + 1);
-        respite_time accepted = elapsed / rsp_max(rate->accepted, 1);
-        respite_time slowest = pacer->interval > 0 ? 2 * pacer->interval : 8 * sent;
-        respite_time interval = rsp_min(rsp_max(accepted, pacer->interval), slowest);
-        change_pace(rate, pacer, interval + interval / 20, now);
+        bool ran_dry = history->accepted == 0 && history->accepted_in_spell > 0;
+        history->window = ran_dry ? rsp_min(now - history->spell_began, RSP_MINUTE) : 0;
+        respite_time interval = measured_interval(history, pacer, now);
+        change_pace(history, pacer, interval + interval / 20, now);
     }
-    rate->throttled++;
-    rate->last_throttled = now;
-    rate->rises = 0;
+    history->throttled++;
+    history->is_throttled = true;
+    history->last_throttled = now;
+    history->rises = 0;
 }
 
 /* Each quiet period in which calls had to wait raises it by more than the one before. */
-static void speed_up(rsp_rate_limit *rate, rsp_pacer *pacer, respite_time now)
+static void speed_up(rsp_rate_history *history, rsp_pacer *pacer, respite_time now)
 {
-    rate->accepted++;
+    if (history->is_throttled) {
+        history->spell_began = now;
+        history->accepted_in_spell = 0;
+        history->is_throttled = false;
+    }
+    history->accepted++;
+    history->accepted_in_spell++;
     respite_time quiet_since =
-        rsp_max(rsp_max(rate->since, rate->last_throttled), pacer->held_until);
-    if (now - quiet_since < period_of(pacer))
+        rsp_max(rsp_max(history->since, history->last_throttled), pacer->held_until);
+    if (now - quiet_since < rsp_max(period_of(pacer), history->window / 2))
         return;
     respite_time interval = pacer->interval;
-    if (pacer->last_wanted >= rate->since) {
-        rate->rises = (int)rsp_min(rate->rises + 1, 8);
-        interval = interval * 100 / (100 + rate->rises * rate->rises);
+    if (pacer->last_wanted >= history->since) {
+        history->rises = (int)rsp_min(history->rises + 1, 8);
+        interval = interval * 100 / (100 + history->rises * history->rises);
     }
-    rate->rises = (int)rsp_max(rate->rises, 1);
-    change_pace(rate, pacer, interval, now);
+    history->rises = (int)rsp_max(history->rises, 1);
+    change_pace(history, pacer, interval, now);
 }
 
 /* What is left of a quota may be used at any pace. The others in flight will use some of it. */
@@ -95,13 +120,13 @@ void rsp_rate_learn(rsp_rate_limit *rate, rsp_limit *limit, const respite_ending
     if (throttled && ending->retry_after > 0)
         pacer->held_until =
             rsp_max(pacer->held_until, now + rsp_min(ending->retry_after, LONGEST_HOLD));
-    if (!rate->policy.is_auto)
+    if (!rate->is_auto)
         return;
     if (ending->quota_ms > 0 && !throttled)
         note_quota(limit, ending, now);
     /* An attempt from before the last change says nothing of the present pace. */
-    if (throttled && started >= rate->since)
-        slow_down(rate, pacer, now);
-    else if (ending->facts & RESPITE_FACT_WELL && rate->since > 0)
-        speed_up(rate, pacer, now);
+    if (throttled && started >= rate->history.since)
+        slow_down(&rate->history, pacer, now);
+    else if (ending->facts & RESPITE_FACT_WELL && rate->history.since > 0)
+        speed_up(&rate->history, pacer, now);
 }

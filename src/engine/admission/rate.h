@@ -4,14 +4,19 @@
 
 #include "engine/admission/limit.h"
 
-typedef struct rsp_rate_limit {
-    rsp_rate policy;
-    atomic_bool is_on; /* may be read without the lock */
-
-    /* For `auto`: the answers since the rate last changed. */
-    respite_time since, last_throttled;
-    int64_t accepted, throttled;
+/* For `auto`: what has been heard since the pace last changed, and since throttling last ended. */
+typedef struct rsp_rate_history {
+    respite_time since, last_throttled, spell_began;
+    respite_time window; /* over which the server seems to count, if that is longer than a period */
+    int64_t accepted, throttled, accepted_in_spell;
     int rises; /* since the last throttled answer */
+    bool is_throttled;
+} rsp_rate_history;
+
+typedef struct rsp_rate_limit {
+    atomic_bool is_on; /* may be read without the lock */
+    bool is_auto;
+    rsp_rate_history history;
 } rsp_rate_limit;
 
 void rsp_rate_configure(rsp_rate_limit *rate, rsp_limit *limit, rsp_rate policy);
