@@ -1,8 +1,9 @@
 """Plays the default policy against seeded random overloads, and against troubles that are not.
 
-Usage: sweep.py RESPITE [SEEDS [FAMILY...]]. Prints a line for each family, and the cases that miss.
+Usage: sweep.py RESPITE [SEEDS [FAMILY...]]. Prints a line for each family, and its worst misses.
 """
 
+import itertools
 import json
 import math
 import random
@@ -17,7 +18,18 @@ Json = dict[str, Any]
 
 BARE = {"retry.attempts": 1, "breaker.enabled": False, "limit.adaptive": False,
         "limit.concurrency": 1_000_000}
-MOST_CALLS = 200_000
+
+
+@dataclass
+class Band:
+    """Which services to draw, by an instance's share of what one serves in a timeout.attempt."""
+    fewest: float
+    most: float
+    most_calls: int = 200_000
+
+
+# An instance learns from its own answers alone, so those with few do worse.
+BANDS = {"busy": Band(10, math.inf), "sparse": Band(1, 10)}
 
 
 def ms(seconds: float) -> str:
@@ -63,7 +75,7 @@ def draw_latency(draw: random.Random, mean: float) -> tuple[Json, float]:
     return {"fixed": ms(mean / 2.9), "outlier": ms(mean / 2.9 * 20), "outlier_share": "10%"}, 7 * mean
 
 
-def draw_service(draw: random.Random, peak_load: float, most_calls: int) -> Service:
+def draw_service(draw: random.Random, peak_load: float, band: Band) -> Service:
     while True:
         mean = spread(draw, 0.002, 4)
         latency, slowest = draw_latency(draw, mean)
@@ -72,9 +84,9 @@ def draw_service(draw: random.Random, peak_load: float, most_calls: int) -> Serv
                   "latency": latency, "network": ms(network), "drop_expired": draw.random() < 0.2}
         service = Service(server, mean, max(2.0, 2 * slowest + 4 * network),
                           round(spread(draw, 1, 200)), draw.choice(["GET", "POST"]))
-        # An instance that is served less than once in a timeout has too little to learn from.
-        is_heard = service.capacity / service.instances * service.timeout >= 1
-        if is_heard and service.capacity * peak_load * 120 * service.unit <= most_calls:
+        share = service.capacity / service.instances * service.timeout
+        calls = service.capacity * peak_load * 120 * service.unit
+        if band.fewest <= share < band.most and calls <= band.most_calls:
             return service
 
 
@@ -97,28 +109,28 @@ def goodput(run: Json, start: float, end: float) -> float:
     return float(statistics.mean(points[round(start * len(points)):round(end * len(points))]))
 
 
-def overload(respite: str, draw: random.Random, most_calls: int) -> tuple[float, Json]:
+def overload(respite: str, draw: random.Random, band: Band) -> tuple[float, Json]:
     """Goodput over the second half, as a share of capacity."""
     load = spread(draw, 1.3, 10)
-    service = draw_service(draw, load, most_calls)
+    service = draw_service(draw, load, band)
     run, = play(respite, service, {"app": service.fleet(load)}, [], bare=False)
     return goodput(run, 0.5, 1) / service.capacity, run
 
 
-def slowdown(respite: str, draw: random.Random, most_calls: int) -> tuple[float, Json]:
+def slowdown(respite: str, draw: random.Random, band: Band) -> tuple[float, Json]:
     """The same, where a dependency with room to spare loses it by becoming slower."""
     factor = draw.uniform(2, 5)
-    service = draw_service(draw, 0.7 * factor, most_calls)
+    service = draw_service(draw, 0.7 * factor, band)
     fault = {"kind": "slow", "latency": service.server["latency"]}
     service.server["latency"] = draw_latency(draw, service.mean / factor)[0]
     run, = play(respite, service, {"app": service.fleet(0.7 * factor)}, [fault], bare=False)
     return goodput(run, 0.6, 1) / service.capacity, run
 
 
-def surge(respite: str, draw: random.Random, most_calls: int) -> tuple[float, Json]:
+def surge(respite: str, draw: random.Random, band: Band) -> tuple[float, Json]:
     """Goodput from 15 s after a second fleet has come and gone, as a share of that without it."""
     extra = spread(draw, 0.6, 6)
-    service = draw_service(draw, extra / 3 + 0.7, most_calls)
+    service = draw_service(draw, extra / 3 + 0.7, band)
     fleets = {"app": service.fleet(0.7)}
     calm, = play(respite, service, fleets, [], bare=False)
     fleets["surge"] = service.fleet(extra, at=ms(20 * service.unit), **{"for": ms(45 * service.unit)})
@@ -126,10 +138,10 @@ def surge(respite: str, draw: random.Random, most_calls: int) -> tuple[float, Js
     return goodput(run, 2 / 3, 1) / goodput(calm, 2 / 3, 1), run
 
 
-def recovery(respite: str, draw: random.Random, most_calls: int) -> tuple[float, Json]:
+def recovery(respite: str, draw: random.Random, band: Band) -> tuple[float, Json]:
     """The same, from 15 s after the end of a slowdown."""
     factor = draw.uniform(2, 4)
-    service = draw_service(draw, 0.7 * factor, most_calls)
+    service = draw_service(draw, 0.7 * factor, band)
     fault = {"kind": "slow", "latency": service.server["latency"], "for": ms(35 * service.unit)}
     service.server["latency"] = draw_latency(draw, service.mean / factor)[0]
     fleets = {"app": service.fleet(0.7 * factor)}
@@ -138,9 +150,9 @@ def recovery(respite: str, draw: random.Random, most_calls: int) -> tuple[float,
     return goodput(run, 2 / 3, 1) / goodput(calm, 2 / 3, 1), run
 
 
-def no_overload(respite: str, draw: random.Random, most_calls: int) -> tuple[float, Json]:
+def no_overload(respite: str, draw: random.Random, band: Band) -> tuple[float, Json]:
     """One, plus what the defaults gain in success over a bare client."""
-    service = draw_service(draw, 1, most_calls)
+    service = draw_service(draw, 1, band)
     share = f"{draw.randint(5, 80)}%"
     slow = draw.uniform(0.2, 0.5) * service.timeout
     fault = draw.choice([
@@ -157,7 +169,7 @@ def no_overload(respite: str, draw: random.Random, most_calls: int) -> tuple[flo
     return 1 + min(run["success"] - bare["success"] + chance, 0), run
 
 
-Family = Callable[[str, random.Random, int], tuple[float, Json]]
+Family = Callable[[str, random.Random, Band], tuple[float, Json]]
 
 # Each with the score that a case should reach.
 FAMILIES: dict[str, tuple[Family, float]] = {
@@ -166,19 +178,19 @@ FAMILIES: dict[str, tuple[Family, float]] = {
     "no_overload": (no_overload, 0.99)}
 
 
-def score(respite: str, family: str, seed: int, most_calls: int = MOST_CALLS) -> tuple[float, Json]:
-    return FAMILIES[family][0](respite, random.Random(f"{family} {seed}"), most_calls)
+def score(respite: str, family: str, seed: int, band: Band) -> tuple[float, Json]:
+    return FAMILIES[family][0](respite, random.Random(f"{family} {seed}"), band)
 
 
-def main(respite: str, seeds: str = "200", *families: str) -> None:
-    for family in families or FAMILIES:
+def main(respite: str, seeds: str = "100", *families: str) -> None:
+    for name, family in itertools.product(BANDS, families or FAMILIES):
         target = FAMILIES[family][1]
-        results = [score(respite, family, seed) for seed in range(int(seeds))]
+        results = [score(respite, family, seed, BANDS[name]) for seed in range(int(seeds))]
         scores = [each for each, _ in results]
-        print(f"{family}: median {statistics.median(scores):.3f}, mean {statistics.mean(scores):.3f}, "
+        print(f"{name} {family}: median {statistics.median(scores):.3f}, mean {statistics.mean(scores):.3f}, "
               f"worst {min(scores):.3f}; "
               f"{sum(each >= target for each in scores)} of {seeds} reach {target}")
-        for seed, (each, run) in sorted(enumerate(results), key=lambda pair: pair[1][0])[:10]:
+        for seed, (each, run) in sorted(enumerate(results), key=lambda pair: pair[1][0])[:3]:
             if each < target:
                 print(f"  seed {seed}: {each:.3f} {json.dumps(run['scenario'])}")
 

@@ -119,7 +119,8 @@ static void an_unspoken_rate_is_learnt_and_follows_a_change(void **state)
         for (int64_t times = 1; times <= 2; times++) {
             int64_t allowed = times * servers[i].allowed;
             int64_t most = allowed * 60 * SECOND / servers[i].window;
-            offer(allowed, servers[i].window, servers[i].hints, 60);
+            offer(allowed, servers[i].window, servers[i].hints,
+                  20 + 10 * servers[i].window / SECOND);
             tally late = offer(allowed, servers[i].window, servers[i].hints, 60);
             assert_in_range(late.accepted, most * 8 / 10, most + allowed);
             assert_in_range(late.throttled, 0, most / 8);
