@@ -6,6 +6,8 @@
 
 #include "http/grpc.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <time.h>
 #include <yajl/yajl_parse.h>
 
@@ -43,25 +45,26 @@ static bool copy(char *to, size_t room, rsp_text text)
     return size == text.size;
 }
 
+/* Any form of RFC 3339, since a log shipper may have written the time anew. */
 static bool read_time(rsp_text text, respite_time *time)
 {
-    char written[40];
+    char written[48];
     struct tm parts = {0};
-    const char *rest =
-        copy(written, sizeof written, text) ? strptime(written, "%FT%T.", &parts) : 0;
-    int64_t ms = 0;
-    if (!rest || strlen(rest) != strlen("000Z") || !rsp_parse_count((rsp_text){rest, 3}, &ms) ||
-        parts.tm_year < 70 || parts.tm_year > LATEST_YEAR - 1900)
+    char *rest = copy(written, sizeof written, text) ? strptime(written, "%F", &parts) : NULL;
+    rest = rest && *rest ? strptime(rest + 1, "%T", &parts) : NULL;
+    double fraction = rest && *rest == '.' ? strtod(rest, &rest) : 0;
+    if (!rest || !strptime(rest, "%z", &parts) || fraction >= 1 || parts.tm_year < 70 ||
+        parts.tm_year > LATEST_YEAR - 1900)
         return false;
-    *time = timegm(&parts) * RESPITE_SECOND + ms * RESPITE_MILLISECOND;
+    int64_t offset = parts.tm_gmtoff;
+    *time = (timegm(&parts) - offset) * RESPITE_SECOND + llround(fraction * RESPITE_SECOND);
     return true;
 }
 
-static bool read_ms(rsp_text text, respite_time *time)
+static bool read_ms(double ms, respite_time *time)
 {
-    bool is_read = rsp_parse_decimal(text, RESPITE_MILLISECOND, time);
-    *time = rsp_min(*time, RSP_DAY);
-    return is_read;
+    *time = llround(fmax(fmin(ms * RESPITE_MILLISECOND, RSP_DAY), 0));
+    return ms >= 0;
 }
 
 /* No configuration gives a name a control character, and one would reach the terminal. */
@@ -114,26 +117,20 @@ static int on_string(void *context, const unsigned char *bytes, size_t size)
     return true;
 }
 
-static bool read_status(rsp_text text, int *status)
-{
-    int64_t number = 0;
-    bool is_read = rsp_parse_count(text, &number) && number < 1000;
-    *status = is_read ? (int)number : 0;
-    return is_read;
-}
-
 static int on_number(void *context, const char *digits, size_t size)
 {
     parser *self = context;
-    rsp_text text = {digits, size};
+    char written[48];
+    double number =
+        copy(written, sizeof written, (rsp_text){digits, size}) ? strtod(written, NULL) : -1;
     if (is_at(self, IN_CALL, "ms"))
-        return self->has_duration = read_ms(text, &self->call->duration);
+        return self->has_duration = read_ms(number, &self->call->duration);
     if (is_at(self, IN_ATTEMPT, "ms"))
-        return read_ms(text, &self->entry.attempt.duration);
+        return read_ms(number, &self->entry.attempt.duration);
     if (is_at(self, IN_ATTEMPT, "sleep_ms"))
-        return read_ms(text, &self->entry.attempt.sleep);
+        return read_ms(number, &self->entry.attempt.sleep);
     if (is_at(self, IN_ATTEMPT, "status"))
-        return read_status(text, &self->entry.attempt.status);
+        self->entry.attempt.status = number > 0 && number < 1000 ? (int)number : 0;
     return true;
 }
 

@@ -250,6 +250,15 @@ def test_other_lines_are_counted_and_skipped(respite, log):
     assert (found["dependencies"]["api"]["calls"], found["skipped_lines"]) == (3, len(others) + 1)
 
 
+def test_a_log_that_was_written_anew_reads_alike(tune, log):
+    log.write_text(line(40, [error(404, ms=40)]) +
+                   line(0, [error(404, ms=40)], time="2026-03-02 05:30:00.041000+05:30")
+                   .replace("404", "404.0").replace(": 40,", ": 4e1,"))
+    found = tune()
+    assert (found["attempts"], found["peak_in_flight"]) == ([{"made": 2, "healthy": 2}], 2)
+    assert found["p99_ms"] == pytest.approx(40, rel=0.01)
+
+
 @pytest.mark.parametrize("arguments, message", [
     (["missing.log"], "missing.log: No such file"),
     (["."], ".: Is a directory"),
