@@ -12,6 +12,9 @@
 #define MOST_CLAIMS 16384
 #define MOST_BYTES (64 << 20)
 
+/* After so many keys in a row have been new, the next is likely to be. */
+#define NEW_KEYS_FOR_A_GUESS 64
+
 #define FIRST_PAUSE (5 * RESPITE_MILLISECOND)
 #define LONGEST_POLL (100 * RESPITE_MILLISECOND)
 #define LONGEST_RETRY (500 * RESPITE_MILLISECOND)
@@ -34,6 +37,7 @@ typedef struct work_lane {
     claim_queue owed, ready, later;
     respite_time next_due;     /* of those in `later` */
     respite_time durations[2]; /* of its last two groups that succeeded */
+    respite_time began;        /* the group that it is at */
     bool is_behind;            /* it has not been idle since its last group */
     rsp_claim *group[GROUP_CLAIMS];
     rsp_query queries[GROUP_CLAIMS * RSP_QUERIES_PER_TASK];
@@ -50,6 +54,7 @@ struct rsp_batcher {
     bool stopping;
     respite_error last_failure;
     rsp_replays replays;
+    size_t new_keys_in_a_row;
     size_t lane_count;
     work_lane lanes[LANES];
 };
@@ -256,6 +261,8 @@ static void after_find(rsp_batcher *batcher, rsp_claim *claim)
     if (claim->reservation)
         rsp_replays_fill(claim->reservation, found);
     claim->reservation = NULL;
+    if (found->exists)
+        batcher->new_keys_in_a_row = 0;
     if (!claim->ticket) {
         discard(batcher, claim);
     } else if (!found->exists) {
@@ -276,6 +283,7 @@ static void after_find(rsp_batcher *batcher, rsp_claim *claim)
 
 static void after_claim(rsp_batcher *batcher, rsp_claim *claim, bool won)
 {
+    batcher->new_keys_in_a_row = won ? batcher->new_keys_in_a_row + 1 : 0;
     if (won && claim->ticket) {
         claim->ticket->admission.reply = rsp_reply_of(RSP_DECISION_CLAIM);
         claim->ticket->admission.claim = claim;
@@ -345,6 +353,7 @@ static size_t take_group(work_lane *lane)
         }
     }
     lane->is_behind = count > 0;
+    lane->began = now;
     return count;
 }
 
@@ -480,6 +489,17 @@ static bool has_room(const rsp_batcher *batcher, const rsp_claim *claim)
            !is_too_far_behind(batcher, claim);
 }
 
+/*
+ * In a stream of new keys, a lookup costs a fifth of a file's work and finds nothing: a claim that
+ * loses leads to one anyway. But a replay must not queue for a writer that is stuck.
+ */
+static bool may_skip_lookup(const rsp_batcher *batcher)
+{
+    const work_lane *writer = &batcher->lanes[WRITER];
+    return batcher->lane_count == SETTLER && batcher->new_keys_in_a_row >= NEW_KEYS_FOR_A_GUESS &&
+           writer->is_behind && respite_now() - writer->began < 2 * group_time(writer);
+}
+
 void rsp_batcher_submit(rsp_batcher *batcher, rsp_claim *claim, rsp_ticket *ticket)
 {
     pthread_mutex_lock(&batcher->mutex);
@@ -494,6 +514,8 @@ void rsp_batcher_submit(rsp_batcher *batcher, rsp_claim *claim, rsp_ticket *tick
     respite_error failure;
     bool running = start_lanes(batcher, &failure) == RESPITE_OK;
     if (rsp_claim_is_owed(claim) || (running && has_room(batcher, claim))) {
+        if (claim->task == RSP_TASK_FIND && may_skip_lookup(batcher))
+            claim->task = RSP_TASK_CLAIM;
         queue_now(batcher, claim);
     } else if (running) {
         refuse_as_busy(batcher, claim);
