@@ -41,6 +41,8 @@ class Shop:
     proxies: Callable[[], Sequence[Address]]  # Those that a load balancer would use now.
     connect: Callable[[Address], Awaitable[Caller]]
     histories: Histories = field(default_factory=lambda: defaultdict(list))
+    # For each order that got an answer that no client here should: the first.
+    oddities: dict[int, Answer] = field(default_factory=dict)
     shed: int = 0  # Requests that the ledger had no time for.
 
 
@@ -91,6 +93,8 @@ class Client:
         self.waiting = None
         self._shop.shed += bool(answer and b"more work than it can do" in answer.body)
         self._shop.histories[order].append(outcome := _outcome(order, answer))
+        if answer and (outcome == "garbled" or answer.status in (410, 422)):
+            self._shop.oddities.setdefault(order, answer)
         return outcome
 
     def close(self) -> None:

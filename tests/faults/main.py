@@ -131,7 +131,8 @@ class Run:
                 give_up = time.monotonic() + _SETTLING
                 while left and time.monotonic() < give_up:
                     left = [order for order in left
-                            if await client.request(order, luck) != "succeeded"]
+                            if await client.request(order, luck) != "succeeded"
+                            and order not in self.shop.oddities]
                     await asyncio.sleep(0.2)
                 return left
         if stuck := sum(await asyncio.gather(*map(finish, range(CLIENTS))), list[int]()):
@@ -171,6 +172,8 @@ def perform(database: str, operations: int, faults: int, seed: int,
         only_failed = sum(set(history) == {"failed"} for history in histories.values())
         doubtful = wait_for(loop, run.finish_the_doubtful())
         run.findings += audit_answers(histories, effects)
+        run.findings += [f"order {order} got {answer}"
+                         for order, answer in list(shop.oddities.items())[:5]]
         run.findings += [f"bad exit: {proxy.process}" for proxy in world.proxies
                          if proxy.process.stop() != 0]
         run.findings += [f"the service was sent junk: {error!r}"

@@ -74,24 +74,26 @@ class World:
             faults += [self.kill_a_proxy, self.kill_a_proxy, self.restart_a_proxy]
         if self.postgres:
             faults += [self.crash_the_database, self.restart_the_database, self.kill_the_pooler,
-                       self.freeze_the_database, self.cut_the_database, self.pause_a_proxy]
+                       self.freeze_the_database, self.cut_the_database, *faults[:5]]
         return faults
 
     def kill_a_proxy(self, luck: random.Random) -> None:
-        self._replace(luck.choice(self.mortal), gently=False)
+        self._replace(luck, gently=False)
 
     def restart_a_proxy(self, luck: random.Random) -> None:
-        self._replace(luck.choice(self.mortal), gently=True)
+        self._replace(luck, gently=True)
 
     def pause_a_proxy(self, luck: random.Random) -> None:
-        proxy, is_long = luck.choice(self._awake), luck.random() < 1 / 12
+        """Only the last has long pauses, so that the first can meet other faults meanwhile."""
+        proxy = luck.choice(self._awake)
+        is_long = luck.random() < 1 / 5 and proxy is not self.proxies[0]
         process = proxy.process
 
         def resume() -> None:
             self.service.proxy_resumed_at = time.monotonic()
             process.signal(signal.SIGCONT)
         process.signal(signal.SIGSTOP)
-        if not is_long or len(self._awake) == 1:
+        if not is_long:
             time.sleep(_a_while(luck, 1.2))
             resume()
             return
@@ -99,7 +101,7 @@ class World:
         def rejoin() -> None:
             resume()
             self._awake = self.proxies
-        self._awake = [each for each in self.proxies if each is not proxy]
+        self._awake = self.proxies[:1]
         threading.Timer(_LONG_PAUSE, rejoin).start()
 
     def wait_for_pauses(self) -> None:
@@ -166,10 +168,8 @@ class World:
         else:
             sql(self.ledger, f"{trigger} {body} END")
 
-    def _replace(self, proxy: Proxy, gently: bool) -> None:
-        """One that is in a long pause comes out of it first."""
-        if proxy not in self._awake:
-            self.wait_for_pauses()
+    def _replace(self, luck: random.Random, gently: bool) -> None:
+        proxy = luck.choice([each for each in self.mortal if each in self._awake])
         assert proxy.process.code is None, f"a proxy died by itself: {proxy.process}"
         if gently:
             assert proxy.process.stop() == 0, proxy.process
