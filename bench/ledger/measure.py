@@ -86,9 +86,10 @@ def distance(options: argparse.Namespace) -> bool:
         postgres = stack.enter_context(Postgres(durable=True))
         port = stack.enter_context(Pooler(postgres, 8)).port if options.pooler else postgres.port
         far = stack.enter_context(Distant(port, options.ms / 1000))
-        return _overload(stack.enter_context(workplace()),
-                         postgres.url.replace(f":{postgres.port}/", f":{far.port}/"),
-                         options.seconds, 2000 * 20 // max(options.ms, 20))
+        met = _overload(stack.enter_context(workplace()),
+                        postgres.url.replace(f":{postgres.port}/", f":{far.port}/"),
+                        options.seconds, 2000 * 20 // max(options.ms, 20))
+    return met
 
 
 def _cpu_seconds(pid: int) -> float:

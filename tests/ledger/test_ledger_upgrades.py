@@ -91,8 +91,8 @@ def test_a_row_that_the_release_reuses_keeps_no_old_fingerprint(programs, ledger
     assert call("respite", '{"amount":700}').text == "second"
     expire(ledger, "k")
     assert call("respite", '{"amount":3}').text == "third"
-    assert [call(each, body).text for each, body in [(released, '{"amount":3}'),
-                                                     ("respite", '{ "amount": 3 }')]] == ["third"] * 2
+    assert call(released, '{"amount":3}').text == "third"
+    assert call("respite", '{ "amount": 3 }').text == "third"
 
 
 def test_a_key_that_expires_is_reused_by_the_other_proxy(start, ledger):
@@ -137,11 +137,11 @@ def test_a_role_that_cannot_upgrade_can_still_look(programs, postgres_url, serve
     assert refused.code == 1 and "cannot add" in refused.err and "owner" in refused.err
 
 
-def test_an_upgrade_waits_for_a_long_transaction_and_mends_a_broken_index(sidecar, postgres_url,
-                                                                         serve):
+def test_an_upgrade_outwaits_a_transaction_and_mends_an_index(sidecar, postgres_url, serve):
     restore_format_1(postgres_url)
-    sql(postgres_url, f"CREATE INDEX respite_records_oldest ON {RECORDS} (route); UPDATE pg_index"
-                      " SET indisvalid = false WHERE indexrelid = 'respite_records_oldest'::regclass")
+    sql(postgres_url, f"CREATE INDEX respite_records_oldest ON {RECORDS} (route);"
+                      " UPDATE pg_index SET indisvalid = false"
+                      " WHERE indexrelid = 'respite_records_oldest'::regclass")
     with open_transaction(postgres_url, f"SELECT 1 FROM {RECORDS} WHERE false"):
         proxy = sidecar(serve(answer(201)).url, ENFORCE, {"ledger": postgres_url})
         assert proxy.metric("respite_ledger_up") == 0

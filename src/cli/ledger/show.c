@@ -268,8 +268,8 @@ static void print_in_full(FILE *stream, const respite_record *record, const json
     print_moment(stream, record->state == RESPITE_RECORD_DONE ? "expires" : "lease ends",
                  record->expires_ms, record->read_ms);
     if (record->status != 0)
-        fprintf(stream, "%-12s%d, %" PRId64 " bytes stored\n", "answer", record->status,
-                record->answer_size);
+        fprintf(stream, "%-12s%d, %" PRId64 " bytes stored, with its headers\n", "answer",
+                record->status, record->answer_size);
     if (record->reconcile_url) {
         rsp_text url = shown_url(record->reconcile_url);
         print_field(stream, "reconcile", url, record->reconcile_url[url.size] ? "?..." : "");
