@@ -196,7 +196,7 @@ def _tally(counts: Counter[str]) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser("tests/faults/run", description=__doc__)
-    parser.add_argument("--database", choices=("postgresql", "sqlite"), help="default: both at once")
+    parser.add_argument("--database", choices=("postgresql", "sqlite"), help="default: both")
     parser.add_argument("--protocol", choices=("http1", "http2"), default="http1",
                         help="on both sides of the proxy (http1)")
     parser.add_argument("--operations", type=int, default=100_000)
