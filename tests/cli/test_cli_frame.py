@@ -7,7 +7,7 @@ import pytest
 
 from support.programs import ROOT
 
-COMMANDS = ["call", "run", "proxy", "ledger", "check", "sim"]
+COMMANDS = ["call", "run", "proxy", "ledger", "check", "sim", "tune"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
