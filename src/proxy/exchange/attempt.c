@@ -354,7 +354,7 @@ static void on_progress(proxy_caller *caller, proxy_stage stage)
     if (stage == attempt->stage || (attempt->state.has_left && stage < attempt->stage))
         return;
     enter(attempt, stage);
-    /* A step is saved if all it could do is put the timer off, which looks again when it fires. */
+    /* With the request out, its deadline only moves later, and the timer rereads it: no wakeup. */
     const respite_policy *policy = attempt->demand.policy;
     if (attempt->state.has_left && attempt->cursor.gave_last && attempt->answer.status == 0 &&
         policy->timeout.headers >= policy->timeout.stall)
@@ -375,7 +375,7 @@ static void on_attach(proxy_caller *caller, proxy_upstream *upstream,
 
 /*
  * A server that shuts down in good order turns away what is on the wire. As in gRPC's proposal A6,
- * a call's first attempt goes to another connection once, at no cost to its attempts or the budget.
+ * a call's first attempt is sent again once, at no cost to its attempts or the budget.
  */
 static bool reconnect(proxy_attempt *attempt)
 {

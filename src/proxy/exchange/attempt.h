@@ -84,8 +84,7 @@ void proxy_attempt_cancel(proxy_attempt *attempt);
 /* Gives up the slot that it has kept since its report. */
 void proxy_attempt_free_slot(proxy_attempt *attempt);
 
-/* Makes its answer the caller's, and sends what fits. `verdict` is NULL until the call has ended.
- */
+/* Sends the caller what fits of its answer. `verdict` is NULL until the call has ended. */
 void proxy_attempt_relay(proxy_attempt *attempt, const proxy_verdict *verdict);
 
 /* How far it came. Unless `whole` is NULL, the result may point there, and into the attempt. */

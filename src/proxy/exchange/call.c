@@ -122,6 +122,9 @@ static void end(proxy_call *call)
     call->verdict = proxy_verdict_of(&call->engine, call->context.class.flags);
     if (call->last.trouble == PROXY_TROUBLE_EXHAUSTED)
         call->verdict.reason = RESPITE_REASON_OVERLOAD;
+    if (call->verdict.outcome == RESPITE_UNKNOWN &&
+        proxy_request_relies_on_our_key(call->context.request))
+        call->verdict.forbids_retry = call->verdict.is_unrepeatable = true;
     if (call->has_queued) /* This takes a lock, which other calls are spared. */
         proxy_loop_recall(call->context.loop, &call->slot_free);
     advise_on_retries(call);

@@ -208,8 +208,7 @@ void proxy_claim_settle(proxy_claim *claim, const rsp_claim_ending *ending)
     claim->state = PROXY_CLAIM_OWED;
 }
 
-/* The body is shared with other replays, so it is sent a window at a time, and never copied whole.
- */
+/* Other replays share the body, so it is sent a window at a time, and never copied whole. */
 void proxy_claim_replay(proxy_claim *claim, proxy_reply *reply, const proxy_verdict *verdict)
 {
     const rsp_whole_answer *answer = &claim->denial.answer;

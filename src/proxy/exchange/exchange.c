@@ -5,9 +5,6 @@
 #include "proxy/exchange/claim.h"
 #include "proxy/exchange/problem.h"
 
-#define NO_ROOM "the proxy holds as many bytes as max_buffered allows"
-#define NO_MEMORY "the proxy is out of memory"
-
 typedef struct proxy_exchange {
     proxy_upstream upstream;
     proxy_exchanges *exchanges;
@@ -67,7 +64,7 @@ static void read_head(proxy_exchange *exchange, const rsp_head *head)
     proxy_request *request = &exchange->request;
     const proxy_target *target = exchange->target;
     if (head && !proxy_request_read(request, &loop_of(exchange)->memory, head))
-        refuse(exchange, 503, NO_MEMORY);
+        refuse(exchange, 503, PROXY_NO_MEMORY);
     exchange->has_head = true;
     exchange->upstream.stall = request->policy->timeout.stall;
     proxy_record_begin(
@@ -105,22 +102,24 @@ static void take_head(proxy_exchange *exchange, const rsp_head *head)
 {
     proxy_request *request = &exchange->request;
     read_head(exchange, head);
+    if (rsp_text_is(head->method, "CONNECT"))
+        refuse(exchange, 501, PROXY_NO_CONNECT);
     if (request->expects_unknown)
         refuse(exchange, 417, "the only expectation known here is 100-continue");
     if (!has_room(exchange, (int64_t)request->kept.size, 0))
-        refuse(exchange, 503, NO_ROOM);
+        refuse(exchange, 503, PROXY_NO_ROOM);
     if (exchange->refusal != 0)
         return;
     exchange->owes_continue = request->expects_continue;
     proxy_request_add_key(request);
     if (!proxy_claim_open(&exchange->claim, loop_of(exchange), &exchange->task, exchange->target,
                           request))
-        refuse(exchange, 503, NO_MEMORY);
+        refuse(exchange, 503, PROXY_NO_MEMORY);
     int64_t length = rsp_max(head->length, 0);
     weigh(exchange, length);
     int64_t needed = exchange->upload.is_streamed ? rsp_min(length, PROXY_WINDOW) : length;
     if (!is_body_unwanted(exchange) && !has_room(exchange, 0, needed))
-        refuse(exchange, 503, NO_ROOM);
+        refuse(exchange, 503, PROXY_NO_ROOM);
 }
 
 static void take_body(proxy_exchange *exchange, rsp_part part)
@@ -131,7 +130,7 @@ static void take_body(proxy_exchange *exchange, rsp_part part)
     if (size > 0 && !upload->is_streamed && !is_body_unwanted(exchange) &&
         !has_room(exchange, upload->received, size)) {
         if (exchange->call.state == PROXY_CALL_NONE)
-            refuse(exchange, 503, NO_ROOM);
+            refuse(exchange, 503, PROXY_NO_ROOM);
         else /* A call that is under way only loses its retries. */
             proxy_upload_stream(upload);
     }
@@ -140,7 +139,7 @@ static void take_body(proxy_exchange *exchange, rsp_part part)
     if (is_body_unwanted(exchange))
         proxy_upload_discard(upload, &part);
     else if (!proxy_upload_add(upload, &part, exchange->request.is_grpc))
-        refuse(exchange, 503, NO_MEMORY);
+        refuse(exchange, 503, PROXY_NO_MEMORY);
     if (exchange->claim && upload->messages.begun > 1)
         refuse(exchange, 501,
                "under keys: enforce a call must be unary, and this has two messages");
@@ -317,8 +316,7 @@ static void send_reply(proxy_exchange *exchange)
         return;
     if (is_replay(exchange))
         proxy_claim_replay(exchange->claim, &exchange->reply, &call->verdict);
-    else if (!call->answer ||
-             proxy_call_is_late(call)) /* Else it has just failed: a step is due. */
+    else if (!call->answer || proxy_call_is_late(call)) /* Any other is about to be dropped. */
         send_problem(exchange);
 }
 

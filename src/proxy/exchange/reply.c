@@ -35,12 +35,14 @@ static void note_grpc_code(proxy_reply *reply, rsp_fields fields)
     reply->has_grpc_code = answer.code != RSP_GRPC_NO_CODE;
 }
 
-static bool restate_head(proxy_reply *reply, proxy_field_list *list, rsp_head *head,
+/* A gRPC status in a head settles nothing until the stream ends, so neither can the verdict. */
+static bool restate_head(proxy_reply *reply, proxy_field_list *list, rsp_head *head, bool is_last,
                          const proxy_verdict *verdict)
 {
     if (reply->request->is_grpc) {
         note_grpc_code(reply, head->fields);
-        reply->verdict_trails = head->status == 200 && head->has_body && !reply->has_grpc_code;
+        reply->verdict_trails =
+            head->status == 200 && head->has_body && !(reply->has_grpc_code && is_last);
     }
     if (reply->verdict_trails)
         head->length = -1; /* HTTP/1.1 has no trailers after a stated length */
@@ -77,7 +79,7 @@ static void send_part(proxy_reply *reply, const rsp_part *part, const proxy_verd
         head = *part->head;
         restated.head = &head;
     }
-    bool has_room = !part->head || restate_head(reply, &fields, &head, verdict);
+    bool has_room = !part->head || restate_head(reply, &fields, &head, part->last, verdict);
     if (has_room && part->last && (part->trailers.count > 0 || reply->verdict_trails))
         has_room = restate(reply, &trailers, part->trailers, false, verdict);
     restated.trailers = proxy_field_list_view(&trailers);
@@ -89,8 +91,7 @@ static void send_part(proxy_reply *reply, const rsp_part *part, const proxy_verd
     proxy_field_list_close(&trailers);
 }
 
-/* A gRPC client reads no field of an HTTP error, such as a gateway's, and so would miss the
- * verdict. */
+/* A gRPC client reads no field of a gateway's HTTP error, and so would miss the verdict. */
 static void send_as_grpc_status(proxy_reply *reply, int status, const proxy_verdict *verdict)
 {
     rsp_grpc_answer answer;

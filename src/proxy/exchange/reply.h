@@ -1,5 +1,4 @@
-/* The caller's end of an exchange: sends it an answer with the verdict, at the pace that it reads.
- */
+/* The caller's end of an exchange: sends it an answer with the verdict, as fast as it reads. */
 #ifndef PROXY_EXCHANGE_REPLY_H
 #define PROXY_EXCHANGE_REPLY_H
 

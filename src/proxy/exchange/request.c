@@ -63,10 +63,18 @@ void proxy_request_add_key(proxy_request *request)
         request->key = rsp_text_of(request->added_key);
 }
 
+bool proxy_request_relies_on_our_key(const proxy_request *request)
+{
+    rsp_request_traits unkeyed = {request->head.method};
+    return request->has_added_key &&
+           !(rsp_classify_request(request->policy, &unkeyed).flags & RESPITE_REPEATABLE);
+}
+
 /* gRPC's deadline is for the whole call; HTTP's, for its answer to begin. */
 rsp_request_class proxy_request_classify(const proxy_request *request, bool is_claimed)
 {
-    rsp_request_traits traits = {request->head.method, request->key.size > 0, is_claimed};
+    bool has_key = request->key.size > 0 || is_claimed; /* A claim's may be in the body. */
+    rsp_request_traits traits = {request->head.method, has_key, is_claimed};
     rsp_request_class class = request->is_grpc ? rsp_grpc_classify(request->policy, &traits)
                                                : rsp_classify_request(request->policy, &traits);
     if (!request->is_grpc)

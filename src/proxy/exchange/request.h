@@ -46,6 +46,9 @@ static inline bool proxy_request_replaces_key(const proxy_request *request, rsp_
     return request->has_added_key && rsp_text_is_nocase(name, request->policy->idempotency.source);
 }
 
+/* Whether only a key that we made lets it be repeated. A caller's own retry would get another. */
+bool proxy_request_relies_on_our_key(const proxy_request *request);
+
 rsp_request_class proxy_request_classify(const proxy_request *request, bool is_claimed);
 
 void proxy_request_clear(proxy_request *request);

@@ -29,6 +29,11 @@
 
 #define PROXY_WINDOW ((size_t)64 * 1024)
 
+/* Why a request is refused, where both a codec and the exchange can find it. */
+#define PROXY_NO_CONNECT "this is a reverse proxy, which does not take CONNECT"
+#define PROXY_NO_ROOM "the proxy holds as many bytes as max_buffered allows"
+#define PROXY_NO_MEMORY "the proxy is out of memory"
+
 typedef struct proxy_caller proxy_caller;
 typedef struct proxy_upstream proxy_upstream;
 

@@ -1,6 +1,6 @@
 /*
  * An answer that the caller cannot have yet, or not all at once: one that may be retried, one that
- * the ledger must have first, a replay, or one that a fault delays.
+ * the ledger must have first, or one that a fault delays.
  */
 #ifndef PROXY_MESSAGE_SPOOL_H
 #define PROXY_MESSAGE_SPOOL_H

@@ -50,7 +50,7 @@ static void assert_ends_after(respite_time wait)
     assert_null(rig.caller.exchange);
 }
 
-/* ---- Cost ---- */
+/* ---- Plain requests ---- */
 
 TEST(a_plain_request_allocates_nothing_and_takes_no_lock)
 {
@@ -96,6 +96,15 @@ TEST(bodies_stream_both_ways_within_their_windows)
     }
     assert_true(got->size == MAX_BODY && first->request.size == MAX_BODY);
     assert_string_equal(got->trailers, "\ncost: 1\n");
+    rig_close();
+}
+
+TEST(connect_is_refused_unsent)
+{
+    rig_open("");
+    ask("CONNECT", "", 0);
+    assert_verdict(501, "failed", "not_retryable", 0);
+    assert_int_equal(rig.stream_count, 0);
     rig_close();
 }
 
@@ -396,7 +405,39 @@ TEST(a_grpc_call_is_hedged_though_its_message_came_after_its_head)
     rig_close();
 }
 
+TEST(a_status_in_a_head_that_does_not_end_the_stream_leaves_the_verdict_to_the_end)
+{
+    rig_open(READS);
+    ask("POST", GRPC, MESSAGE);
+    reply(first, 200, "grpc-status: 14\n");
+    answer(second, 200, GRPC "grpc-status: 14\n", 0, false);
+    run();
+    assert_true(got->has_head && !says(got, "respite-outcome:"));
+    answer_more(second, 0, "");
+    run();
+    assert_verdict(200, "unknown", "unsafe", 2);
+    rig_close();
+}
+
 /* ---- Keys ---- */
+
+TEST(a_caller_must_not_repeat_a_doubtful_write_whose_key_we_made)
+{
+    rig_open("idempotency: {keys: send}, retry: {attempts: 1}");
+    for (int is_ours = 0; is_ours < 2; is_ours++) {
+        ask("POST", is_ours ? "" : KEY, 1);
+        reply(first, 503, "");
+        assert_int_equal(says(got, "x-should-retry: false"), is_ours);
+        ask("POST", is_ours ? GRPC : GRPC KEY, MESSAGE);
+        stream_breaks(first, PROXY_TROUBLE_BROKE);
+        run();
+        assert_true(says(got, is_ours ? "grpc-status: 2" : "grpc-status: 14"));
+    }
+    ask("POST", "", 1);
+    reply(first, 429, "");
+    assert_true(says(got, "respite-outcome: failed") && !says(got, "x-should-retry:"));
+    rig_close();
+}
 
 TEST(a_second_message_under_enforce_is_refused_unsent)
 {
@@ -599,6 +640,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_plain_request_allocates_nothing_and_takes_no_lock),
         cmocka_unit_test(bodies_stream_both_ways_within_their_windows),
+        cmocka_unit_test(connect_is_refused_unsent),
         cmocka_unit_test(each_timeout_fires_at_its_time),
         cmocka_unit_test(the_caller_hears_503_a_margin_before_its_deadline),
         cmocka_unit_test(
@@ -619,6 +661,9 @@ int main(void)
         cmocka_unit_test(a_gateways_error_becomes_a_status_that_invites_no_unsafe_retry),
         cmocka_unit_test(a_refusal_after_a_second_message_was_perhaps_applied),
         cmocka_unit_test(a_grpc_call_is_hedged_though_its_message_came_after_its_head),
+        cmocka_unit_test(
+            a_status_in_a_head_that_does_not_end_the_stream_leaves_the_verdict_to_the_end),
+        cmocka_unit_test(a_caller_must_not_repeat_a_doubtful_write_whose_key_we_made),
         cmocka_unit_test(a_second_message_under_enforce_is_refused_unsent),
         cmocka_unit_test(a_keyed_grpc_answer_settles_by_its_status),
         cmocka_unit_test(events_flow_as_they_are_recorded_and_their_end_waits_for_the_ledger),

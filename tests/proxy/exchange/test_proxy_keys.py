@@ -28,6 +28,13 @@ def guard(sidecar, keys):
     return start
 
 
+def test_a_write_keyed_in_its_body_never_reaches_a_backup(serve, guard):
+    backup = serve(answer(201))
+    proxy = guard(refused_url(), {"idempotency.source": "/id", "backup": backup.url})
+    refused = proxy.ask("POST", "/", {"Content-Type": "application/json"}, '{"id": "d1"}')
+    assert (refused.ending[:2], backup.connections) == ((502, "failed"), 0)
+
+
 def test_the_key_may_be_in_the_body_and_is_logged(serve, guard, tmp_path):
     server, log = serve(answer(201)), tmp_path / "access.log"
     proxy = guard(server.url, {"idempotency.source": "/id"}, arguments=("--access-log", log))
