@@ -134,10 +134,13 @@ static void framed(proxy_h2_stream *stream, bool is_last)
 static proxy_h2_stream *accept_request(proxy_h2_session *session, int32_t id)
 {
     static const proxy_caller_ops ops = {send_answer, request_consumed, .reset = break_answer};
+    connection *owner = connection_of(session);
+    /* nghttp2 takes streams until our GOAWAY is written, yet that will have them sent again. */
+    if (owner->phase == DRAINING)
+        return NULL;
     request *self = proxy_memory_take(&session->loop->memory, sizeof *self);
     if (!self)
         return NULL;
-    connection *owner = connection_of(session);
     if (owner->timer.due > session->loop->now + INSPECTION)
         set_timer(owner, session->loop->now + INSPECTION);
     proxy_h2_stream_add(session, &self->stream, id);

@@ -78,6 +78,25 @@ def test_our_drain_loses_no_stream_that_was_on_the_wire(serve2, sidecar, call2):
     assert (early.wait().status, late.wait().status, proxy.process.wait()) == (201, 201, 0)
 
 
+def test_no_stream_is_taken_while_the_goaway_that_leaves_it_out_waits(serve2, sidecar, call2):
+    server = serve2(reply(200, BODY), reply(201))
+    proxy = sidecar(server.url, H2)
+    caller = call2(proxy, {WINDOW: LARGEST})
+    caller.wait(lambda: caller.greeted)
+    caller.freeze()
+    download = caller.start()
+    server.wait_for()
+    proxy.process.signal(signal.SIGTERM)
+    time.sleep(1.3)  # The proxy gives up on its round trip, and queues the last GOAWAY.
+    late = caller.start("POST", "/late", body="x")
+    time.sleep(0.1)
+    caller.thaw()
+    caller.wait(lambda: len(caller.goaways) == 2)
+    was_taken = late.id <= caller.goaways[-1][0]
+    assert (download.wait().whole, late.wait().status) == (True, 201 if was_taken else 0)
+    assert len(server.requests) == 1 + was_taken
+
+
 # ---- The server's limit ----
 
 def test_with_a_limit_of_one_calls_take_other_connections(serve2, sidecar, call2):
