@@ -17,6 +17,10 @@
 /* Once max_buffered is reached, a connection that holds this much gives up its large streams. */
 #define FAIR_SHARE ((size_t)2 << 20)
 
+/* A caller may reset this many streams at once, and one more in each interval. */
+#define RESETS_AT_ONCE 10000
+#define RESET_INTERVAL RESPITE_MILLISECOND
+
 #define DRAIN_PING "draining"
 
 typedef enum phase {
@@ -37,6 +41,7 @@ typedef struct connection {
     respite_time drained_at; /* when the socket last took bytes that had had to wait */
     respite_time pinged_at;
     respite_time idle_since;
+    respite_time resets_until; /* when its resets so far would have come, at one an interval */
     bool is_blocked;
     bool must_not_linger;
 } connection;
@@ -230,12 +235,12 @@ static void settle(proxy_h2_stream *stream)
 
 /* ---- Draining: a notice, a round trip for streams that are on their way, then the GOAWAY ---- */
 
-static void name_last_stream(connection *self)
+static void name_last_stream(connection *self, uint32_t error)
 {
     nghttp2_session *nghttp2 = self->session.nghttp2;
     if (nghttp2_submit_goaway(nghttp2, NGHTTP2_FLAG_NONE,
-                              nghttp2_session_get_last_proc_stream_id(nghttp2), NGHTTP2_NO_ERROR,
-                              NULL, 0) == 0)
+                              nghttp2_session_get_last_proc_stream_id(nghttp2), error, NULL,
+                              0) == 0)
         self->phase = DRAINING;
     proxy_h2_session_schedule(&self->session);
 }
@@ -262,6 +267,14 @@ static void drain(proxy_inbound *inbound)
     proxy_h2_session_schedule(&self->session);
 }
 
+static void count_reset(connection *self)
+{
+    respite_time now = self->session.loop->now;
+    self->resets_until = rsp_max(self->resets_until, now) + RESET_INTERVAL;
+    if (self->resets_until - now > RESETS_AT_ONCE * RESET_INTERVAL)
+        name_last_stream(self, NGHTTP2_ENHANCE_YOUR_CALM);
+}
+
 static void notice(proxy_h2_session *session, const nghttp2_frame *frame)
 {
     connection *self = connection_of(session);
@@ -270,7 +283,9 @@ static void notice(proxy_h2_session *session, const nghttp2_frame *frame)
     if (self->phase == WARNED && frame->hd.type == NGHTTP2_PING &&
         (frame->hd.flags & NGHTTP2_FLAG_ACK) &&
         memcmp(frame->ping.opaque_data, DRAIN_PING, sizeof frame->ping.opaque_data) == 0)
-        name_last_stream(self);
+        name_last_stream(self, NGHTTP2_NO_ERROR);
+    if (self->phase < DRAINING && frame->hd.type == NGHTTP2_RST_STREAM)
+        count_reset(self);
 }
 
 static ssize_t write_output(proxy_h2_session *session)
@@ -394,7 +409,7 @@ static void on_timer(proxy_timer *timer)
     connection *self = PROXY_OWNER(timer, connection, timer);
     respite_time now = self->session.loop->now;
     if (self->phase == WARNED)
-        name_last_stream(self);
+        name_last_stream(self, NGHTTP2_NO_ERROR);
     if (self->phase == LINGERING ||
         (self->phase == GREETING && now - self->inbound->accepted >= PROXY_HEAD_TIMEOUT))
         close_now(self->inbound);

@@ -12,8 +12,6 @@
 #define MAX_UNSENT_ACKS 1000 /* of PINGs and SETTINGS */
 #define MAX_UNSENT_FRAMES (16 * (size_t)PROXY_H2_MAX_STREAMS)
 #define MAX_CONTINUATIONS 8
-#define RESETS_AT_ONCE 10000
-#define RESETS_PER_SECOND 1000
 
 /* nghttp2 limits a head by a guess at its encoded size. This passes any that we have accepted. */
 #define MAX_ENCODED_HEAD (8 * (size_t)RSP_MAX_HEAD)
@@ -299,7 +297,8 @@ static void set_options(nghttp2_option *options)
     nghttp2_option_set_max_send_header_block_length(options, MAX_ENCODED_HEAD);
     nghttp2_option_set_max_outbound_ack(options, MAX_UNSENT_ACKS);
     nghttp2_option_set_max_continuations(options, MAX_CONTINUATIONS);
-    nghttp2_option_set_stream_reset_rate_limit(options, RESETS_AT_ONCE, RESETS_PER_SECOND);
+    /* inbound.c limits resets itself, because it must know when a GOAWAY is queued. */
+    nghttp2_option_set_stream_reset_rate_limit(options, UINT32_MAX, UINT32_MAX);
     /* gRPC's libraries send and accept values with blanks at their ends. We trim those. */
     nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, 1);
 }

@@ -4,6 +4,7 @@ import random
 import shutil
 import socket
 import ssl
+import time
 
 import pytest
 
@@ -158,17 +159,35 @@ def test_a_reset_of_a_stream_that_was_never_opened_is_passed_over(serve, sidecar
     assert (caller.ask().status, caller.goaways) == (200, [])
 
 
-def resets(count):
+def resets(count, first=1):
     get = b"\x82\x86\x84\x01\x01x"  # GET, http, / and an authority, in HPACK.
     return b"".join(frame(http2.HEADERS, get, n, flags=5) + frame(http2.RST_STREAM, bytes(4), n)
-                    for n in range(1, 2 * count, 2))
+                    for n in range(first, first + 2 * count, 2))
+
+
+def test_no_stream_is_taken_while_the_goaway_for_a_flood_waits(serve2, sidecar, call2):
+    server = serve2(reply(200, bytes(3_000_000)), reply(201))
+    caller = call2(sidecar(server.url, H2), {http2.WINDOW: http2.LARGEST})
+    caller.wait(lambda: caller.greeted)
+    caller.freeze()
+    caller.start()
+    server.wait_for()
+    time.sleep(0.2)  # The answer fills the socket.
+    caller.h2.receive_data = lambda _: []  # It knows nothing of the streams that follow.
+    post = frame(http2.HEADERS, b"\x83\x86\x84\x01\x01x", 99_999, flags=5)
+    caller.write(resets(24_000, first=3) + post)
+    time.sleep(0.3)
+    caller.thaw()
+    caller.wait(lambda: caller.goaways)
+    assert caller.goaways[0][0] < 99_999
+    assert "POST" not in [each.headers[":method"] for each in server.requests]
 
 
 @pytest.mark.parametrize("flood, error", [
     (lambda: frame(http2.PING, bytes(8)) * 3000, CALM),
     (lambda: frame(http2.SETTINGS) * 3000, CALM),
     (lambda: frame(http2.HEADERS, b"\x82", 1) + frame(http2.CONTINUATION, b"", 1) * 9, CALM),
-    (lambda: resets(40_000), http2.INTERNAL_ERROR),
+    (lambda: resets(40_000), CALM),
     (lambda: frame(http2.DATA, b"x"), PROTOCOL_ERROR),
 ], ids=["pings", "settings", "continuations", "resets", "nonsense"])
 def test_a_flood_ends_its_own_connection_alone(serve2, sidecar, call2, flood, error):
