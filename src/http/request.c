@@ -19,12 +19,18 @@ bool rsp_method_takes_key(rsp_text method)
     return rsp_text_is(method, "POST") || rsp_text_is(method, "PATCH");
 }
 
+/* With any method but a POST or PATCH that idempotency.methods leaves out. */
+static bool honours_key(const respite_policy *policy, rsp_text method)
+{
+    return policy->idempotency.keys == RSP_KEYS_SEND &&
+           (rsp_takes_key(policy, method) || !rsp_method_takes_key(method));
+}
+
 rsp_request_class rsp_classify_request(const respite_policy *policy,
                                        const rsp_request_traits *traits)
 {
     rsp_text method = traits->method;
-    rsp_request_class request = {.key_honoured =
-                                     traits->has_key && policy->idempotency.keys == RSP_KEYS_SEND};
+    rsp_request_class request = {.key_honoured = traits->has_key && honours_key(policy, method)};
     if (!traits->claimed && (request.key_honoured || rsp_list_has(&policy->retry.methods, method)))
         request.flags |= RESPITE_REPEATABLE;
     /* The safe methods of RFC 9110, section 9.2.1. */

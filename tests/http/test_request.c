@@ -23,6 +23,9 @@ static void what_is_repeatable(void **state)
     assert_int_equal(flags_of("idempotency.keys=send", "POST", false, false), 0);
     assert_int_equal(flags_of("idempotency.keys=send", "POST", true, false),
                      RSP_KEYED | RESPITE_REPEATABLE);
+    assert_int_equal(
+        flags_of("idempotency.keys=send idempotency.methods=POST", "PATCH", true, false),
+        RSP_KEYED);
     assert_int_equal(flags_of("retry.methods=POST", "POST", true, true), RSP_KEYED);
 }
 
