@@ -37,7 +37,8 @@ typedef struct respite_keys respite_keys;
  * Each borrows a connection that has no transaction open, and creates the ledger's tables if they
  * are missing. `service` keeps these keys apart from others in the database, so renaming it
  * forgets them. `policy` gives the `idempotency` settings; it is copied, and may be NULL for the
- * defaults. Returns NULL on failure.
+ * defaults. Its routes are not followed: for one, give respite_config_route()'s policy to a
+ * respite_keys of its own. Returns NULL on failure.
  */
 RESPITE_API RESPITE_MUST_USE respite_keys *respite_keys_sqlite(struct sqlite3 *connection,
                                                                const char *service,

@@ -3,6 +3,7 @@
 
 #include "config/config.h"
 #include "http/names.h"
+#include "http/route.h"
 #include "policy/settings.h"
 
 #include <respite/http.h>
@@ -26,6 +27,19 @@ static respite_code from_preset(const cli_policy_source *source, cli_policy *loa
     return code == RESPITE_OK ? rsp_policy_overlay(loaded->policy, source->flags, error) : code;
 }
 
+static const respite_policy *find_policy(const cli_policy_source *source,
+                                         const respite_config *config, const char *name,
+                                         respite_error *error)
+{
+    const respite_policy *policy = respite_config_policy(config, name, error);
+    if (!policy || !source->target)
+        return policy;
+    rsp_text path = rsp_text_of(source->target);
+    if (source->is_from_url)
+        path = rsp_routed_path(policy, rsp_text_of(source->method), path);
+    return respite_config_route(config, name, source->method, path.data, error);
+}
+
 static respite_code from_config(const cli_policy_source *source, const respite_config *config,
                                 cli_policy *loaded, respite_error *error)
 {
@@ -34,9 +48,7 @@ static respite_code from_config(const cli_policy_source *source, const respite_c
                         "%s has %zu dependencies: choose one, as in --dependency %s", source->file,
                         config->dependency_count, config->dependencies[0].name);
     const char *name = source->dependency ? source->dependency : config->dependencies[0].name;
-    const respite_policy *policy =
-        source->target ? respite_config_route(config, name, source->method, source->target, error)
-                       : respite_config_policy(config, name, error);
+    const respite_policy *policy = find_policy(source, config, name, error);
     if (!policy)
         return RESPITE_ERROR_INVALID;
     loaded->policy = respite_policy_copy(policy, error);

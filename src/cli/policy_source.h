@@ -12,6 +12,7 @@ typedef struct cli_policy_source {
     const char *file;            /* -c, or NULL */
     const char *dependency;      /* --dependency, or NULL: enough for a file that has only one */
     const char *method, *target; /* to choose among the file's routes; both NULL to ignore them */
+    bool is_from_url; /* the target is a whole URL's path, so it includes any path in `url` */
     const respite_policy *flags; /* laid over the rest */
 } cli_policy_source;
 

@@ -244,6 +244,8 @@ static void ask_judge(rsp_curl_attempt *attempt)
 static void end_with_answer(rsp_curl_attempt *attempt, const char *unfollowed)
 {
     rsp_receiver *receiver = &attempt->receiver;
+    /* Asked first, since keeping a held answer may open the sink for it. */
+    bool is_held = !receiver->streaming && receiver->fit != RSP_FIT_CONTINUES;
     if (!rsp_receiver_keep(receiver)) {
         fail_on_our_side(attempt);
         return;
@@ -255,7 +257,7 @@ static void end_with_answer(rsp_curl_attempt *attempt, const char *unfollowed)
     attempt->transfer->is_whole = true;
     if (receiver->fit == RSP_FIT_COMPLETE)
         attempt->transfer->answer.status = 200;
-    else if (request_of(attempt)->judge && !receiver->streaming && !unfollowed)
+    else if (request_of(attempt)->judge && is_held && !unfollowed)
         ask_judge(attempt);
     respite_ending ending = rsp_transfer_judge_answer(attempt->transfer);
     if (unfollowed && ending.failure == RESPITE_FAILURE_NONE) {

@@ -64,11 +64,26 @@ static bool configure_status_query(CURL *easy, void *context)
     return given->configure(easy, given->context);
 }
 
-static bool shares_origin(const rsp_request *request, const char *url)
+static bool has_origin(const char *url, const rsp_origin *origin)
 {
     rsp_url parsed;
-    return request->url.text && !rsp_url_parse(&parsed, url, NULL) &&
-           rsp_origin_is_same(&parsed.origin, &request->url.origin);
+    return !rsp_url_parse(&parsed, url, NULL) && rsp_origin_is_same(&parsed.origin, origin);
+}
+
+/* A request that is only a path may go to any of the endpoints. */
+static bool shares_origin(const rsp_request *request, const char *url)
+{
+    if (request->url.text)
+        return has_origin(url, &request->url.origin);
+    rsp_url status;
+    if (rsp_url_parse(&status, url, NULL))
+        return false;
+    const rsp_list *endpoints = &request->chosen.policy->url;
+    for (size_t i = 0; i < endpoints->count; i++) {
+        if (has_origin(endpoints->items[i], &status.origin))
+            return true;
+    }
+    return false;
 }
 
 /* A dependency of its own, so that a status service which is down opens no breaker of ours. */

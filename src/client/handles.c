@@ -103,26 +103,14 @@ static respite_code settle_key(rsp_curl_call *call, const respite_policy *policy
 
 /* ---- Beginning ---- */
 
-/* Routes are written for the paths that a proxy is sent, which lack the path in `url`. */
-static rsp_text routed_target(const respite_policy *policy, rsp_text method, const char *url)
-{
-    rsp_text whole = rsp_text_of(url);
-    for (size_t i = 0; policy->route_count > 0 && i < policy->url.count; i++) {
-        size_t size = strlen(policy->url.items[i]);
-        size -= policy->url.items[i][size - 1] == '/';
-        if (strncmp(url, policy->url.items[i], size) == 0 && url[size] == '/' &&
-            rsp_route_find(policy, method, rsp_text_skip(whole, size)))
-            return rsp_text_skip(whole, size);
-    }
-    return whole;
-}
-
 void rsp_curl_choose_policy(rsp_request_policy *chosen, const respite_policy *dependency,
                             const respite_policy *per_call, const char *method, const char *url)
 {
-    rsp_text name = rsp_text_of(method);
-    rsp_request_policy_choose(chosen, dependency, per_call, name,
-                              routed_target(dependency, name, url));
+    rsp_text name = rsp_text_of(method), target = rsp_text_of(url);
+    const respite_policy *routed = per_call && dependency->route_count == 0 ? per_call : dependency;
+    if (routed->route_count > 0 && url[0] != '/')
+        target = rsp_routed_path(routed, name, rsp_target_path(target));
+    rsp_request_policy_choose(chosen, dependency, per_call, name, target);
 }
 
 respite_code rsp_curl_begin(rsp_curl_call *call, respite_dependency *dependency,

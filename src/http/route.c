@@ -270,6 +270,30 @@ const rsp_route_rule *rsp_route_find(const respite_policy *policy, rsp_text meth
     return prefer_enforced(policy, method, path, route);
 }
 
+/* What follows the endpoint's own path, or nothing if `path` does not lie under that. */
+static rsp_text path_under(const char *endpoint, rsp_text path)
+{
+    rsp_text base = rsp_target_path(rsp_text_of(endpoint));
+    base.size -= base.size > 0 && base.data[base.size - 1] == '/';
+    bool is_under = path.size > base.size && memcmp(path.data, base.data, base.size) == 0 &&
+                    path.data[base.size] == '/';
+    return rsp_text_skip(path, is_under ? base.size : path.size);
+}
+
+rsp_text rsp_routed_path(const respite_policy *policy, rsp_text method, rsp_text path)
+{
+    for (size_t i = 0; policy->route_count > 0 && i < policy->url.count; i++) {
+        rsp_text rest = path_under(policy->url.items[i], path);
+        if (rest.size == 0 || rest.size == path.size)
+            continue;
+        const rsp_route_rule *route = rsp_route_find(policy, method, rest);
+        const rsp_route_rule *whole = rsp_route_find(policy, method, path);
+        if (route && (!whole || route < whole || is_enforced(policy, route, method)))
+            return rest;
+    }
+    return path;
+}
+
 void rsp_request_policy_choose(rsp_request_policy *chosen, const respite_policy *dependency,
                                const respite_policy *per_call, rsp_text method, rsp_text target)
 {

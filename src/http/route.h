@@ -23,6 +23,13 @@ bool rsp_route_rule_covers(const rsp_route_rule *earlier, const rsp_route_rule *
 const rsp_route_rule *rsp_route_find(const respite_policy *policy, rsp_text method,
                                      rsp_text target);
 
+/*
+ * What routes should see of a whole URL's path. They are written for the paths that a proxy is
+ * sent, which lack the path in `url`; but the whole path counts if it alone has a route, or has an
+ * earlier one and no `enforce` is lost by that. The result is an end of `path`.
+ */
+rsp_text rsp_routed_path(const respite_policy *policy, rsp_text method, rsp_text path);
+
 /* The policy that one request gets, and the route that names it in the ledger. */
 typedef struct rsp_request_policy {
     const respite_policy *policy;

@@ -102,7 +102,8 @@ respite_time rsp_lease(const respite_policy *policy);
 typedef enum rsp_json_lookup {
     RSP_JSON_FOUND,
     RSP_JSON_ABSENT,  /* the body is not JSON, or has nothing but null there */
-    RSP_JSON_UNUSABLE /* another kind of value is there, or the body repeats a member */
+    RSP_JSON_UNUSABLE /* another kind of value is there, or the JSON is malformed or repeats a
+                         member */
 } rsp_json_lookup;
 
 /* The work that needs more than libc. The ledger provides it: see ledger/tools.h. */

@@ -90,8 +90,9 @@ static void render_problem(const rsp_reply *reply, const char *source, const cha
     rsp_buffer place = {0};
     if (reply->decision == RSP_DECISION_NO_KEY || reply->decision == RSP_DECISION_BAD_KEY)
         rsp_buffer_printf(&place,
-                          source[0] == '/' ? "it goes at %s in a JSON body that repeats no member."
-                                           : "it goes in the %s header, bare or in quotes.",
+                          source[0] == '/'
+                              ? "it goes at %s in a body of valid JSON that repeats no member."
+                              : "it goes in the %s header, bare or in quotes.",
                           source);
     rsp_problem_write(&out->problem, &(rsp_problem){.status = reply->status,
                                                     .detail = reply->detail,

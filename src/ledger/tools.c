@@ -55,6 +55,15 @@ static rsp_json_lookup append_id(const json_t *value, const char *pointer, rsp_b
     return RSP_JSON_FOUND;
 }
 
+/* Others read what Jansson refuses: a byte order mark, half a surrogate pair, NaN, bad UTF-8. */
+static bool looks_like_json(rsp_text text)
+{
+    size_t at = 0;
+    while (at < text.size && text.data[at] && strchr(" \t\r\n\xef\xbb\xbf", text.data[at]))
+        at++;
+    return at < text.size && (text.data[at] == '{' || text.data[at] == '[');
+}
+
 static rsp_json_lookup json_id(rsp_text json, const char *pointer, rsp_buffer *out)
 {
     /* With a repeated member, the dependency might read another id than we do. */
@@ -66,7 +75,7 @@ static rsp_json_lookup json_id(rsp_text json, const char *pointer, rsp_buffer *o
         root = json_loadb(json.data, json.size, flags | JSON_DECODE_INT_AS_REAL, &error);
     if (!root && json_error_code(&error) == json_error_out_of_memory)
         out->failed = true;
-    if (!root && json_error_code(&error) == json_error_duplicate_key)
+    if (!root && looks_like_json(json))
         return RSP_JSON_UNUSABLE;
     rsp_json_lookup lookup = append_id(root, pointer, out);
     json_decref(root);

@@ -52,6 +52,12 @@ def test_anything_but_the_rest_starts_over(client, serve, wrong):
     assert stuck.outcome == "failed" and "new" not in stuck.sunk and "ABC" not in stuck.sunk
 
 
+def test_an_answer_that_replaces_a_part_is_judged(client, serve):
+    server = serve(answer(200, "bad"), NEW)
+    done = client(url=server.url, sink=1, rewind=1, part="0123", verdict="throttled")
+    assert (done.verdict, done.sunk) == ("succeeded ok", "new file")
+
+
 def test_a_hedges_part_is_not_taken_for_the_whole(client, serve):
     def after_the_hedge(exchange):
         server.wait_for(3)

@@ -127,6 +127,13 @@ def test_a_route_that_enforces_is_followed(client, serve, routed, target, policy
     assert [each.replayed for each in done] == [False, True] and len(server.requests) == 1
 
 
+def test_a_route_is_followed_however_the_host_is_spelt(client, serve, routed):
+    server = serve(OK)
+    url = server.url.replace("http:", "HTTP:") + "/v1/charges"
+    done = client.calls(routed(server.url + "/v1"), {"url": url, **PAY}, {})
+    assert [each.replayed for each in done] == [False, True] and len(server.requests) == 1
+
+
 def test_a_policy_for_one_call_keeps_the_guards_that_it_does_not_set(client, serve):
     server = serve(OK)
     settings = f"{ENFORCE} url={server.url}"

@@ -238,6 +238,9 @@ static void a_key_comes_from_its_source_for_its_methods(void **state)
         {"{\"id\": \"a\\u0000\"}", "", RSP_DECISION_BAD_KEY},
         {"{\"id\": 1.5}", "", RSP_DECISION_BAD_KEY},
         {"{\"id\": 1, \"id\": 2}", "", RSP_DECISION_BAD_KEY},
+        {"{\"id\": 1, \"cut\": \"\\ud83d\"}", "", RSP_DECISION_BAD_KEY},
+        {"{\"id\": 1, \"rate\": NaN}", "", RSP_DECISION_BAD_KEY},
+        {"\xef\xbb\xbf{\"id\": 1}", "", RSP_DECISION_BAD_KEY},
     };
     for (size_t i = 0; i < RSP_COUNT(cases); i++) {
         found = identify("idempotency.source=/id idempotency.required=false", KEYED("A: b"),

@@ -20,7 +20,7 @@ typedef struct call {
     cli_call_reporter reporter;
     respite_response response;
     respite_error local_error; /* of a callback, or of writing after the call */
-    bool sleep_was_too_long;
+    bool sleep_was_too_long, upload_would_be_dropped;
 } call;
 
 static bool has(const call *self, cli_call_flag flag)
@@ -78,16 +78,34 @@ static void on_progress(const respite_progress *progress, void *context)
 static bool on_configure(CURL *easy, void *context)
 {
     call *self = context;
+    if (self->upload_would_be_dropped)
+        return !rsp_fail(&self->local_error, RESPITE_ERROR_SYSTEM,
+                         "an upload is not sent on after a 302: give the URL that it leads to");
     cli_transfer_figures_free(&self->figures);
     if (has(self, CALL_VERBOSE))
         cli_call_trace(easy);
     return cli_call_options_apply(&self->context->plan->options, self->target->loaded.policy, easy);
 }
 
+/*
+ * The client follows a write's 302 as a GET, where curl sends -T's file again. A script that counts
+ * on that would see the GET succeed, with nothing uploaded.
+ */
+static bool is_write_found_elsewhere(CURL *easy)
+{
+    long status = 0;
+    const char *method = NULL;
+    curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(easy, CURLINFO_EFFECTIVE_METHOD, &method);
+    return status == 302 && method && strcmp(method, "GET") != 0;
+}
+
 static void on_inspect(CURL *easy, void *context)
 {
     call *self = context;
     cli_call_options_learn(&self->context->plan->options, easy);
+    self->upload_would_be_dropped =
+        self->target->upload && has(self, CALL_LOCATION) && is_write_found_elsewhere(easy);
     if (has(self, CALL_WRITE_OUT))
         cli_transfer_figures_take(&self->figures, easy);
 }

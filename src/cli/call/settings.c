@@ -145,6 +145,7 @@ respite_code cli_call_load_policy(cli_call_target *target, const cli_arguments *
                                 .dependency = cli_value(arguments, CALL_DEPENDENCY),
                                 .method = target->method,
                                 .target = target->path,
+                                .is_from_url = target->url.data[0] != '/',
                                 .flags = arguments->settings};
     if (cli_policy_load(&source, &target->loaded, error)) {
         if (looks_like_cookie_jar(source.file))

@@ -328,6 +328,16 @@ def test_redirected_writes(call, serve, status, method, then):
     assert bool(second.headers["Idempotency-Key"]) == resent and second.headers["Authorization"]
 
 
+@pytest.mark.parametrize("script, code, methods", [
+    ([302], 3, ["PUT"]), ([307, 302], 3, ["PUT", "PUT"]), ([303, 302], 0, ["PUT", "GET", "GET"])])
+def test_an_upload_does_not_succeed_as_a_get_by_a_302(call, serve, tmp_path, script, code, methods):
+    server = serve(*(moved(status, "/next") for status in script), OK)
+    (tmp_path / "file").write_text("x")
+    done = call(server.url, "-fL", "-Tfile")
+    assert (done.code, [each.method for each in server.requests]) == (code, methods)
+    assert ("not sent on after a 302" in done.err) == (code == 3)
+
+
 @pytest.mark.parametrize("after", [answer(429), answer(404), hang_up, moved(302, "ftp://x/")])
 def test_a_failure_after_see_other_is_unknown(call, serve, after):
     server = serve(moved(303, "/result"), after)
@@ -517,6 +527,28 @@ def test_a_second_run(enforce, serve, script, flags, verdicts, arrivals):
     assert ([first.verdict, second.verdict], len(server.requests)) == (verdicts, arrivals)
     assert not second.report["replayed"] or second.out == first.out
     assert first.code != 0 or first.out in (b"a", b"a" * 99999)
+
+
+@pytest.mark.parametrize("prefixes, guarded", [
+    (["/charges"], "/charges"), (["/charges", "/"], "/charges"), (["/v1", "/charges"], "/charges"),
+    (["/v1/charges", "/"], "/v1/charges")])
+def test_a_whole_url_keeps_its_routes_guard(call, serve, tmp_path, prefixes, guarded):
+    server = serve(OK)
+    routes = [{"prefix": each, "idempotency": {"keys": "enforce" if each == guarded else "send"}}
+              for each in prefixes]
+    (tmp_path / "r.yaml").write_text(json.dumps({"ledger": "keys.db", "dependencies": {"api": {
+        "url": f"{server.url}/v1", "timeout": {"ledger": "10s", "attempt": "20s"},
+        "routes": routes}}}))
+    runs = [call("-c", "r.yaml", "--key=k", "-dx", f"{server.url}/v1/charges") for _ in range(2)]
+    assert ([each.report["replayed"] for each in runs], len(server.requests)) == ([False, True], 1)
+
+
+def test_a_status_query_takes_the_way_that_its_path_took(enforce, serve):
+    server, named = serve(hang_up, OK), refused_url()
+    flags = [f"--url={named}", f"--connect-to=::{server.url.removeprefix('http://')}",
+             f"--reconcile.url={named}/status/{{id}}"]
+    assert [enforce("/pay", *flags).code for _ in range(2)] == [3, 0]
+    assert [each.target for each in server.requests] == ["/pay", "/status/k"]
 
 
 def test_a_key_is_bound_to_its_request(enforce, serve):
