@@ -156,13 +156,13 @@ void proxy_call_miss_deadline(proxy_call *call)
     end(call);
 }
 
-void proxy_call_stop_at_ledger(proxy_call *call, const rsp_reply *ruling)
+void proxy_call_stop_at_ledger(proxy_call *call, const rsp_reply *denial)
 {
-    if (!rsp_deadline_ended_claim(&call->engine, ruling->decision, now_of(call)))
-        rsp_call_stop_at_ledger(&call->engine, ruling->outcome, now_of(call));
+    if (!rsp_deadline_ended_claim(&call->engine, denial->decision, now_of(call)))
+        rsp_call_stop_at_ledger(&call->engine, denial->outcome, now_of(call));
     end(call);
-    call->verdict.forbids_retry = ruling->forbids_retry;
-    call->verdict.is_unrepeatable = ruling->decision == RSP_DECISION_UNKNOWN;
+    call->verdict.forbids_retry = denial->forbids_retry;
+    call->verdict.is_unrepeatable = denial->decision == RSP_DECISION_UNKNOWN;
 }
 
 rsp_claim_ending proxy_call_claim_ending(const proxy_call *call, rsp_whole_answer *whole)

@@ -56,8 +56,9 @@ static inline bool proxy_call_is_late(const proxy_call *call)
  */
 bool proxy_call_relay(proxy_call *call, bool may_end);
 
-/* Ends a call that has begun and not run: as the ledger has ruled, or at its caller's deadline. */
-void proxy_call_stop_at_ledger(proxy_call *call, const rsp_reply *ruling);
+/* Ends a call that has begun and not run: as the ledger has decided, or at its caller's deadline.
+ */
+void proxy_call_stop_at_ledger(proxy_call *call, const rsp_reply *denial);
 void proxy_call_miss_deadline(proxy_call *call);
 
 /* The ledger does not have the call's end yet, so a retry is how the caller learns of it. */

@@ -19,7 +19,7 @@ struct proxy_claim {
     proxy_loop_message ready; /* from the ledger's thread */
     proxy_timer patience;
 
-    rsp_rendered_reply denial;
+    rsp_rendered_reply rendered;
     size_t replayed; /* of its body */
     char key[RESPITE_KEY_SIZE];
 };
@@ -27,13 +27,14 @@ struct proxy_claim {
 /* A replay that cannot be rendered still has a record, so it is not "failed". */
 static void deny(proxy_claim *claim)
 {
-    rsp_reply *ruling = &claim->ticket.admission.reply;
+    rsp_reply *denial = &claim->ticket.admission.reply;
     claim->state = PROXY_CLAIM_DENIED;
-    if (rsp_reply_render(ruling, claim->request.policy, claim->request.dependency, &claim->denial))
+    if (rsp_reply_render(denial, claim->request.policy, claim->request.dependency,
+                         &claim->rendered))
         return;
-    claim->denial.answer = (rsp_whole_answer){0};
-    if (ruling->replayed)
-        *ruling = rsp_reply_of(RSP_DECISION_NO_ROOM);
+    claim->rendered.answer = (rsp_whole_answer){0};
+    if (denial->replayed)
+        *denial = rsp_reply_of(RSP_DECISION_NO_ROOM);
 }
 
 static void deny_as(proxy_claim *claim, rsp_decision decision)
@@ -211,7 +212,7 @@ void proxy_claim_settle(proxy_claim *claim, const rsp_claim_ending *ending)
 /* Other replays share the body, so it is sent a window at a time, and never copied whole. */
 void proxy_claim_replay(proxy_claim *claim, proxy_reply *reply, const proxy_verdict *verdict)
 {
-    const rsp_whole_answer *answer = &claim->denial.answer;
+    const rsp_whole_answer *answer = &claim->rendered.answer;
     bool is_unsized = answer->trailer_count > 0 || reply->request->is_grpc;
     rsp_head head = {.status = answer->status,
                      .phrase = answer->phrase,
@@ -247,14 +248,14 @@ const char *proxy_claim_key(const proxy_claim *claim)
     return claim->key;
 }
 
-const rsp_reply *proxy_claim_ruling(const proxy_claim *claim)
+const rsp_reply *proxy_claim_denial(const proxy_claim *claim)
 {
     return &claim->ticket.admission.reply;
 }
 
 rsp_text proxy_claim_problem(const proxy_claim *claim)
 {
-    return claim->denial.answer.body;
+    return claim->rendered.answer.body;
 }
 
 void proxy_claim_free(proxy_claim *claim)
@@ -262,7 +263,7 @@ void proxy_claim_free(proxy_claim *claim)
     if (!claim)
         return;
     proxy_timers_remove(&claim->loop->timers, &claim->patience);
-    rsp_rendered_reply_free(&claim->denial);
+    rsp_rendered_reply_free(&claim->rendered);
     rsp_admission_free(&claim->ticket.admission);
     proxy_memory_give(&claim->loop->memory, claim, sizeof *claim);
 }

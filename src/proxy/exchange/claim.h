@@ -24,7 +24,7 @@ typedef enum proxy_claim_state {
 typedef struct proxy_claim proxy_claim;
 
 /*
- * Rules on a request's head. `*claim` stays NULL if the ledger has no part in it. `task` is
+ * Decides on a request's head. `*claim` stays NULL if the ledger has no part in it. `task` is
  * deferred when the claim's state changes by itself. False if memory ran out.
  */
 bool proxy_claim_open(proxy_claim **claim, proxy_loop *loop, proxy_task *task,
@@ -54,7 +54,7 @@ void proxy_claim_hurry(proxy_claim *claim);
 const char *proxy_claim_key(const proxy_claim *claim);
 
 /* Once it is denied: why, and the body of a reply that is no replay. */
-const rsp_reply *proxy_claim_ruling(const proxy_claim *claim);
+const rsp_reply *proxy_claim_denial(const proxy_claim *claim);
 rsp_text proxy_claim_problem(const proxy_claim *claim);
 
 /* Sends as much of a replay as the caller has room for. */

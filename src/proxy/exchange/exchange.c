@@ -261,11 +261,11 @@ static void start_call(proxy_exchange *exchange)
     if (claim_is(exchange, PROXY_CLAIM_PASSED))
         proxy_call_begin(call, false);
     if (claim_is(exchange, PROXY_CLAIM_DENIED)) {
-        const rsp_reply *ruling = proxy_claim_ruling(exchange->claim);
-        proxy_call_stop_at_ledger(call, ruling);
-        if (ruling->replayed)
+        const rsp_reply *denial = proxy_claim_denial(exchange->claim);
+        proxy_call_stop_at_ledger(call, denial);
+        if (denial->replayed)
             rsp_count_replay(exchange->target->dependency);
-        if (ruling->decision == RSP_DECISION_NO_ROOM)
+        if (denial->decision == RSP_DECISION_NO_ROOM)
             atomic_fetch_add(exchange->exchanges->refused, 1);
     } else if (!proxy_claim_is_busy(exchange->claim) || claim_is(exchange, PROXY_CLAIM_OWNED)) {
         proxy_call_run(call);
@@ -289,7 +289,7 @@ static void settle_claim(proxy_exchange *exchange)
 static bool is_replay(const proxy_exchange *exchange)
 {
     return exchange->call.verdict.reason == RESPITE_REASON_LEDGER &&
-           proxy_claim_ruling(exchange->claim)->replayed;
+           proxy_claim_denial(exchange->claim)->replayed;
 }
 
 static void send_problem(proxy_exchange *exchange)
@@ -297,7 +297,7 @@ static void send_problem(proxy_exchange *exchange)
     const proxy_call *call = &exchange->call;
     proxy_problem problem;
     if (call->verdict.reason == RESPITE_REASON_LEDGER)
-        problem = proxy_problem_of_ruling(call, proxy_claim_ruling(exchange->claim),
+        problem = proxy_problem_of_denial(call, proxy_claim_denial(exchange->claim),
                                           proxy_claim_problem(exchange->claim));
     else if (exchange->refusal != 0)
         problem = proxy_problem_of_refusal(call, exchange->refusal, exchange->detail);

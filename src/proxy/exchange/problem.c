@@ -107,12 +107,12 @@ proxy_problem proxy_problem_of_refusal(const proxy_call *call, int status, const
     return problem_with(call, status, (explanation){error, detail});
 }
 
-proxy_problem proxy_problem_of_ruling(const proxy_call *call, const rsp_reply *ruling,
+proxy_problem proxy_problem_of_denial(const proxy_call *call, const rsp_reply *denial,
                                       rsp_text body)
 {
-    proxy_problem problem = problem_with(call, ruling->status,
-                                         (explanation){"proxy_internal_response", ruling->detail});
-    problem.retry_after = ruling->retry_after * RESPITE_SECOND;
+    proxy_problem problem = problem_with(call, denial->status,
+                                         (explanation){"proxy_internal_response", denial->detail});
+    problem.retry_after = denial->retry_after * RESPITE_SECOND;
     problem.body = body;
     return problem;
 }

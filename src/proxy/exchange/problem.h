@@ -26,7 +26,7 @@ proxy_problem proxy_problem_of_call(const proxy_call *call);
 
 /* For a request that the proxy or the ledger has turned down, which has ended its call. */
 proxy_problem proxy_problem_of_refusal(const proxy_call *call, int status, const char *detail);
-proxy_problem proxy_problem_of_ruling(const proxy_call *call, const rsp_reply *ruling,
+proxy_problem proxy_problem_of_denial(const proxy_call *call, const rsp_reply *denial,
                                       rsp_text body);
 
 /*

@@ -168,7 +168,7 @@ def test_an_unfinished_request_claims_nothing(serve, guard):
         assert (pay(proxy).status, server.connections) == (201, 1)
 
 
-FATES = {
+NEXT_STATES = {
     **{str(status): (answer(status), "done") for status in (200, 302, 303, 400, 404, 409, 422)},
     **{str(status): (answer(status), None) for status in (301, 307, 308, 401, 403, 408, 425, 429)},
     **{str(status): (answer(status), "unknown") for status in (500, 502, 503)},
@@ -181,9 +181,9 @@ FATES = {
 
 
 def test_what_each_answer_does_to_the_record(serve, guard, ledger):
-    server = serve(lambda exchange: FATES[exchange.request.body.decode()][0](exchange))
+    server = serve(lambda exchange: NEXT_STATES[exchange.request.body.decode()][0](exchange))
     proxy = guard(server.url, {"retry.attempts": 1, "breaker.enabled": False, **SMALL})
-    for name, (_, state) in FATES.items():
+    for name, (_, state) in NEXT_STATES.items():
         before = len(server.requests)
         pay(proxy, f'"{name}"', body=name)
         eventually(lambda: states(ledger).get(name) == state, 10 if "long" in name else 0)

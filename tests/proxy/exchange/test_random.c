@@ -16,7 +16,7 @@ static struct {
     size_t request_size;
     bool did_nothing[MAX_STREAMS]; /* the dependency said so, truly */
     bool succeeded[MAX_STREAMS];
-} story;
+} scenario;
 
 static size_t roll(size_t sides)
 {
@@ -34,21 +34,21 @@ static size_t any_size(size_t most)
 
 static void set_up(void)
 {
-    memset(&story, 0, sizeof story);
-    story.is_claimed = roll(3) == 0;
-    story.is_grpc = roll(3) == 0;
-    story.method = story.is_claimed || story.is_grpc ? "POST" : ANY("GET", "PUT", "POST");
-    story.is_repeatable = !story.is_claimed && (story.method[1] != 'O' || roll(3) == 0);
-    story.has_faults = roll(5) == 0;
-    story.request_size = (size_t[]){0, MESSAGE, MESSAGE, 40000, 200000}[roll(5)];
+    memset(&scenario, 0, sizeof scenario);
+    scenario.is_claimed = roll(3) == 0;
+    scenario.is_grpc = roll(3) == 0;
+    scenario.method = scenario.is_claimed || scenario.is_grpc ? "POST" : ANY("GET", "PUT", "POST");
+    scenario.is_repeatable = !scenario.is_claimed && (scenario.method[1] != 'O' || roll(3) == 0);
+    scenario.has_faults = roll(5) == 0;
+    scenario.request_size = (size_t[]){0, MESSAGE, MESSAGE, 40000, 200000}[roll(5)];
     char settings[400];
     snprintf(settings, sizeof settings,
              "timeout: {attempt: 1s, stall: 400ms, total: 3s}, backoff: {base: 10ms}, "
              "retry: {buffer: %s, unapplied: [429, 503], methods: [GET, PUT%s]}, "
              "idempotency: {keys: %s, max_body: 50KiB}, hedge: {after: %s}, fault: {%s}",
-             ANY("1MiB", "20KiB"), story.is_repeatable ? ", POST" : "",
-             story.is_claimed ? "enforce" : "none", ANY("off", "20ms"),
-             story.has_faults
+             ANY("1MiB", "20KiB"), scenario.is_repeatable ? ", POST" : "",
+             scenario.is_claimed ? "enforce" : "none", ANY("off", "20ms"),
+             scenario.has_faults
                  ? ANY("share: 50%, delay: 100ms", "share: 50%, status: 503",
                        "share: 50%, lose: request, delay: 30ms", "share: 50%, lose: answer")
                  : "share: 0%");
@@ -64,12 +64,13 @@ static void set_up(void)
 static bool begin(void)
 {
     char fields[200];
-    snprintf(fields, sizeof fields, "%s%s%s", story.is_grpc ? GRPC : "",
-             story.is_claimed ? "idempotency-key: k1\n" : "",
+    snprintf(fields, sizeof fields, "%s%s%s", scenario.is_grpc ? GRPC : "",
+             scenario.is_claimed ? "idempotency-key: k1\n" : "",
              ANY("", "", "", "grpc-timeout: 500m\n", "expect: 100-continue\n"));
-    size_t size = roll(2) == 0 && story.request_size <= PROXY_WINDOW ? story.request_size
-                                                                     : any_size(story.request_size);
-    return request(story.method, fields, size, size == story.request_size);
+    size_t size = roll(2) == 0 && scenario.request_size <= PROXY_WINDOW
+                      ? scenario.request_size
+                      : any_size(scenario.request_size);
+    return request(scenario.method, fields, size, size == scenario.request_size);
 }
 
 static void move_caller(void)
@@ -84,8 +85,8 @@ static void move_caller(void)
     } else if (!caller->sent_last && roll(40) == 0) {
         caller_errs(400);
     } else if (!caller->sent_last && caller->unconsumed < PROXY_WINDOW) {
-        size_t size = any_size(story.request_size - caller->sent);
-        request_more(size, caller->sent + size == story.request_size);
+        size_t size = any_size(scenario.request_size - caller->sent);
+        request_more(size, caller->sent + size == scenario.request_size);
     }
 }
 
@@ -93,14 +94,14 @@ static void begin_answer(size_t index)
 {
     scripted_stream *stream = &rig.streams[index];
     int status = (int[]){200, 200, 200, 404, 429, 500, 503, 307}[roll(8)];
-    if (story.is_grpc && status == 200) {
+    if (scenario.is_grpc && status == 200) {
         answer(stream, 200, GRPC, any_size(MAX_BODY), false);
-    } else if (story.is_grpc && status != 503) {
-        story.did_nothing[index] = status == 404 && stream->request.size <= MESSAGE;
+    } else if (scenario.is_grpc && status != 503) {
+        scenario.did_nothing[index] = status == 404 && stream->request.size <= MESSAGE;
         answer(stream, 200, status == 404 ? "grpc-status: 5\n" : "grpc-status: 14\n", 0, true);
     } else {
-        story.did_nothing[index] = !story.is_grpc && status != 200 && status != 500;
-        story.succeeded[index] = status == 200 || (status == 307 && story.method[0] == 'G');
+        scenario.did_nothing[index] = !scenario.is_grpc && status != 200 && status != 500;
+        scenario.succeeded[index] = status == 200 || (status == 307 && scenario.method[0] == 'G');
         answer(stream, status, ANY("", "location: /v2\n", "content-type: text/event-stream\n"),
                any_size(MAX_BODY), roll(2) == 0);
     }
@@ -110,9 +111,9 @@ static void go_on_with_answer(size_t index)
 {
     scripted_stream *stream = &rig.streams[index];
     const char *trailers = roll(4) > 0 ? NULL : "cost: 1\n";
-    if (trailers && story.is_grpc && stream->status == 200) {
-        story.succeeded[index] = roll(2) == 0;
-        trailers = story.succeeded[index] ? "grpc-status: 0\n" : "grpc-status: 14\n";
+    if (trailers && scenario.is_grpc && stream->status == 200) {
+        scenario.succeeded[index] = roll(2) == 0;
+        trailers = scenario.succeeded[index] ? "grpc-status: 0\n" : "grpc-status: 14\n";
     }
     answer_more(stream, any_size(MAX_BODY - stream->sent), trailers);
 }
@@ -127,7 +128,7 @@ static void move_stream(size_t index)
         stream_breaks(stream, PROXY_TROUBLE_TIMED_OUT);
     } else if (roll(12) == 0) {
         bool is_refusal = stream->status == 0 && roll(3) == 0;
-        story.did_nothing[index] |= is_refusal;
+        scenario.did_nothing[index] |= is_refusal;
         stream_breaks(stream, is_refusal ? PROXY_TROUBLE_UNPROCESSED : PROXY_TROUBLE_BROKE);
     } else if (stream->stage < PROXY_READY) {
         stream_connects(stream);
@@ -189,13 +190,13 @@ static void check_promises(void)
 {
     size_t applied = 0, succeeded = 0;
     for (size_t i = 0; i < rig.stream_count; i++) {
-        applied += rig.streams[i].stage >= PROXY_SENDING && !story.did_nothing[i];
-        succeeded += story.succeeded[i];
+        applied += rig.streams[i].stage >= PROXY_SENDING && !scenario.did_nothing[i];
+        succeeded += scenario.succeeded[i];
     }
     const received *got = &rig.caller.answer;
-    bool is_write = story.method[0] != 'G';
+    bool is_write = scenario.method[0] != 'G';
     assert_int_equal(rig.calls_ended, 1);
-    assert_true(story.is_repeatable || applied <= 1);
+    assert_true(scenario.is_repeatable || applied <= 1);
     if (is_write && (says(got, "respite-outcome: failed") || rig.call.outcome == RESPITE_FAILED))
         assert_int_equal(applied, 0);
     if (rig.call.outcome == RESPITE_SUCCEEDED || says(got, "respite-outcome: succeeded") ||
@@ -207,7 +208,7 @@ static void check_promises(void)
         assert_true(rig.kept_answer);
     if (rig.is_settled && rig.next == RSP_NEXT_RELEASED)
         assert_int_equal(applied, 0);
-    if (got->is_whole && story.is_grpc && rig.refused == 0) /* Else its head may be unread. */
+    if (got->is_whole && scenario.is_grpc && rig.refused == 0) /* Else its head may be unread. */
         assert_true(says(got, "grpc-status:"));
 }
 
