@@ -61,7 +61,9 @@ static void submit_and_wait(rsp_batcher *batcher, rsp_claim *claim,
 static void fetch_status(const respite_record *record, respite_inquiry *inquiry, void *context)
 {
     const rsp_claim_request *request = context;
-    bool withheld = rsp_reconcile_withholds_headers(request->policy, record->reconcile_url);
+    /* With no reconcile.url of its own, a caller cannot know which credentials the query needs. */
+    bool withheld = !request->policy->reconcile.url ||
+                    rsp_reconcile_withholds_headers(request->policy, record->reconcile_url);
     if (withheld)
         rsp_inquiry_note_withheld(inquiry);
     rsp_whole_answer answer = {0};

@@ -18,7 +18,7 @@
 static bool is_url_setting(const cli_arguments *arguments)
 {
     const char *url = cli_value(arguments, CALL_URL);
-    if (!url || arguments->operand_count == 0)
+    if (!url || !url[0] || arguments->operand_count == 0)
         return false;
     const char *scheme_end = strstr(url, "://");
     const char *path = strchr(scheme_end ? scheme_end + 3 : url, '/');

@@ -551,6 +551,14 @@ def test_a_status_query_takes_the_way_that_its_path_took(enforce, serve):
     assert [each.target for each in server.requests] == ["/pay", "/status/k"]
 
 
+@pytest.mark.parametrize("found, code", [(404, 3), (200, 0)])
+def test_absence_is_not_believed_by_a_run_that_may_lack_credentials(enforce, serve, found, code):
+    server, status = serve(hang_up, OK), serve(answer(found))
+    enforce(server.url, f"--reconcile.url={status.url}/{{id}}", "--reconcile.absent=404",
+            "--reconcile.settle=1ms", "--reconcile.headers=X-Token: t")
+    assert (enforce(server.url).code, len(server.requests), len(status.requests)) == (code, 1, 1)
+
+
 def test_a_key_is_bound_to_its_request(enforce, serve):
     server = serve(OK)
     enforce(server.url, "-ume:1")
