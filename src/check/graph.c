@@ -90,12 +90,6 @@ static void walk_all(walk *w)
         walk_from(w, i);
 }
 
-respite_time check_headers_wait(const respite_policy *policy)
-{
-    return rsp_min(policy->timeout.headers,
-                   rsp_min(policy->timeout.attempt, policy->timeout.total));
-}
-
 static bool is_empty(const rsp_statuses *statuses)
 {
     return memcmp(statuses, &(rsp_statuses){0}, sizeof *statuses) == 0;
@@ -128,15 +122,15 @@ static void pass_down(const walk *w, size_t index)
     const rsp_config_dependency *dependency = &w->config->dependencies[index];
     check_node *node = &w->nodes[index];
     const rsp_route *hasty = NULL;
-    respite_time patience = check_headers_wait(dependency->scope.policy);
+    respite_time patience = rsp_policy_headers_wait(dependency->scope.policy);
     node->attempts = check_arrivals(dependency->scope.policy);
     node->is_nested = dependency->scope.policy->retry.nested;
     for (size_t i = 0; i < dependency->route_count; i++) {
         const respite_policy *policy = dependency->routes[i].scope.policy;
         node->attempts = rsp_max(node->attempts, check_arrivals(policy));
         node->is_nested |= policy->retry.nested;
-        if (check_headers_wait(policy) < patience) {
-            patience = check_headers_wait(policy);
+        if (rsp_policy_headers_wait(policy) < patience) {
+            patience = rsp_policy_headers_wait(policy);
             hasty = &dependency->routes[i];
         }
     }

@@ -39,7 +39,4 @@ int64_t check_amplification_with_baggage(const check_node *node, int64_t attempt
 /* How many requests one call at the top of a chain can become here. */
 int64_t check_amplification(const check_node *node);
 
-/* How long an attempt really waits for headers, since its other timeouts cut that one. */
-respite_time check_headers_wait(const respite_policy *policy);
-
 #endif

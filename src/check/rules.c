@@ -104,7 +104,7 @@ static bool server_outlasts_client(const check_subject *subject, check_finding *
                                    rsp_buffer *text)
 {
     rsp_fact server = subject->scope->facts.server_timeout;
-    respite_time wait = check_headers_wait(subject->policy);
+    respite_time wait = rsp_policy_headers_wait(subject->policy);
     if (server.value == 0 || server.value < wait)
         return false;
     finding->line = server.line;

@@ -101,8 +101,7 @@ respite_code rsp_config_set(respite_config *config, const char *key, const char 
  */
 respite_code rsp_config_check_servable(const respite_config *config, respite_error *error);
 
-/* The same for a dependency that has `listen`, in parts. `dependency` is NULL if none is at fault.
- */
+/* Why the proxy would refuse a dependency. `dependency` is NULL if it would refuse none. */
 typedef struct rsp_unservable {
     const rsp_config_dependency *dependency;
     unsigned line;

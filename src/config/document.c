@@ -71,11 +71,6 @@ void rsp_document_free(rsp_document *document)
     free(document);
 }
 
-const rsp_node *rsp_document_root(const rsp_document *document)
-{
-    return document->root;
-}
-
 const char *rsp_document_name(const rsp_document *document)
 {
     return document->name;

@@ -51,8 +51,6 @@ rsp_document *rsp_document_parse(const char *name, rsp_text text, respite_error 
 /* Accepts NULL. */
 void rsp_document_free(rsp_document *document);
 
-/* Never NULL: a file with nothing in it gives RSP_NODE_EMPTY. */
-const rsp_node *rsp_document_root(const rsp_document *document);
 const char *rsp_document_name(const rsp_document *document);
 
 /* `path`, started at the document's folder if it is relative. The caller free()s it; or NULL. */
@@ -110,8 +108,7 @@ respite_code rsp_entry_decimal(const rsp_entry *entry, int64_t min, int64_t max,
 respite_code rsp_entry_ratio(const rsp_entry *entry, int64_t min, int64_t max, int64_t *value,
                              respite_error *error);
 
-/* Adds a list's words to `list`, each read as an item of that `type` is. `what` is for the error.
- */
+/* Adds a list's words to `list`, each parsed as an item of `type`. `what` is for the error. */
 respite_code rsp_entry_words(const rsp_entry *entry, rsp_setting_type type, const char *what,
                              rsp_list *list, respite_error *error);
 

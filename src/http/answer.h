@@ -36,8 +36,7 @@ int rsp_answer_status(const rsp_answer *answer);
 /* Whether it is a Respite proxy's word, which the policy trusts, that nothing was applied. */
 bool rsp_answer_is_trusted_failure(const respite_policy *policy, const rsp_answer *answer);
 
-/* Whether this status, from rsp_answer_status(), is one for respite_answered(): all but 429 and
- * 5xx. */
+/* Whether a status from rsp_answer_status() is one for respite_answered(): not 429 or 5xx. */
 bool rsp_status_is_healthy(int status);
 
 /* 301, 307 and 308, which send a write elsewhere without applying it. */

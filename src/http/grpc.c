@@ -1,6 +1,7 @@
 #include "http/grpc.h"
 
 #include "engine/driver.h"
+#include "policy/settings.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -109,6 +110,15 @@ void rsp_grpc_answer_read_field(rsp_grpc_answer *answer, rsp_text name, rsp_text
         read_pushback(&answer->http, value);
     else
         rsp_answer_read_header(&answer->http, name, value);
+}
+
+rsp_grpc_code rsp_grpc_code_named(rsp_text name)
+{
+    for (int code = 0; rsp_grpc_codes[code]; code++) {
+        if (rsp_text_is(name, rsp_grpc_codes[code]))
+            return (rsp_grpc_code)code;
+    }
+    return RSP_GRPC_NO_CODE;
 }
 
 /* As in google.rpc.Code. */

@@ -68,6 +68,9 @@ void rsp_grpc_answer_read_field(rsp_grpc_answer *answer, rsp_text name, rsp_text
 /* The code that a client would report: with no grpc-status, one that it derives from HTTP's. */
 rsp_grpc_code rsp_grpc_code_seen(const rsp_grpc_answer *answer);
 
+/* The code with a name such as UNAVAILABLE, or RSP_GRPC_NO_CODE. */
+rsp_grpc_code rsp_grpc_code_named(rsp_text name);
+
 /* The HTTP status that a code counts as, for endings, records and logs. */
 int rsp_grpc_http_status(rsp_grpc_code code);
 

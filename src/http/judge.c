@@ -90,10 +90,8 @@ respite_ending rsp_judge_failure(respite_failure failure, rsp_cause cause)
         [RSP_CAUSE_ABANDONED] = RESPITE_FACT_ABANDONED,
         [RSP_CAUSE_OURS] = 0,
     };
-    bool is_unsent = failure == RESPITE_FAILURE_DNS || failure == RESPITE_FAILURE_CONNECT ||
-                     failure == RESPITE_FAILURE_TLS;
-    return (respite_ending){.failure = failure,
-                            .facts = facts[cause] | (is_unsent ? 0 : RESPITE_FACT_PERHAPS)};
+    unsigned doubt = rsp_stage_has_sent(failure) ? RESPITE_FACT_PERHAPS : 0;
+    return (respite_ending){.failure = failure, .facts = facts[cause] | doubt};
 }
 
 void rsp_judge_broken_answer(const rsp_answer *answer, respite_ending *ending)

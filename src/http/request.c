@@ -14,7 +14,7 @@
 
 #define GRPC_MAX_DIGITS 8
 
-bool rsp_method_takes_key(rsp_text method)
+static bool is_post_or_patch(rsp_text method)
 {
     return rsp_text_is(method, "POST") || rsp_text_is(method, "PATCH");
 }
@@ -23,7 +23,7 @@ bool rsp_method_takes_key(rsp_text method)
 static bool honours_key(const respite_policy *policy, rsp_text method)
 {
     return policy->idempotency.keys == RSP_KEYS_SEND &&
-           (rsp_takes_key(policy, method) || !rsp_method_takes_key(method));
+           (rsp_takes_key(policy, method) || !is_post_or_patch(method));
 }
 
 rsp_request_class rsp_classify_request(const respite_policy *policy,

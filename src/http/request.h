@@ -4,9 +4,6 @@
 
 #include "policy/policy.h"
 
-/* POST and PATCH: the writes that HTTP does not call idempotent. */
-bool rsp_method_takes_key(rsp_text method);
-
 /* Whether this method gets a key under `send`, and needs one under `enforce`. */
 static inline bool rsp_takes_key(const respite_policy *policy, rsp_text method)
 {

@@ -31,6 +31,12 @@ respite_time rsp_policy_less_margin(const respite_policy *policy, respite_time g
     return given - rsp_min(policy->timeout.margin, given / 10);
 }
 
+respite_time rsp_policy_headers_wait(const respite_policy *policy)
+{
+    return rsp_min(policy->timeout.headers,
+                   rsp_min(policy->timeout.attempt, policy->timeout.total));
+}
+
 respite_time rsp_policy_plan(const respite_policy *policy)
 {
     return rsp_add(rsp_multiply(policy->timeout.attempt, policy->retry.attempts),

@@ -200,6 +200,9 @@ respite_time rsp_policy_time_needed(const respite_policy *policy, bool is_first,
 /* Of the time that a caller gives, what is left after the margin. */
 respite_time rsp_policy_less_margin(const respite_policy *policy, respite_time given);
 
+/* How long an attempt really waits for headers, since its other timeouts cut that one. */
+respite_time rsp_policy_headers_wait(const respite_policy *policy);
+
 /* The longest that the attempts and sleeps can take: attempts × attempt + Σ backoff ceilings. */
 respite_time rsp_policy_plan(const respite_policy *policy);
 

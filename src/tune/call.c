@@ -80,15 +80,6 @@ static void read_failure(entry *self, rsp_text name)
                            rsp_text_is(name, respite_failure_name(RESPITE_FAILURE_BODY));
 }
 
-static rsp_grpc_code grpc_code_named(rsp_text name)
-{
-    for (int code = 0; rsp_grpc_codes[code]; code++) {
-        if (rsp_text_is(name, rsp_grpc_codes[code]))
-            return (rsp_grpc_code)code;
-    }
-    return RSP_GRPC_NO_CODE;
-}
-
 static int on_string(void *context, const unsigned char *bytes, size_t size)
 {
     parser *self = context;
@@ -113,7 +104,7 @@ static int on_string(void *context, const unsigned char *bytes, size_t size)
     else if (is_at(self, IN_ATTEMPT, "fault"))
         self->entry.injected = true;
     else if (is_at(self, IN_ATTEMPT, "grpc_code"))
-        self->entry.grpc = grpc_code_named(text);
+        self->entry.grpc = rsp_grpc_code_named(text);
     return true;
 }
 

@@ -57,18 +57,15 @@ static respite_time round_up(respite_time time)
 
 /* ---- What holds at present ---- */
 
-static respite_time wait_for_headers(const respite_policy *policy)
-{
-    return rsp_min(policy->timeout.headers,
-                   rsp_min(policy->timeout.attempt, policy->timeout.total));
-}
-
 /* 0 if the log does not contradict the default. */
 static respite_time infer_timeout(const tune_traffic *traffic, const respite_policy *defaults)
 {
     respite_time slowest = tune_traffic_quantile(traffic, 1);
     respite_time wait = traffic->counts.timed_out > 0 ? traffic->longest_timeout : 0;
-    /* A timer is a little late, and a shorter wait than healthy answers took was a caller's. */
+    /*
+     * A timeout well below the slowest healthy answer was a caller's deadline, and not ours. Ours
+     * is the wait for headers, 3/4 of an attempt, logged up to 3% late.
+     */
     if (wait >= slowest * 3 / 4 && wait > 0)
         return round_up(wait * 4 / 3 * 97 / 100);
     return slowest > defaults->timeout.headers ? round_up(slowest * 4 / 3) : 0;
@@ -124,7 +121,7 @@ static respite_code find_present(tune_advice *advice, respite_error *error)
 static bool is_worth_setting(tune_advice *advice, respite_time timeout)
 {
     const respite_policy *present = advice->present;
-    double ratio = (double)timeout * 3 / 4 / (double)wait_for_headers(present);
+    double ratio = (double)timeout * 3 / 4 / (double)rsp_policy_headers_wait(present);
     advice->changes[TUNE_TIMEOUT].number = timeout;
     return !advice->group->scope || ratio > CLOSE_ENOUGH || ratio < 1 / CLOSE_ENOUGH;
 }
@@ -137,7 +134,8 @@ static void advise_on_hidden_tail(tune_advice *advice, const tune_latency *laten
     respite_time present = advice->present->timeout.attempt;
     /* A quarter of those that timed out would be answered in twice the time. */
     bool would_help = latency->hazard * (double)latency->limit > log(4.0 / 3);
-    bool is_our_timeout = traffic->longest_timeout > wait_for_headers(advice->present) * 9 / 10;
+    bool is_our_timeout =
+        traffic->longest_timeout > rsp_policy_headers_wait(advice->present) * 9 / 10;
     if (share <= TAIL || !would_help || !is_our_timeout) {
         rsp_buffer_printf(&advice->notes,
                           "No timeout is advised: %s of attempts were cut short, by %s, so the "
@@ -154,7 +152,7 @@ static void advise_on_hidden_tail(tune_advice *advice, const tune_latency *laten
                SHOW_SHARE(share), SHOW_TIME(traffic->longest_timeout));
 }
 
-/* The 99.9th percentile rests on few attempts, so this leaves out two deviations fewer of them. */
+/* Few attempts lie above the 99.9th percentile, so aim higher by two standard deviations. */
 static double cautious_share(const tune_traffic *traffic)
 {
     double expected = TAIL * (double)traffic->counts.answered;

@@ -11,8 +11,7 @@
 typedef struct tune_group {
     char *route; /* as the log names it, such as "GET,HEAD /reports/"; or NULL */
     bool is_new; /* the route is not there yet: its prefix stands apart */
-    /* Where its settings are in the configuration, if it is there; for a new route, its parent's.
-     */
+    /* Its settings in the configuration, or NULL. A new route has its dependency's. */
     const rsp_scope *scope;
     tune_traffic traffic;
     tune_concurrency *concurrency; /* NULL for a new route */

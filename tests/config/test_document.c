@@ -13,7 +13,7 @@ static rsp_document *parse(const char *text)
 
 static const rsp_entry *top(const rsp_document *document, const char *key)
 {
-    return rsp_node_find(rsp_document_root(document), key);
+    return rsp_node_find(rsp_document_entry(document).value, key);
 }
 
 static void assert_entries(const rsp_node *mapping, const char *expected)
@@ -42,7 +42,7 @@ static void a_later_anchor_takes_over(void **state)
 {
     (void)state;
     rsp_document *document = parse("a: &n 1\nb: *n\nc: &n 2\nd: *n\n");
-    assert_entries(rsp_document_root(document), "a=1@1 b=1@2 c=2@3 d=2@4 ");
+    assert_entries(rsp_document_entry(document).value, "a=1@1 b=1@2 c=2@3 d=2@4 ");
     rsp_document_free(document);
 }
 
@@ -50,7 +50,7 @@ static void only_a_plain_null_is_empty(void **state)
 {
     (void)state;
     rsp_document *document = parse("a:\nb: ~\nnull: null\nd: ''\ne: 'null'\n");
-    const rsp_node *root = rsp_document_root(document);
+    const rsp_node *root = rsp_document_entry(document).value;
     for (size_t i = 0; i < 5; i++)
         assert_int_equal(root->entries[i].value->kind, i < 3 ? RSP_NODE_EMPTY : RSP_NODE_SCALAR);
     assert_string_equal(root->entries[2].key, "null");

@@ -28,29 +28,28 @@ static void preview(const sim_event *events, size_t count)
     assert_true(count > 1 && events[count - 1].ticket > 0);
 }
 
-static void agenda_keeps_time_and_then_order_of_adding(void **state)
+static void queue_keeps_time_and_then_order_of_adding(void **state)
 {
     (void)state;
     sim_allowance allowance = {.left = SIZE_MAX};
     sim_pool chunks = {sizeof(sim_chunk), &allowance};
-    static sim_event_queue agenda;
-    agenda.chunks = &chunks;
-    agenda.preview = preview;
+    static sim_event_queue queue;
+    queue.chunks = &chunks;
+    queue.preview = preview;
     rsp_random random = {1};
     uint32_t added = 0;
     uint32_t taken = 0;
     sim_event last = {0};
     do {
         for (int i = 0; i < 3 && added < 300000; i++)
-            sim_event_queue_add(&agenda,
-                                (sim_event){last.time + any_delay(&random), NULL, ++added});
-        const sim_event *next = sim_event_queue_take(&agenda);
+            sim_event_queue_add(&queue, (sim_event){last.time + any_delay(&random), NULL, ++added});
+        const sim_event *next = sim_event_queue_take(&queue);
         assert_non_null(next);
         assert_true(next->time > last.time ||
                     (next->time == last.time && next->ticket > last.ticket));
         last = *next;
     } while (++taken < added);
-    assert_null(sim_event_queue_take(&agenda));
+    assert_null(sim_event_queue_take(&queue));
     sim_pool_free(&chunks);
 }
 
@@ -121,7 +120,7 @@ static void delays_have_the_means_that_they_claim(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(agenda_keeps_time_and_then_order_of_adding),
+        cmocka_unit_test(queue_keeps_time_and_then_order_of_adding),
         cmocka_unit_test(fifo_stops_at_its_allowance_and_loses_nothing),
         cmocka_unit_test(histogram_is_true_to_one_percent_up_to_a_day),
         cmocka_unit_test(timeline_keeps_its_counts_as_its_step_grows),

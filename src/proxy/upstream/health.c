@@ -2,16 +2,13 @@
 #include "proxy/upstream/health.h"
 
 #include "base/units.h"
+#include "http/grpc.h"
 #include "proxy/telemetry/log.h"
 
 #include <stdlib.h>
 
-#define GRPC_PATH "/grpc.health.v1.Health/Check"
-#define LEAST_PATIENCE                                                                             \
-    RESPITE_SECOND /* so that a short interval does not fail a distant endpoint */
-
-/* gRPC messages: a request that names no service, and the status SERVING. */
-static const char grpc_request[] = {0, 0, 0, 0, 0}, grpc_serving[] = {0, 0, 0, 0, 2, 0x08, 0x01};
+/* So that a short interval does not fail a distant endpoint. */
+#define LEAST_PATIENCE RESPITE_SECOND
 
 struct proxy_health_check {
     proxy_caller caller;
@@ -30,7 +27,7 @@ struct proxy_health_check {
     proxy_upstream *upstream;
     int status;
     size_t received;
-    char content[sizeof grpc_serving];
+    char content[16]; /* enough for gRPC's answer */
 };
 
 static void hang_up(proxy_health_check *check, proxy_trouble why)
@@ -65,9 +62,10 @@ static bool has_passed(const proxy_health_check *check, rsp_fields trailers)
 {
     if (!check->is_grpc)
         return check->status / 100 == 2;
-    return check->status == 200 && rsp_text_is(rsp_fields_find(trailers, "grpc-status"), "0") &&
-           check->received == sizeof grpc_serving &&
-           memcmp(check->content, grpc_serving, sizeof grpc_serving) == 0;
+    return check->status == 200 &&
+           rsp_text_is(rsp_fields_find(trailers, RSP_HEADER_GRPC_STATUS), "0") &&
+           check->received <= sizeof check->content &&
+           rsp_grpc_is_serving((rsp_text){check->content, check->received});
 }
 
 static void on_part(proxy_caller *caller, const rsp_part *part)
@@ -114,7 +112,7 @@ static void ask(proxy_task *task)
 {
     proxy_health_check *check = PROXY_OWNER(task, proxy_health_check, ask);
     rsp_header fields[] = {{rsp_text_of("User-Agent"), rsp_text_of("respite-health-check")},
-                           {rsp_text_of("Content-Type"), rsp_text_of("application/grpc")}};
+                           {rsp_text_of("Content-Type"), rsp_text_of(RSP_GRPC_CONTENT_TYPE)}};
     rsp_head head = {
         .method = rsp_text_of(check->is_grpc ? "POST" : "GET"),
         .target = rsp_text_of(check->target),
@@ -124,7 +122,8 @@ static void ask(proxy_task *task)
         .length = -1,
         .has_body = check->is_grpc,
     };
-    rsp_part part = {&head, {grpc_request, check->is_grpc ? sizeof grpc_request : 0}, .last = true};
+    rsp_part part = {&head, check->is_grpc ? RSP_GRPC_HEALTH_REQUEST : rsp_text_of(""),
+                     .last = true};
     check->upstream->ops->send(check->upstream, &part);
 }
 
@@ -162,7 +161,7 @@ proxy_health_check *proxy_health_check_new(const proxy_peer *peer)
     proxy_health_check *check = malloc(sizeof *check);
     if (!check)
         return NULL;
-    bool is_grpc = strcmp(policy->health.path, GRPC_PATH) == 0;
+    bool is_grpc = strcmp(policy->health.path, RSP_GRPC_HEALTH_PATH) == 0;
     bool http2 = proxy_uses_http2(policy, is_grpc);
     proxy_peer own = *peer;
     own.most_idle = 1;

@@ -33,7 +33,7 @@ static bool open_route(sim_world *world, sim_route *route, const sim_link *link,
     const respite_policy *policy = sim_link_policy(link, compared);
     rsp_request_traits traits = {.method = rsp_text_of(link->method)};
     traits.has_key =
-        rsp_method_takes_key(traits.method) && policy->idempotency.keys != RSP_KEYS_NONE;
+        rsp_takes_key(policy, traits.method) && policy->idempotency.keys != RSP_KEYS_NONE;
     traits.claimed = traits.has_key && policy->idempotency.keys == RSP_KEYS_ENFORCE;
     *route = (sim_route){.world = world,
                          .cluster = &world->clusters[link->server],
