@@ -8,7 +8,7 @@
 
 typedef _Atomic uint32_t rsp_futex;
 
-/* Sleepers that share a word each have a mask, and only those that a wakeup's mask meets stir. */
+/* Sleepers on one word each have a mask. A wakeup reaches those whose masks overlap its own. */
 #define RSP_FUTEX_ANY UINT32_MAX
 
 /* Sleeps while the word holds `seen`, to `until` on CLOCK_MONOTONIC at most. It may end early. */

@@ -34,7 +34,7 @@ void rsp_fifo_lock_destroy(rsp_fifo_lock *lock);
 RESPITE_MUST_USE bool rsp_fifo_lock_enter(rsp_fifo_lock *lock, respite_time until);
 void rsp_fifo_lock_leave(rsp_fifo_lock *lock);
 
-/* Around fork(): enters and stops everyone else; then leaves, in a child forgetting the queue. */
+/* Hold the lock over a fork(), and release it after. A child also forgets those who waited. */
 void rsp_fifo_lock_freeze(rsp_fifo_lock *lock);
 void rsp_fifo_lock_thaw(rsp_fifo_lock *lock, bool in_child);
 

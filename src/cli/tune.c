@@ -39,7 +39,7 @@ static void show_progress(size_t bytes, void *context)
     cli_progress_bar(self->read < self->total ? self->read / self->total : -1, label);
 }
 
-/* Also finds a mistyped name, before the long reading of those ahead of it. */
+/* Also finds a mistyped file name at once, and not after the earlier logs have been read. */
 static respite_code measure(char *const *paths, progress *self, respite_error *error)
 {
     bool has_end = true;

@@ -101,7 +101,7 @@ static void store_given(respite_policy *policy, const rsp_setting *setting,
     derive(policy);
 }
 
-/* Takes the value. As a flag does, it holds for every route too, or with no memory for none. */
+/* Takes over the value, and sets it in every route too. If memory runs out, nothing changes. */
 static respite_code give(respite_policy *policy, const rsp_setting *setting,
                          rsp_setting_value *value, respite_error *error)
 {

@@ -8,7 +8,7 @@
 
 #define RSP_MAX_PROBES 32
 #define RSP_STATUS_LIMIT 600
-/* Room for the rows of the settings table. Nothing but memory stands against raising it. */
+/* Room for the rows of the settings table. Raising it only costs memory. */
 #define RSP_MAX_SETTINGS 96
 
 typedef enum rsp_preset {

@@ -152,7 +152,7 @@ static bool was_found(const check_report *before, const check_finding *finding)
     return false;
 }
 
-/* Leaves `objection` empty if the changes that are now advised would do. */
+/* Leaves `objection` empty if the changes that are now advised cause no new finding. */
 static respite_code try_advice(trial *self, respite_error *error)
 {
     self->objection[0] = '\0';

@@ -87,7 +87,7 @@ static void write_duration(const model *self, int64_t calls, rsp_buffer *out)
     double rate = 0;
     for (size_t i = 0; i < self->count; i++)
         rate += rate_of(self->advice[i]);
-    /* Calls that are open at the end count for nothing, so the run must be long beside them. */
+    /* Calls still open at the end are not counted, so the run must be far longer than a call. */
     double seconds = fmax((double)calls / rate, 30);
     double trials = ceil(seconds / (12 * 3600));
     rsp_buffer_printf(out, "duration: %s\n",
