@@ -1,3 +1,4 @@
+#include "engine/dependency.h"
 #include "engine/rig.h"
 
 #define ENDPOINTS 3
@@ -245,6 +246,20 @@ static void some_retries_take_a_new_connection(void **state)
     assert_false(retry_is_fresh(RSP_FACT_REUSED, 503, 0, true));
 }
 
+/* The lock is held throughout, so a call that wanted it would hang the test. */
+static void a_healthy_call_takes_no_lock(void **state)
+{
+    (void)state;
+    open_with_endpoints(3);
+    reconfigure("limit.rate=auto");
+    play(RESPITE_HEALTHY);
+    rsp_dependency_lock(dependency);
+    for (size_t i = 0; i < 90; i++, now += MS) /* the windows take it to slide, every 100 ms */
+        play_among(0, 1 + i % 3, RESPITE_HEALTHY);
+    rsp_dependency_unlock(dependency);
+    assert_int_equal(status().in_flight, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -259,6 +274,7 @@ int main(void)
         RIG_TEST(health_checks_count_in_a_row_and_with_all_out_all_are_used),
         RIG_TEST(endpoints_that_fail_alike_stay_in),
         RIG_TEST(some_retries_take_a_new_connection),
+        RIG_TEST(a_healthy_call_takes_no_lock),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -23,9 +23,12 @@ static void turns_are_evenly_spread_and_not_saved_up(void **state)
 {
     (void)state;
     rig_open("limit.rate=600/m timeout.queue=250ms");
-    play(RESPITE_HEALTHY);
-    now += RSP_MINUTE;
     respite_call calls[3];
+    now = 0;
+    play(RESPITE_HEALTHY);
+    assert_int_equal(ask(&calls[0]).action, RESPITE_ACTION_QUEUE);
+    respite_cancel(&calls[0], now);
+    now += RSP_MINUTE;
     assert_int_equal(play(RESPITE_HEALTHY), RESPITE_REASON_OK);
     respite_time began = now;
     for (int i = 0; i < 3; i++)

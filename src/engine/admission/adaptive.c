@@ -17,20 +17,22 @@
 #define WHEN_DRAINED 0.85
 #define FEWEST_MEASURED 4.0
 
-/* A proportional-integral controller, for an error that is a share of its horizon. */
+/* A proportional-integral controller, for an error that is a share of the time to correct it in. */
 #define PROPORTIONAL 0.75
 #define INTEGRAL 0.15
 #define ALLOWANCES_IN_HORIZON 4.0
 
 /* While the queue stays under this share of the allowance, the rate grows ever faster. */
-#define NEARLY_EMPTY 0.6
-#define GROWTH 0.04
+#define NEARLY_EMPTY 0.7
+#define GROWTH 0.06
+#define SEARCH_LAGS 1.2
 #define CALMEST 7.0
 #define OVERSHOOT 0.5
 
 /* If cutting the rate by this factor has not helped, the dependency has become slower. */
 #define FRUITLESS_CUT 2.5
 
+#define SETTLED 32
 #define FEWEST_SMOOTHED 8.0
 #define LONGEST_INTERVAL 8.0 /* in timeouts */
 #define ATTEMPTS_CHECKED 40
@@ -185,21 +187,42 @@ static double changed(double rate, double change)
     return change > 0 ? rate * (1 + least(change, 0.7)) : rate / (1 - most(change, -2));
 }
 
-/* The time over which an error is corrected. Less than it takes to see the effect would oscillate.
- */
-static double horizon_of(const rsp_adaptive *adaptive, double allowance)
+/* How long it takes to see the effect of a change. */
+static double lag_of(const rsp_adaptive *adaptive, double allowance)
 {
     double latency =
         most(adaptive->base + allowance, least(mean_of(&adaptive->round), adaptive->smoothed));
-    return most(most(latency, 1 / adaptive->steady), ALLOWANCES_IN_HORIZON * allowance);
+    return most(latency, 1 / adaptive->steady);
+}
+
+/* The share of `span` that the round's attempts stand for. */
+static double weight_in(const rsp_adaptive *adaptive, double span)
+{
+    return least((double)adaptive->round.count / adaptive->rate / span, 1);
 }
 
 /* An empty queue does not say how much room there is, so search, but never into timeouts. */
-static double growth_of(const rsp_adaptive *adaptive, double horizon)
+static double search(rsp_adaptive *adaptive, double unused, double lag)
 {
+    double weight = weight_in(adaptive, SEARCH_LAGS * lag);
+    double calmer = (unused - (1 - NEARLY_EMPTY)) / NEARLY_EMPTY;
+    adaptive->calm = within(adaptive->calm + weight * calmer, 0, CALMEST);
     double calm = most(adaptive->calm - 1, 0);
-    return least(GROWTH * calm * calm,
-                 OVERSHOOT * headroom_of(adaptive) / (horizon + 1.5 * adaptive->base));
+    double fastest = OVERSHOOT * headroom_of(adaptive) / (lag + 1.5 * adaptive->base);
+    return weight * unused * least(GROWTH * calm * calm, fastest);
+}
+
+/* Workers that have become faster serve as many at once as before, and so more in a second. */
+static void follow_speedup(rsp_adaptive *adaptive)
+{
+    double mean = mean_of(&adaptive->round);
+    double gain = adaptive->base - mean;
+    if (adaptive->samples < SETTLED || adaptive->steady * adaptive->base < 1 ||
+        gain < adaptive->base / 3 || gain * gain < 9 * adaptive->variance)
+        return;
+    double factor = least(adaptive->base / most(mean, 1e-6), 2);
+    adaptive->steady = bounded(adaptive, adaptive->steady * factor);
+    adaptive->base = adaptive->smoothed = adaptive->base / factor;
 }
 
 static void check_base(rsp_adaptive *adaptive, double excess, respite_time now)
@@ -219,20 +242,19 @@ static void end_steering_round(rsp_adaptive *adaptive, respite_time now)
         drain(adaptive, adaptive->steady, now);
         return;
     }
+    follow_speedup(adaptive);
     double allowance = allowance_of(adaptive);
-    double horizon = horizon_of(adaptive, allowance);
+    double lag = lag_of(adaptive, allowance);
+    double horizon = most(lag, ALLOWANCES_IN_HORIZON * allowance);
     double excess = mean_of(&adaptive->round) - adaptive->base - allowance;
-    double unused = within(-excess / allowance, -2, 1);
-    double weight = least((double)adaptive->round.count / adaptive->rate / horizon, 1);
-    adaptive->calm =
-        within(adaptive->calm + weight * (unused - (1 - NEARLY_EMPTY)) / NEARLY_EMPTY, 0, CALMEST);
+    double change = search(adaptive, within(-excess / allowance, -2, 1), lag) -
+                    INTEGRAL * weight_in(adaptive, horizon) * excess / horizon;
 
     /* A rate that holds no one back is not being tested, so it must not grow. */
     respite_time lately = adaptive->previous.began - from_seconds(2 * horizon);
-    double change = growth_of(adaptive, horizon) * unused - INTEGRAL * excess / horizon;
     if (adaptive->limit.pacer.last_wanted >= lately ||
         adaptive->smoothed > adaptive->base + allowance)
-        adaptive->steady = bounded(adaptive, changed(adaptive->steady, change * weight));
+        adaptive->steady = bounded(adaptive, changed(adaptive->steady, change));
     check_base(adaptive, excess, now);
     set_rate(adaptive, changed(adaptive->steady, -PROPORTIONAL * excess / horizon), now);
 }

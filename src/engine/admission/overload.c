@@ -10,8 +10,9 @@
 #define STEPS 12
 #define STEPS_CLIMBED 3
 #define SHORTEST_CLIMB 10
-#define STEEPEST 16 /* a queue's wait grows faster than the clock only by the factor of its load   \
-                     */
+#define STEEPEST                                                                                   \
+    16 /* a queue's wait grows faster than the clock only by the factor of its load                \
+        */
 
 /* Where attempts are lost at any load, chance makes runs of timeouts, so more are needed. */
 #define LOSS_WEIGHT (1.0 / 16)
@@ -60,9 +61,11 @@ static bool has_climbed(rsp_climb *climb, respite_time started, respite_time lat
     bool is_gradual = change >= -step && change <= step + STEEPEST * (started - climb->last_start);
     climb->last_start = started;
     climb->last_latency = latency;
-    climb->rise += rsp_min(change, step);
-    if (is_gradual && climb->rise > (started - climb->first_start) / 50)
-        return ++climb->length >= SHORTEST_CLIMB && climb->rise >= STEPS_CLIMBED * step;
+    /* One jump may be our own process stalling, so it only sets the climb back. */
+    climb->rise = is_gradual ? climb->rise + rsp_min(change, step) : climb->rise / 2;
+    climb->length = is_gradual ? climb->length + 1 : climb->length / 3;
+    if (climb->length > 0 && climb->rise > (started - climb->first_start) / 50)
+        return climb->length >= SHORTEST_CLIMB && climb->rise >= STEPS_CLIMBED * step;
     climb->first_start = started;
     climb->first_latency = latency;
     climb->rise = climb->length = 0;

@@ -7,7 +7,7 @@
 
 typedef struct rsp_pacer {
     respite_time interval; /* between turns; 0 for none */
-    respite_time last;     /* the turn that was last taken */
+    respite_time last;     /* the turn that was last taken, or 0 before the first */
     respite_time burst;    /* how long a turn that nobody took stays good */
     respite_time lead;     /* how much earlier each priority may go than the one below it */
     respite_time held_until;
@@ -30,8 +30,8 @@ static inline respite_time rsp_pacer_next_turn(const rsp_pacer *pacer, rsp_prior
 
 static inline void rsp_pacer_take_turn(rsp_pacer *pacer, respite_time now)
 {
-    pacer->last =
-        pacer->last > 0 ? rsp_max(pacer->last + pacer->interval, now - pacer->burst) : now;
+    respite_time turn = pacer->last + pacer->interval;
+    pacer->last = pacer->last > 0 ? rsp_max(turn, now - pacer->burst) : rsp_max(now, 1);
     pacer->quota--;
 }
 
