@@ -152,7 +152,9 @@ static void close_as(rsp_call *call, rsp_attempt *attempt, const respite_ending 
                                                 .ending = ending,
                                                 .duration = now - attempt->started,
                                                 .lane = (unsigned)(attempt - call->lanes)});
-    if (attempt->permit.probe > 0 || health == RSP_HEALTH_ILL)
+    if (health == RSP_HEALTH_ILL && rsp_attempt_is_backed_up(call, attempt, ending, now))
+        tell_breaker(call, attempt, RSP_HEALTH_UNTOLD, now);
+    else if (attempt->permit.probe > 0 || health == RSP_HEALTH_ILL)
         tell_breaker(call, attempt, health, now);
     else if (health == RSP_HEALTH_WELL)
         rsp_breaker_count_healthy(call->breaker, call->shard, attempt->permit);

@@ -26,6 +26,7 @@ typedef struct rsp_attempt {
     rsp_slots slots;
     bool is_open;
     bool answered;
+    bool has_backup; /* it went to `url`, and might have gone to a backup */
 } rsp_attempt;
 
 typedef struct rsp_call {
@@ -126,6 +127,10 @@ void rsp_call_note_relief(const rsp_call *call, respite_time now);
 /* Charges the attempt's endpoint, if it has one, with how it ended. */
 void rsp_attempt_leave_endpoint(rsp_call *call, rsp_attempt *attempt, rsp_health health,
                                 respite_time now);
+
+/* Whether a backup makes up for this failure, so that the breaker must not count it. */
+bool rsp_attempt_is_backed_up(const rsp_call *call, const rsp_attempt *attempt,
+                              const respite_ending *ending, respite_time now);
 
 /* Notes whether a failed attempt's retries need new connections. */
 void rsp_attempt_judge_connection(rsp_call *call, const rsp_attempt *attempt,

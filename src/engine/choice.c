@@ -68,12 +68,30 @@ size_t rsp_choose_endpoint_or_backup(respite_call *call, unsigned lane,
 {
     rsp_call *self = rsp_call_of(call);
     size_t mains = count - backups;
-    if (backups > 0 && !must_keep_side(self, lane))
+    bool may_change_side = backups > 0 && !must_keep_side(self, lane);
+    if (may_change_side)
         self->is_at_backup =
             rsp_endpoints_prefer_backup(candidates, count, backups, self->tried, now);
+    self->lanes[lane].has_backup = may_change_side && !self->is_at_backup;
     if (backups > 0 && self->is_at_backup)
         return mains + rsp_choose_endpoint(call, lane, candidates + mains, backups, now);
     return rsp_choose_endpoint(call, lane, candidates, mains, now);
+}
+
+/*
+ * An open breaker would shut out the backup too. So it does not hear of attempts that were in
+ * flight when their endpoint was taken out, nor of a probe whose retry can still try the backup.
+ */
+bool rsp_attempt_is_backed_up(const rsp_call *call, const rsp_attempt *attempt,
+                              const respite_ending *ending, respite_time now)
+{
+    if (!attempt->has_backup || !attempt->endpoint)
+        return false;
+    if (attempt->permit.probe == 0)
+        return attempt->endpoint->out_until > now;
+    return (ending->facts & RESPITE_FACT_TRANSIENT) &&
+           call->attempts < call->policy->retry.attempts &&
+           ((call->flags & RESPITE_READ_ONLY) || !(ending->facts & RESPITE_FACT_PERHAPS));
 }
 
 /* A driver that chooses no endpoints has only the one. */

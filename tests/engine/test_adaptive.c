@@ -157,6 +157,20 @@ static void a_dependency_that_hangs_is_left_to_the_breaker(void **state)
     assert_true(status().breaker == RESPITE_BREAKER_OPEN && !status().overloaded);
 }
 
+static void a_light_caller_is_not_held_back_after_a_hang(void **state)
+{
+    (void)state;
+    open_service("timeout.attempt=3s", 0);
+    offer(1, 10);
+    world.delay = RSP_HOUR;
+    offer(1, 120);
+    assert_true(status().overloaded);
+    world.delay = 0;
+    offer(1, 5);
+    offer(1, 60);
+    assert_int_equal(world.served, 60);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -167,6 +181,7 @@ int main(void)
         RIG_TEST(callers_that_leave_together_are_no_overload),
         RIG_TEST(one_attempt_at_a_time_is_never_refused),
         RIG_TEST(a_dependency_that_hangs_is_left_to_the_breaker),
+        RIG_TEST(a_light_caller_is_not_held_back_after_a_hang),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -191,6 +191,42 @@ static void a_backup_comes_last_and_never_takes_a_doubtful_write(void **state)
     assert_visits(READ, "m", busy);
 }
 
+/* A read that finds "a" dead, and its backup "b" as given. Time stands still. */
+static respite_reason read_with_backup(respite_result at_backup)
+{
+    respite_call call;
+    respite_begin_at(&call, dependency, READ, now);
+    while (respite_poll(&call, now).action == RESPITE_ACTION_ATTEMPT) {
+        size_t chosen = rsp_choose_endpoint_or_backup(&call, 0, endpoints, 2, 1, now);
+        finish(&call, 0, chosen == 0 ? RESPITE_UNSENT : at_backup);
+    }
+    return respite_call_reason(&call);
+}
+
+static void the_breaker_does_not_shut_out_a_healthy_backup(void **state)
+{
+    (void)state;
+    open_with_endpoints(2);
+    reconfigure("backoff.base=0s");
+    respite_call burst[50];
+    for (size_t i = 0; i < RSP_COUNT(burst); i++) {
+        begin_attempt(&burst[i], READ);
+        rsp_choose_endpoint_or_backup(&burst[i], 0, endpoints, 2, 1, now);
+    }
+    for (size_t i = 0; i < RSP_COUNT(burst); i++) {
+        finish(&burst[i], 0, RESPITE_UNSENT);
+        respite_cancel(&burst[i], now);
+    }
+    assert_int_equal(read_with_backup(RESPITE_HEALTHY), RESPITE_REASON_OK);
+
+    now += 2 * RSP_MINUTE;
+    for (int i = 0; i < 20; i++)
+        read_with_backup(RESPITE_UNSENT);
+    assert_int_equal(status().breaker, RESPITE_BREAKER_OPEN);
+    now += RSP_MINUTE;
+    assert_int_equal(read_with_backup(RESPITE_HEALTHY), RESPITE_REASON_OK);
+}
+
 static void health_checks_count_in_a_row_and_with_all_out_all_are_used(void **state)
 {
     (void)state;
@@ -271,6 +307,7 @@ int main(void)
         RIG_TEST(the_last_one_never_sits_out),
         RIG_TEST(a_dropped_endpoint_lasts_as_long_as_its_attempts),
         RIG_TEST(a_backup_comes_last_and_never_takes_a_doubtful_write),
+        RIG_TEST(the_breaker_does_not_shut_out_a_healthy_backup),
         RIG_TEST(health_checks_count_in_a_row_and_with_all_out_all_are_used),
         RIG_TEST(endpoints_that_fail_alike_stay_in),
         RIG_TEST(some_retries_take_a_new_connection),

@@ -131,6 +131,22 @@ static void an_unspoken_rate_is_learnt_and_follows_a_change(void **state)
     }
 }
 
+static void a_pause_is_not_taken_for_a_low_rate(void **state)
+{
+    (void)state;
+    for (respite_time hint = 0; hint <= RSP_MINUTE; hint += RSP_MINUTE) {
+        rig_open("limit.rate=auto retry.attempts=1");
+        for (int i = 0; i < 3; i++) {
+            answer(RESPITE_BUSY, hint, 0, 0);
+            if (hint == 0)
+                answer(RESPITE_HEALTHY, 0, 0, 0);
+            now += RSP_MINUTE;
+        }
+        for (int i = 0; i < 10; i++)
+            assert_int_equal(play(RESPITE_HEALTHY), RESPITE_REASON_OK);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -138,6 +154,7 @@ int main(void)
         RIG_TEST(a_hint_holds_every_call_unless_the_rate_is_off),
         RIG_TEST(a_quota_is_used_up_and_not_overdrawn),
         RIG_TEST(an_unspoken_rate_is_learnt_and_follows_a_change),
+        RIG_TEST(a_pause_is_not_taken_for_a_low_rate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

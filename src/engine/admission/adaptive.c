@@ -35,6 +35,7 @@
 #define SETTLED 32
 #define FEWEST_SMOOTHED 8.0
 #define LONGEST_INTERVAL 8.0 /* in timeouts */
+#define SOON 30.0            /* the same */
 #define ATTEMPTS_CHECKED 40
 #define QUIET (10 * RESPITE_SECOND)
 
@@ -149,7 +150,8 @@ static void drain(rsp_adaptive *adaptive, double capacity, respite_time now)
     adaptive->samples = 0;
     adaptive->calm = 0;
     double rate = WHILE_SILENT * capacity;
-    set_rate(adaptive, within(1 / adaptive->patience, rate, 2 * rate), now);
+    double highest = adaptive->may_be_hang ? capacity : 2 * rate;
+    set_rate(adaptive, within(1 / adaptive->patience, rate, highest), now);
 }
 
 static void end_draining_round(rsp_adaptive *adaptive, respite_time now)
@@ -161,7 +163,8 @@ static void end_draining_round(rsp_adaptive *adaptive, respite_time now)
             adaptive->capacity *= 0.8;
         adaptive->samples = 0;
         bool is_low = adaptive->rate < WHILE_SILENT * adaptive->capacity;
-        set_rate(adaptive, adaptive->rate * (is_low ? 0.9 : 0.7), now);
+        double lowest = adaptive->may_be_hang ? least(1 / adaptive->patience, adaptive->rate) : 0;
+        set_rate(adaptive, most(adaptive->rate * (is_low ? 0.9 : 0.7), lowest), now);
         return;
     }
     adaptive->samples += round->count;
@@ -293,6 +296,13 @@ static void learn(rsp_adaptive *adaptive, const rsp_observation *seen)
     if (seen->timed_out &&
         latency < least(adaptive->base + allowance_of(adaptive), adaptive->patience / 2))
         return;
+    bool is_prompt = latency < adaptive->base + headroom_of(adaptive) / 3;
+    if (adaptive->may_be_hang && !seen->timed_out && is_prompt) {
+        adaptive->refuted_at = now;
+        release(adaptive, now);
+        return;
+    }
+    adaptive->may_be_hang &= seen->timed_out;
     if (was_false_alarm(adaptive, seen->timed_out)) {
         release(adaptive, now);
         rsp_overload_expect_losses(&adaptive->overload);
@@ -328,6 +338,11 @@ static void engage(rsp_adaptive *adaptive, double capacity, const rsp_observatio
     adaptive->checked = seen->timed_out ? 0 : ATTEMPTS_CHECKED; /* a climb leaves no doubt */
     adaptive->lone_timeouts = 0;
     adaptive->was_answered = false;
+    /* If the silence returns soon after it let go, it was an overload after all. */
+    bool has_returned = adaptive->refuted_at > 0 &&
+                        in_seconds(now - adaptive->refuted_at) < SOON * adaptive->patience;
+    adaptive->may_be_hang =
+        seen->timed_out && now >= adaptive->overload.crowded_until && !has_returned;
     adaptive->needed_at = now;
     adaptive->limit.is_paced = true;
     drain(adaptive, capacity, now);

@@ -46,6 +46,8 @@ typedef struct rsp_adaptive {
      */
     int64_t checked, lone_timeouts;
     bool was_answered;
+    bool may_be_hang; /* silence was the only evidence, so one prompt answer refutes it */
+    respite_time refuted_at;
 
     respite_time needed_at;
     rsp_limit limit;

@@ -6,6 +6,7 @@
 /* Servers count by the second or longer, so a shorter measurement says little. */
 #define SHORTEST_PERIOD RESPITE_SECOND
 #define TURNS_IN_PERIOD 4
+#define PERIODS_IN_PAUSE 3
 
 #define LONGEST_INTERVAL RSP_MINUTE
 
@@ -109,6 +110,15 @@ static void note_quota(rsp_limit *limit, const respite_ending *ending, respite_t
     limit->pacer.quota_ends = now + rsp_min(ending->quota_ms * RESPITE_MILLISECOND, LONGEST_HOLD);
 }
 
+/* Time in which nothing was sent, for a hint or for lack of calls, says nothing of the limit. */
+static void skip_pause(rsp_rate_history *history, rsp_pacer *pacer, respite_time started,
+                       respite_time now)
+{
+    if (history->since > 0 && started - history->last_heard > PERIODS_IN_PAUSE * period_of(pacer))
+        change_pace(history, pacer, pacer->interval, started);
+    history->last_heard = now;
+}
+
 void rsp_rate_learn(rsp_rate_limit *rate, rsp_limit *limit, const respite_ending *ending,
                     respite_time started, respite_time now)
 {
@@ -124,9 +134,10 @@ void rsp_rate_learn(rsp_rate_limit *rate, rsp_limit *limit, const respite_ending
         return;
     if (ending->quota_ms > 0 && !throttled)
         note_quota(limit, ending, now);
+    if (!throttled && ending->facts & RESPITE_FACT_WELL && rate->history.since > 0)
+        speed_up(&rate->history, pacer, now);
+    skip_pause(&rate->history, pacer, started, now);
     /* An attempt from before the last change says nothing of the present pace. */
     if (throttled && started >= rate->history.since)
         slow_down(&rate->history, pacer, now);
-    else if (ending->facts & RESPITE_FACT_WELL && rate->history.since > 0)
-        speed_up(&rate->history, pacer, now);
 }

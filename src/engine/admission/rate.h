@@ -6,7 +6,7 @@
 
 /* For `auto`: what has been heard since the pace last changed, and since throttling last ended. */
 typedef struct rsp_rate_history {
-    respite_time since, last_throttled, spell_began;
+    respite_time since, last_heard, last_throttled, spell_began;
     respite_time window; /* over which the server seems to count, if that is longer than a period */
     int64_t accepted, throttled, accepted_in_spell;
     int rises; /* since the last throttled answer */
