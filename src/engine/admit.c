@@ -1,11 +1,11 @@
 /* A call's way to its next attempt: hints that hold it, the limits, their queues, the breaker. */
 #include "engine/call.h"
 
-void rsp_call_return_slots(rsp_call *call, rsp_slots *slots, respite_time now)
+void rsp_call_return_slots(rsp_call *call, respite_time now)
 {
     if (!rsp_call_is_from_before_fork(call))
-        rsp_limits_release(call->limits, *slots, now);
-    *slots = (rsp_slots){0};
+        rsp_limits_release(call->limits, call->slots.held, now);
+    call->slots = (rsp_slots){0};
 }
 
 static void announce_limit(const rsp_call *call, const rsp_limits *limits, respite_refusal refusal)
@@ -29,7 +29,7 @@ static rsp_admission refuse(rsp_call *call, respite_refusal refusal, respite_rea
 {
     rsp_limits *limits =
         call->slots.step == RSP_STEP_CEILING ? call->limits->ceiling : call->limits;
-    rsp_call_return_slots(call, &call->slots, now);
+    rsp_call_return_slots(call, now);
     call->refusal = refusal;
     bool by_limit = refusal != RESPITE_REFUSAL_NONE && refusal != RESPITE_REFUSAL_BREAKER;
     if (by_limit && rsp_limits_refuse(limits, refusal, now))
@@ -60,7 +60,7 @@ static rsp_admission wait_out_hold(rsp_call *call, respite_time until, respite_t
     call->not_before = rsp_max(call->not_before, until);
     if (until > rsp_latest_start(call))
         return refuse(call, RESPITE_REFUSAL_RETRY_AFTER, RESPITE_REASON_RETRY_AFTER, now);
-    rsp_call_return_slots(call, &call->slots, now);
+    rsp_call_return_slots(call, now);
     return (rsp_admission){.action = RESPITE_ACTION_SLEEP, .until = until};
 }
 
@@ -125,7 +125,7 @@ void rsp_admission_cancel(rsp_call *call, respite_time now)
         rsp_limit_collect(limit_ahead(call), &call->waiter, RSP_TIME_UNKNOWN, RSP_TIME_UNKNOWN);
     if (wait.state == RSP_WAITER_SERVED)
         rsp_slots_advance(&call->slots);
-    rsp_call_return_slots(call, &call->slots, now);
+    rsp_call_return_slots(call, now);
 }
 
 respite_refusal respite_call_refusal(const respite_call *call)

@@ -56,7 +56,7 @@ bool rsp_attempt_open(rsp_call *call, unsigned lane, respite_time now)
     call->lanes[lane] = (rsp_attempt){.started = now,
                                       .permit = permit,
                                       .number = ++call->attempts,
-                                      .slots = call->slots,
+                                      .slots = (uint8_t)call->slots.held,
                                       .is_open = true};
     call->slots = (rsp_slots){0};
     if (rsp_overload_wants_sample(&call->limits->adaptive.overload, now))
@@ -94,7 +94,7 @@ static void tell_rate_limit(rsp_call *call, const rsp_attempt *attempt,
 
 static bool was_limited(const rsp_attempt *attempt)
 {
-    return attempt->slots.held >> RSP_STEP_ADAPTIVE & 1;
+    return attempt->slots >> RSP_STEP_ADAPTIVE & 1;
 }
 
 static void tell_adaptive_limit(rsp_call *call, const rsp_attempt *attempt, bool timed_out,
@@ -136,8 +136,8 @@ static void sample_latency(rsp_call *call, const rsp_attempt *attempt, respite_t
     rsp_dependency_unlock(call->dependency);
 }
 
-static void close_as(rsp_call *call, rsp_attempt *attempt, const respite_ending *ending,
-                     rsp_health health, respite_time now)
+static inline void close_as(rsp_call *call, rsp_attempt *attempt, const respite_ending *ending,
+                            rsp_health health, respite_time now)
 {
     attempt->is_open = false;
     rsp_dependency_tick(call->dependency, now);
@@ -161,7 +161,8 @@ static void close_as(rsp_call *call, rsp_attempt *attempt, const respite_ending 
     tell_rate_limit(call, attempt, ending, now);
     if (attempt->endpoint)
         rsp_attempt_leave_endpoint(call, attempt, health, now);
-    rsp_call_return_slots(call, &attempt->slots, now);
+    if (!rsp_call_is_from_before_fork(call))
+        rsp_limits_release(call->limits, attempt->slots, now);
 }
 
 /*

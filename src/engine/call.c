@@ -98,7 +98,7 @@ static respite_step sleep_through_hold(rsp_call *call, respite_time until)
     return step_until(RESPITE_ACTION_SLEEP, call->wake_at);
 }
 
-static respite_step follow(rsp_call *call, rsp_admission admission, respite_time now)
+static inline respite_step follow(rsp_call *call, rsp_admission admission, respite_time now)
 {
     switch (admission.action) {
     case RESPITE_ACTION_ATTEMPT:
@@ -150,7 +150,7 @@ static bool start_hedge(rsp_call *call, respite_time now)
     if (rsp_limits_try(call->limits, &call->slots, RSP_PRIORITY_LOW, now) &&
         take_from_budget(call, now) && rsp_attempt_open(call, 1, now))
         return true;
-    rsp_call_return_slots(call, &call->slots, now);
+    rsp_call_return_slots(call, now);
     return false;
 }
 
@@ -203,10 +203,8 @@ static respite_time draw_wake_time(rsp_call *call, respite_time now)
 static respite_reason schedule_retry(rsp_call *call, const respite_ending *ending, respite_time now)
 {
     call->wake_at = draw_wake_time(call, now);
-    if (call->wake_at > rsp_latest_start(call)) {
-        call->lacked_min_time = call->wake_at <= call->deadline - call->policy->shortest_attempt;
+    if (call->wake_at > rsp_latest_start(call))
         return RESPITE_REASON_DEADLINE;
-    }
     if (!rsp_call_breaker_would_admit(call, call->wake_at)) {
         call->refusal = RESPITE_REFUSAL_BREAKER;
         return RESPITE_REASON_BREAKER;
@@ -258,7 +256,7 @@ void respite_begin_at(respite_call *call, respite_dependency *dependency, unsign
     self->reason = RESPITE_REASON_OK;
     self->refusal = RESPITE_REFUSAL_NONE;
     self->slots = (rsp_slots){0};
-    self->is_at_backup = self->distrusts_pool = self->lacked_min_time = false;
+    self->is_at_backup = self->distrusts_pool = false;
     self->lanes[0] = self->lanes[1] = (rsp_attempt){0};
     self->waiter = (rsp_waiter){0};
     rsp_call_fix_deadline(self);

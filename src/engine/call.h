@@ -23,7 +23,7 @@ typedef struct rsp_attempt {
     rsp_permit permit;
     unsigned number;
     uint32_t sample; /* if its latency is sampled, how many were in flight with it; else 0 */
-    rsp_slots slots;
+    uint8_t slots;   /* a bit for each limit */
     bool is_open;
     bool answered;
     bool has_backup; /* it went to `url`, and might have gone to a backup */
@@ -54,7 +54,7 @@ typedef struct rsp_call {
     respite_reason reason;
     respite_refusal refusal;
     rsp_slots slots; /* those that it has for the attempt to come */
-    bool is_at_backup, distrusts_pool, lacked_min_time;
+    bool is_at_backup, distrusts_pool;
     rsp_attempt lanes[RSP_LANES];
     rsp_waiter waiter;
 } rsp_call;
@@ -117,7 +117,9 @@ rsp_admission rsp_admission_resume(rsp_call *call, respite_time now);
 void rsp_admission_cancel(rsp_call *call, respite_time now);
 
 bool rsp_call_breaker_would_admit(const rsp_call *call, respite_time when);
-void rsp_call_return_slots(rsp_call *call, rsp_slots *slots, respite_time now);
+
+/* Gives back those that it has for the attempt to come. */
+void rsp_call_return_slots(rsp_call *call, respite_time now);
 
 /* Tells the listener if a spell of refusals is over. */
 void rsp_call_note_relief(const rsp_call *call, respite_time now);

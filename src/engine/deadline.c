@@ -47,7 +47,7 @@ static respite_time usual_need(const rsp_call *call)
 static respite_time time_needed(const rsp_call *call)
 {
     respite_time usual = usual_need(call);
-    if (call->attempts == 0 || call->lanes[0].is_open || !fails_at_once(call, usual))
+    if (call->lanes[0].is_open || !fails_at_once(call, usual))
         return usual;
     respite_time least = rsp_max(usual / 10, call->policy->shortest_attempt);
     return rsp_max(least, TIMES_THE_SLOWEST * call->slowest);
@@ -55,7 +55,7 @@ static respite_time time_needed(const rsp_call *call)
 
 respite_time rsp_latest_start(const rsp_call *call)
 {
-    return call->deadline - time_needed(call);
+    return call->deadline - (call->attempts == 0 ? usual_need(call) : time_needed(call));
 }
 
 /* A backoff that has outgrown the time left is cut short once, with room for a late timer. */
@@ -67,11 +67,6 @@ respite_time rsp_retry_time(const rsp_call *call, respite_time drawn, respite_ti
     respite_time needed = time_needed(call);
     respite_time last = call->deadline - needed - needed / 2;
     return last >= rsp_max(now + needed, call->not_before) ? last : drawn;
-}
-
-bool rsp_call_lacked_min_time(const respite_call *call)
-{
-    return rsp_call_read(call)->lacked_min_time;
 }
 
 bool rsp_cut_by_caller(const rsp_call *call, const respite_ending *ending, respite_time now)

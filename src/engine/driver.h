@@ -65,9 +65,6 @@ respite_time rsp_call_total_deadline(const respite_call *call);
 /* Whether the call stopped because the caller's deadline had come, or was too near. */
 bool rsp_call_met_callers_deadline(const respite_call *call);
 
-/* Whether it stopped with reason `deadline` only because a retry needs retry.min_time. */
-bool rsp_call_lacked_min_time(const respite_call *call);
-
 /* Whether an attempt so far may have been applied. */
 bool rsp_call_in_doubt(const respite_call *call);
 

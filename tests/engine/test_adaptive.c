@@ -6,7 +6,7 @@
 
 /* One worker that takes requests in turn; or with no `work`, as many as are needed. */
 static struct {
-    respite_time work, delay, free_at;
+    respite_time work, delay, drift, free_at;
     respite_call calls[CALLS];
     respite_time due[CALLS]; /* when to poll it, or 0 */
     bool answers[CALLS];
@@ -44,6 +44,7 @@ static void offer(int rate, int seconds)
 {
     world.served = world.timed_out = world.refused = 0;
     for (int tick = 0; tick < seconds * 200; tick++, now += 5 * MS) {
+        world.delay += world.drift;
         if (tick * rate / 200 != (tick + 1) * rate / 200) {
             int i = world.next++ % CALLS;
             respite_begin_at(&world.calls[i], dependency, 0, now);
@@ -166,9 +167,24 @@ static void a_light_caller_is_not_held_back_after_a_hang(void **state)
     offer(1, 120);
     assert_true(status().overloaded);
     world.delay = 0;
-    offer(1, 5);
+    offer(1, 10);
     offer(1, 60);
     assert_int_equal(world.served, 60);
+}
+
+static void it_lets_go_when_draining_does_not_help(void **state)
+{
+    (void)state;
+    open_service(SETTINGS, 0);
+    offer(100, 1);
+    world.drift = 950 * MS / 1000;
+    offer(100, 5);
+    world.drift = 0;
+    offer(100, 1);
+    assert_true(status().overloaded);
+    offer(100, 5);
+    offer(100, 30);
+    assert_int_equal(world.refused, 0);
 }
 
 int main(void)
@@ -182,6 +198,7 @@ int main(void)
         RIG_TEST(one_attempt_at_a_time_is_never_refused),
         RIG_TEST(a_dependency_that_hangs_is_left_to_the_breaker),
         RIG_TEST(a_light_caller_is_not_held_back_after_a_hang),
+        RIG_TEST(it_lets_go_when_draining_does_not_help),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

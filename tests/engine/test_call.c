@@ -244,7 +244,6 @@ static void attempts_that_fail_at_once_go_on_until_the_time_is_all_but_spent(voi
                     9 * SECOND + MS);
     assert_in_range(gives_up_after(WAITING "backoff.cap=100ms retry.min_time=2s", READ, &call),
                     9900 * MS, 10 * SECOND + MS);
-    assert_true(rsp_call_lacked_min_time(&call));
 }
 
 static void within_a_retry_only_what_never_arrived_is_retried(void **state)

@@ -17,6 +17,9 @@
 #define WHEN_DRAINED 0.85
 #define FEWEST_MEASURED 4.0
 
+/* If draining leaves this much of the latency that engaged it, the load was not the cause. */
+#define UNIMPROVED 0.8
+
 /* A proportional-integral controller, for an error that is a share of the time to correct it in. */
 #define PROPORTIONAL 0.75
 #define INTEGRAL 0.15
@@ -36,6 +39,7 @@
 #define FEWEST_SMOOTHED 8.0
 #define LONGEST_INTERVAL 8.0 /* in timeouts */
 #define SOON 30.0            /* the same */
+#define DOUBT 60.0           /* the same */
 #define ATTEMPTS_CHECKED 40
 #define QUIET (10 * RESPITE_SECOND)
 
@@ -124,6 +128,13 @@ static void release(rsp_adaptive *adaptive, respite_time now)
     rsp_overload_reset(&adaptive->overload);
 }
 
+/* The evidence was false, and is likely to recur. */
+static void dismiss(rsp_adaptive *adaptive, respite_time now)
+{
+    release(adaptive, now);
+    rsp_overload_doubt(&adaptive->overload, now + from_seconds(DOUBT * adaptive->patience));
+}
+
 /* ---- Draining ---- */
 
 static double mean_of(const rsp_round *round)
@@ -150,8 +161,7 @@ static void drain(rsp_adaptive *adaptive, double capacity, respite_time now)
     adaptive->samples = 0;
     adaptive->calm = 0;
     double rate = WHILE_SILENT * capacity;
-    double highest = adaptive->may_be_hang ? capacity : 2 * rate;
-    set_rate(adaptive, within(1 / adaptive->patience, rate, highest), now);
+    set_rate(adaptive, within(1 / adaptive->patience, rate, 2 * rate), now);
 }
 
 static void end_draining_round(rsp_adaptive *adaptive, respite_time now)
@@ -163,7 +173,7 @@ static void end_draining_round(rsp_adaptive *adaptive, respite_time now)
             adaptive->capacity *= 0.8;
         adaptive->samples = 0;
         bool is_low = adaptive->rate < WHILE_SILENT * adaptive->capacity;
-        double lowest = adaptive->may_be_hang ? least(1 / adaptive->patience, adaptive->rate) : 0;
+        double lowest = adaptive->may_be_hang ? least(0.4 / adaptive->patience, adaptive->rate) : 0;
         set_rate(adaptive, most(adaptive->rate * (is_low ? 0.9 : 0.7), lowest), now);
         return;
     }
@@ -176,6 +186,10 @@ static void end_draining_round(rsp_adaptive *adaptive, respite_time now)
     int64_t count = round->count + previous->count;
     adaptive->is_draining = false;
     adaptive->base = least(mean_of(round), (round->total + previous->total) / (double)count);
+    if (adaptive->base > UNIMPROVED * adaptive->alarming) {
+        dismiss(adaptive, now);
+        return;
+    }
     adaptive->smoothed = adaptive->base;
     adaptive->samples = count / 2;
     adaptive->steady = WHEN_DRAINED * adaptive->capacity;
@@ -221,7 +235,8 @@ static void follow_speedup(rsp_adaptive *adaptive)
     double mean = mean_of(&adaptive->round);
     double gain = adaptive->base - mean;
     if (adaptive->samples < SETTLED || adaptive->steady * adaptive->base < 1 ||
-        gain < adaptive->base / 3 || gain * gain < 9 * adaptive->variance)
+        gain < adaptive->base / 3 ||
+        gain * gain * (double)adaptive->round.count < 6 * adaptive->variance)
         return;
     double factor = least(adaptive->base / most(mean, 1e-6), 2);
     adaptive->steady = bounded(adaptive, adaptive->steady * factor);
@@ -304,8 +319,7 @@ static void learn(rsp_adaptive *adaptive, const rsp_observation *seen)
     }
     adaptive->may_be_hang &= seen->timed_out;
     if (was_false_alarm(adaptive, seen->timed_out)) {
-        release(adaptive, now);
-        rsp_overload_expect_losses(&adaptive->overload);
+        dismiss(adaptive, now);
         return;
     }
     if (seen->timed_out)
@@ -333,6 +347,7 @@ static void engage(rsp_adaptive *adaptive, double capacity, const rsp_observatio
     respite_time now = seen->ended;
     adaptive->patience = in_seconds(seen->timed_out ? now - seen->started : seen->patience);
     adaptive->base = in_seconds(adaptive->overload.usual);
+    adaptive->alarming = in_seconds(now - seen->started);
     adaptive->variance = 0;
     adaptive->previous = (rsp_round){0};
     adaptive->checked = seen->timed_out ? 0 : ATTEMPTS_CHECKED; /* a climb leaves no doubt */

@@ -24,8 +24,8 @@ typedef enum rsp_step { RSP_STEP_ADAPTIVE, RSP_STEP_OWN, RSP_STEP_CEILING, RSP_S
 
 /* An attempt's way through them. It starts as zeros. */
 typedef struct rsp_slots {
-    uint8_t held; /* a bit for each step at which it has a slot */
-    uint8_t step; /* the next, or RSP_STEPS */
+    unsigned held; /* a bit for each step at which it has a slot */
+    unsigned step; /* the next, or RSP_STEPS */
 } rsp_slots;
 
 void rsp_limits_init(rsp_limits *limits, pthread_mutex_t *lock);
@@ -44,7 +44,7 @@ static inline rsp_limit *rsp_limit_at(rsp_limits *limits, unsigned step)
 
 static inline void rsp_slots_advance(rsp_slots *slots)
 {
-    slots->held |= (uint8_t)(1U << slots->step++);
+    slots->held |= 1U << slots->step++;
 }
 
 /* Goes on through the steps. If false, `slots` stands at the one where it would have to wait. */
@@ -61,9 +61,9 @@ static inline bool rsp_limits_try(rsp_limits *limits, rsp_slots *slots, rsp_prio
     return true;
 }
 
-static inline void rsp_limits_release(rsp_limits *limits, rsp_slots slots, respite_time now)
+static inline void rsp_limits_release(rsp_limits *limits, unsigned held, respite_time now)
 {
-    for (unsigned held = slots.held; held != 0; held &= held - 1)
+    for (; held != 0; held &= held - 1)
         rsp_limit_release(rsp_limit_at(limits, (unsigned)__builtin_ctz(held)), now);
 }
 

@@ -79,7 +79,8 @@ double rsp_overload_sample(rsp_overload *overload, const rsp_observation *answer
     overload->lossy = overload->lossy * (1 - LOSS_WEIGHT);
     rsp_climb *climb = &overload->climb;
     respite_time room = answer->patience - overload->usual;
-    if (room <= 0 || !has_climbed(climb, answer->started, latency, room / STEPS))
+    if (room <= 0 || !has_climbed(climb, answer->started, latency, room / STEPS) ||
+        answer->ended < overload->doubted_until)
         return 0;
 
     /* The wait is still growing by both measures: the climb's slope, and our own attempts. */
@@ -99,8 +100,10 @@ void rsp_overload_reset(rsp_overload *overload)
     overload->has_timeouts = false;
 }
 
-void rsp_overload_expect_losses(rsp_overload *overload)
+void rsp_overload_doubt(rsp_overload *overload, respite_time until)
 {
+    overload->doubted_until = until;
+    overload->crowded_until = 0;
     overload->lossy = 1;
 }
 
@@ -138,7 +141,7 @@ double rsp_overload_timed_out(rsp_overload *overload, const rsp_observation *tim
     overload->has_timeouts = true;
     if (overload->unanswered++ == 0)
         overload->silent_since = now;
-    if (overload->recent > usual + (waited - usual) / 3)
+    if (overload->recent > usual + (waited - usual) / 3 && now >= overload->doubted_until)
         overload->crowded_until = now + 2 * waited;
     double in_flight = (double)timeout->in_flight;
     if (now >= overload->crowded_until)

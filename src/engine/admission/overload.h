@@ -36,7 +36,7 @@ typedef struct rsp_overload {
     _Atomic respite_time next_sample; /* an attempt that starts from then on is one */
     atomic_bool has_timeouts;         /* while it has, every answer must be counted */
     _Atomic respite_time usual;       /* among the lowest latencies of late */
-    _Atomic respite_time recent, sampled_at;
+    _Atomic respite_time recent, sampled_at, doubted_until;
     _Atomic int64_t samples;
     _Atomic double lossy; /* the share of attempts that time out while later ones are answered */
     rsp_climb climb;
@@ -71,7 +71,7 @@ void rsp_overload_answered(rsp_overload *overload);
 /* Forgets those timeouts. */
 void rsp_overload_reset(rsp_overload *overload);
 
-/* After a false alarm: asks for more evidence, as long as attempts go on being lost. */
-void rsp_overload_expect_losses(rsp_overload *overload);
+/* After a false alarm: until then, only a long silence is evidence. */
+void rsp_overload_doubt(rsp_overload *overload, respite_time until);
 
 #endif
