@@ -17,7 +17,7 @@
 #define WHEN_DRAINED 0.85
 #define FEWEST_MEASURED 4.0
 
-/* If draining leaves this much of the latency that engaged it, the load was not the cause. */
+/* If latency is still this near to a timeout after draining, the load was not the cause. */
 #define UNIMPROVED 0.8
 
 /* A proportional-integral controller, for an error that is a share of the time to correct it in. */
@@ -37,9 +37,10 @@
 
 #define SETTLED 32
 #define FEWEST_SMOOTHED 8.0
-#define LONGEST_INTERVAL 8.0 /* in timeouts */
-#define SOON 30.0            /* the same */
-#define DOUBT 60.0           /* the same */
+#define LONGEST_INTERVAL 8.0     /* in timeouts */
+#define SOON 30.0                /* the same */
+#define DOUBT 60.0               /* the same */
+#define ATTEMPTS_TO_BE_SURE 10.0 /* in a timeout */
 #define ATTEMPTS_CHECKED 40
 #define QUIET (10 * RESPITE_SECOND)
 
@@ -128,11 +129,13 @@ static void release(rsp_adaptive *adaptive, respite_time now)
     rsp_overload_reset(&adaptive->overload);
 }
 
-/* The evidence was false, and is likely to recur. */
+/* The evidence was false, and is likely to recur. A caller with few attempts cannot be so sure. */
 static void dismiss(rsp_adaptive *adaptive, respite_time now)
 {
     release(adaptive, now);
-    rsp_overload_doubt(&adaptive->overload, now + from_seconds(DOUBT * adaptive->patience));
+    bool is_sure = adaptive->capacity * adaptive->patience >= ATTEMPTS_TO_BE_SURE;
+    rsp_overload_doubt(&adaptive->overload,
+                       now + from_seconds(is_sure ? DOUBT * adaptive->patience : 0));
 }
 
 /* ---- Draining ---- */
@@ -186,7 +189,7 @@ static void end_draining_round(rsp_adaptive *adaptive, respite_time now)
     int64_t count = round->count + previous->count;
     adaptive->is_draining = false;
     adaptive->base = least(mean_of(round), (round->total + previous->total) / (double)count);
-    if (adaptive->base > UNIMPROVED * adaptive->alarming) {
+    if (adaptive->base > UNIMPROVED * adaptive->patience) {
         dismiss(adaptive, now);
         return;
     }
@@ -347,7 +350,6 @@ static void engage(rsp_adaptive *adaptive, double capacity, const rsp_observatio
     respite_time now = seen->ended;
     adaptive->patience = in_seconds(seen->timed_out ? now - seen->started : seen->patience);
     adaptive->base = in_seconds(adaptive->overload.usual);
-    adaptive->alarming = in_seconds(now - seen->started);
     adaptive->variance = 0;
     adaptive->previous = (rsp_round){0};
     adaptive->checked = seen->timed_out ? 0 : ATTEMPTS_CHECKED; /* a climb leaves no doubt */

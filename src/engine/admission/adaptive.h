@@ -37,7 +37,6 @@ typedef struct rsp_adaptive {
     double calm;     /* for about how many rounds the queue has been nearly empty */
 
     double patience; /* how long an attempt waits before it times out */
-    double alarming; /* the wait that engaged it */
     double base;     /* the mean latency with no queue */
     double smoothed, variance, last_latency;
     int64_t samples;
