@@ -72,7 +72,8 @@ def draw_latency(draw: random.Random, mean: float) -> tuple[Json, float]:
         return {"median": ms(mean / 1.143), "p99": ms(mean / 1.143 * 10 / 3)}, 4.4 * mean
     if shape == "exponential":
         return {"exponential": ms(mean)}, 7 * mean
-    return {"fixed": ms(mean / 2.9), "outlier": ms(mean / 2.9 * 20), "outlier_share": "10%"}, 7 * mean
+    cheap = mean / 2.9
+    return {"fixed": ms(cheap), "outlier": ms(20 * cheap), "outlier_share": "10%"}, 7 * mean
 
 
 def draw_service(draw: random.Random, peak_load: float, band: Band) -> Service:
@@ -90,12 +91,15 @@ def draw_service(draw: random.Random, peak_load: float, band: Band) -> Service:
             return service
 
 
-def play(respite: str, service: Service, fleets: Json, faults: list[Json], bare: bool) -> list[Json]:
+def play(respite: str, service: Service, fleets: Json, faults: list[Json],
+         bare: bool) -> list[Json]:
+    policies: Json = {"defaults": {}, "bare": BARE} if bare else {"defaults": {}}
+    start = ms(30 * service.unit)
     scenario = {"duration": ms(120 * service.unit), "fleets": fleets,
                 "servers": {"api": service.server},
-                "faults": [{"server": "api", "at": ms(30 * service.unit), **each} for each in faults],
+                "faults": [{"server": "api", "at": start, **each} for each in faults],
                 "defaults": {"timeout.attempt": ms(service.timeout)},
-                "policies": {"defaults": {}, **({"bare": BARE} if bare else {})}}
+                "policies": policies}
     done = subprocess.run([respite, "sim", "/dev/stdin", "--timeline"], input=json.dumps(scenario),
                           text=True, stdout=subprocess.PIPE, check=True)
     runs: list[Json] = json.loads(done.stdout)["runs"]
@@ -133,7 +137,8 @@ def surge(respite: str, draw: random.Random, band: Band) -> tuple[float, Json]:
     service = draw_service(draw, extra / 3 + 0.7, band)
     fleets = {"app": service.fleet(0.7)}
     calm, = play(respite, service, fleets, [], bare=False)
-    fleets["surge"] = service.fleet(extra, at=ms(20 * service.unit), **{"for": ms(45 * service.unit)})
+    period = {"at": ms(20 * service.unit), "for": ms(45 * service.unit)}
+    fleets["surge"] = service.fleet(extra, **period)
     run, = play(respite, service, fleets, [], bare=False)
     return goodput(run, 2 / 3, 1) / goodput(calm, 2 / 3, 1), run
 
@@ -187,8 +192,8 @@ def main(respite: str, seeds: str = "100", *families: str) -> None:
         target = FAMILIES[family][1]
         results = [score(respite, family, seed, BANDS[name]) for seed in range(int(seeds))]
         scores = [each for each, _ in results]
-        print(f"{name} {family}: median {statistics.median(scores):.3f}, mean {statistics.mean(scores):.3f}, "
-              f"worst {min(scores):.3f}; "
+        print(f"{name} {family}: median {statistics.median(scores):.3f}, "
+              f"mean {statistics.mean(scores):.3f}, worst {min(scores):.3f}; "
               f"{sum(each >= target for each in scores)} of {seeds} reach {target}")
         for seed, (each, run) in sorted(enumerate(results), key=lambda pair: pair[1][0])[:3]:
             if each < target:

@@ -22,7 +22,8 @@ def balances(bank):
 def at_commit(bank, action):
     psql(bank, f"""
         CREATE SEQUENCE commits;
-        CREATE FUNCTION act() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN {action}; RETURN NULL; END$$;
+        CREATE FUNCTION act() RETURNS trigger LANGUAGE plpgsql
+        AS $$BEGIN {action}; RETURN NULL; END$$;
         CREATE CONSTRAINT TRIGGER act AFTER UPDATE ON accounts INITIALLY DEFERRED
         FOR EACH ROW WHEN (NEW.name = 'bob') EXECUTE FUNCTION act()""")
 
