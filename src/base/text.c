@@ -23,7 +23,10 @@ bool rsp_text_same_nocase(rsp_text a, rsp_text b)
 {
     if (a.size != b.size)
         return false;
-    for (size_t i = 0; i < a.size; i++) {
+    size_t i = 0;
+    while (a.size - i >= 8 && memcmp(a.data + i, b.data + i, 8) == 0) /* A word at a time. */
+        i += 8;
+    for (; i < a.size; i++) {
         if (a.data[i] != b.data[i] && lower(a.data[i]) != lower(b.data[i]))
             return false;
     }

@@ -13,4 +13,5 @@ if(can_inline AND CMAKE_C_COMPILER_ID STREQUAL GNU AND NOT RESPITE_SANITIZE AND
    NOT CMAKE_BUILD_TYPE STREQUAL Debug)
   set_target_properties(respite-io respite-proxy respite-cli PROPERTIES
                         INTERPROCEDURAL_OPTIMIZATION ON)
+  target_compile_options(respite-io PUBLIC -fno-plt) # Calls to libc then take one jump, not two.
 endif()

@@ -182,6 +182,7 @@ respite_code proxy_loop_open(proxy_loop *loop, proxy_meter *meter, respite_error
     STAILQ_INIT(&loop->batched);
     loop->hand_out = (proxy_task){0};
     loop->batch_size = 0;
+    loop->has_only_read = false;
     pthread_mutex_init(&loop->inbox_lock, NULL);
     TAILQ_INIT(&loop->inbox);
     loop->inbox_count = 0;

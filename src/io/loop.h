@@ -35,7 +35,7 @@ typedef struct proxy_task {
 } proxy_task;
 
 typedef struct proxy_loop {
-    respite_time now;       /* read once for each event */
+    respite_time now;       /* read once for each event or batch of reads */
     respite_time suspended; /* how long the machine has slept, which `now` does not count */
     proxy_memory memory;
     proxy_timers timers;
@@ -53,6 +53,7 @@ typedef struct proxy_loop {
     proxy_task hand_out; /* what has been read into `batch` */
     STAILQ_HEAD(, proxy_socket) batched;
     size_t batch_size;
+    bool has_only_read; /* the latest event ended in a read into `batch` */
 
     uv_async_t wakeup;
     pthread_mutex_t inbox_lock;

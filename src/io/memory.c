@@ -20,14 +20,15 @@ struct proxy_spare {
     struct proxy_spare *next;
 };
 
-static unsigned size_class(size_t size)
+/* A block of order n holds SMALLEST_BLOCK << n bytes. */
+static unsigned order_of(size_t size)
 {
     return size <= SMALLEST_BLOCK ? 0 : 64 - (unsigned)__builtin_clzll((size - 1) / SMALLEST_BLOCK);
 }
 
 static size_t block_size(size_t size)
 {
-    return size > LARGEST_BLOCK ? size : SMALLEST_BLOCK << size_class(size);
+    return size > LARGEST_BLOCK ? size : SMALLEST_BLOCK << order_of(size);
 }
 
 static void report(proxy_memory *memory)
@@ -36,48 +37,58 @@ static void report(proxy_memory *memory)
     memory->unreported = 0;
 }
 
-static void count(proxy_memory *memory, int64_t change)
+static void count_taken(proxy_memory *memory, size_t size)
 {
-    memory->unreported += change;
-    if (llabs(memory->unreported) >= REPORT_STEP)
+    memory->unreported += (int64_t)size;
+    if (memory->unreported >= REPORT_STEP)
         report(memory);
 }
 
-static void *take_spare(proxy_memory *memory, size_t size)
+static void count_given(proxy_memory *memory, size_t size)
 {
-    struct proxy_spare **spares = &memory->spares[size_class(size)];
-    struct proxy_spare *spare = *spares;
-    if (spare) {
-        *spares = spare->next;
-        __builtin_prefetch(spare->next, 1); /* The kernel's work has pushed it out of the cache. */
-        memory->spare_bytes -= size;
-    }
+    memory->unreported -= (int64_t)size;
+    if (memory->unreported <= -REPORT_STEP)
+        report(memory);
+}
+
+static void *take_spare(proxy_memory *memory, unsigned order)
+{
+    struct proxy_spare *spare = memory->spares[order];
+    memory->spares[order] = spare->next;
+    __builtin_prefetch(spare->next, 1); /* The kernel's work has pushed it out of the cache. */
+    memory->spare_bytes -= SMALLEST_BLOCK << order;
     return spare;
+}
+
+__attribute__((cold)) static void *take_new(proxy_memory *memory, size_t size)
+{
+    void *block = malloc(size);
+    if (block)
+        count_taken(memory, size);
+    return block;
 }
 
 void *proxy_memory_take(proxy_memory *memory, size_t size)
 {
-    size = block_size(size);
-    void *block = size <= LARGEST_BLOCK ? take_spare(memory, size) : NULL;
-    if (!block)
-        block = malloc(size);
-    if (block)
-        count(memory, (int64_t)size);
-    return block;
+    unsigned order = order_of(size);
+    if (size > LARGEST_BLOCK || !memory->spares[order])
+        return take_new(memory, block_size(size));
+    count_taken(memory, SMALLEST_BLOCK << order);
+    return take_spare(memory, order);
 }
 
 void proxy_memory_give(proxy_memory *memory, void *block, size_t size)
 {
+    unsigned order = order_of(size);
     size = block_size(size);
-    count(memory, -(int64_t)size);
+    count_given(memory, size);
     if (size > LARGEST_BLOCK || memory->spare_bytes + size > MAX_SPARE_BYTES) {
         free(block);
         return;
     }
-    struct proxy_spare **spares = &memory->spares[size_class(size)];
     struct proxy_spare *spare = block;
-    spare->next = *spares;
-    *spares = spare;
+    spare->next = memory->spares[order];
+    memory->spares[order] = spare;
     memory->spare_bytes += size;
 }
 
@@ -92,9 +103,9 @@ bool proxy_memory_has_room(const proxy_memory *memory, int64_t held, int64_t mor
 
 void proxy_memory_clear(proxy_memory *memory)
 {
-    for (size_t size = SMALLEST_BLOCK; size <= LARGEST_BLOCK; size *= 2) {
-        for (void *spare = NULL; (spare = take_spare(memory, size));)
-            free(spare);
+    for (unsigned order = 0; order < PROXY_BLOCK_SIZES; order++) {
+        while (memory->spares[order])
+            free(take_spare(memory, order));
     }
 }
 
@@ -115,10 +126,12 @@ static bool move_to_larger_block(proxy_bytes *bytes, size_t needed)
     char *block = proxy_memory_take(bytes->memory, capacity);
     if (!block)
         return false;
-    rsp_text held = proxy_bytes_text(bytes);
-    memcpy(block, held.data, held.size);
-    proxy_bytes_clear(bytes);
-    *bytes = (proxy_bytes){bytes->memory, block, 0, held.size, capacity};
+    size_t size = proxy_bytes_size(bytes);
+    if (bytes->block) {
+        memcpy(block, bytes->block + bytes->start, size);
+        proxy_memory_give(bytes->memory, bytes->block, bytes->capacity);
+    }
+    *bytes = (proxy_bytes){bytes->memory, block, 0, size, capacity};
     return true;
 }
 
@@ -135,17 +148,6 @@ bool proxy_bytes_grow(proxy_bytes *bytes, size_t extra)
     }
     bytes->failed = !move_to_larger_block(bytes, size + extra);
     return !bytes->failed;
-}
-
-void proxy_bytes_put_number(proxy_bytes *bytes, uint64_t number, unsigned base)
-{
-    char digits[20];
-    size_t at = sizeof digits;
-    do {
-        digits[--at] = "0123456789abcdef"[number % base];
-        number /= base;
-    } while (number > 0);
-    proxy_bytes_append(bytes, (rsp_text){digits + at, sizeof digits - at});
 }
 
 void proxy_bytes_consume(proxy_bytes *bytes, size_t count)

@@ -82,8 +82,17 @@ static inline void proxy_bytes_puts(proxy_bytes *bytes, const char *string)
     proxy_bytes_append(bytes, rsp_text_of(string));
 }
 
-/* `base` is 10 or 16. */
-void proxy_bytes_put_number(proxy_bytes *bytes, uint64_t number, unsigned base);
+/* `base` is 10 or 16. Inline, since dividing by a constant is far cheaper. */
+static inline void proxy_bytes_put_number(proxy_bytes *bytes, uint64_t number, unsigned base)
+{
+    char digits[20];
+    size_t at = sizeof digits;
+    do {
+        digits[--at] = "0123456789abcdef"[number % base];
+        number /= base;
+    } while (number > 0);
+    proxy_bytes_append(bytes, (rsp_text){digits + at, sizeof digits - at});
+}
 
 static inline size_t proxy_bytes_size(const proxy_bytes *bytes)
 {

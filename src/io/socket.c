@@ -163,6 +163,7 @@ static void hand_out(proxy_task *task)
 {
     proxy_loop *loop = PROXY_OWNER(task, proxy_loop, hand_out);
     char *data = loop->batch;
+    loop->has_only_read = false;
     for (proxy_socket *socket = NULL; (socket = STAILQ_FIRST(&loop->batched));) {
         STAILQ_REMOVE_HEAD(&loop->batched, batched);
         proxy_socket_received received = socket->received;
@@ -174,17 +175,21 @@ static void hand_out(proxy_task *task)
     loop->batch_size = 0;
 }
 
+/* A run of events that only read into the batch shares one reading of the clock. */
 static void on_poll(uv_poll_t *poll, int status, int events)
 {
     proxy_socket *socket = PROXY_OWNER(poll, proxy_socket, poll);
-    proxy_loop *loop = proxy_loop_enter(poll->loop);
+    proxy_loop *loop = PROXY_OWNER(poll->loop, proxy_loop, uv);
+    if (!loop->has_only_read)
+        proxy_loop_enter(poll->loop);
+    loop->has_only_read = false;
     if (status < 0) {
         socket->watched = 0; /* libuv has stopped watching */
         events = PROXY_READABLE | PROXY_WRITABLE | PROXY_DISCONNECT;
     }
     socket->ready(socket->owner, events);
     if (loop->batch_size > PROXY_READ_SIZE)
-        hand_out(&loop->hand_out);
+        hand_out(&proxy_loop_enter(poll->loop)->hand_out);
 }
 
 void proxy_socket_own(proxy_socket *socket, proxy_socket_ready ready, void *owner)
@@ -263,6 +268,7 @@ void proxy_socket_receive(proxy_socket *socket, proxy_socket_received received)
     socket->batched_count = (int)read_into(socket, loop->batch + loop->batch_size);
     loop->batch_size += (size_t)rsp_max(socket->batched_count, 0);
     STAILQ_INSERT_TAIL(&loop->batched, socket, batched);
+    loop->has_only_read = true;
     loop->hand_out.run = hand_out;
     if (!loop->hand_out.queued)
         TAILQ_INSERT_HEAD(&loop->tasks[false], &loop->hand_out, entry);

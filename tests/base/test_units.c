@@ -92,6 +92,22 @@ static void quoting_escapes_and_cuts(void **state)
     assert_non_null(strstr(rsp_quote((rsp_text){lines, sizeof lines}).text, "\\x0a...\""));
 }
 
+static void names_differ_in_any_byte_but_for_case(void **state)
+{
+    (void)state;
+    static const char name[] = "abcdefghijklmnopqrs";
+    for (size_t size = 1; size < sizeof name; size++) {
+        for (size_t at = 0; at < size; at++) {
+            char other[sizeof name];
+            memcpy(other, name, sizeof name);
+            other[at] = (char)(name[at] - 'a' + 'A');
+            assert_true(rsp_text_same_nocase((rsp_text){name, size}, (rsp_text){other, size}));
+            other[at] = '-';
+            assert_false(rsp_text_same_nocase((rsp_text){name, size}, (rsp_text){other, size}));
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -101,6 +117,7 @@ int main(void)
         RIG_TEST(what_is_shown_reads_back),
         RIG_TEST(measured_times_are_rounded),
         RIG_TEST(quoting_escapes_and_cuts),
+        RIG_TEST(names_differ_in_any_byte_but_for_case),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -9,19 +9,6 @@ typedef struct connection_options {
     size_t count;
 } connection_options;
 
-bool proxy_take_line(rsp_text *rest, rsp_text *line)
-{
-    const char *feed = memchr(rest->data, '\n', rest->size);
-    if (!feed)
-        return false;
-    size_t size = (size_t)(feed - rest->data);
-    if (size == 0 || memchr(rest->data, '\r', size) != feed - 1)
-        return false;
-    *line = (rsp_text){rest->data, size - 1};
-    *rest = rsp_text_skip(*rest, size + 1);
-    return true;
-}
-
 static bool is_blank(char c)
 {
     return c == ' ' || c == '\t';

@@ -11,7 +11,18 @@ typedef struct proxy_hop {
 } proxy_hop;
 
 /* Takes a line off the front of `rest`. False unless it ends in CRLF, and has no other CR. */
-bool proxy_take_line(rsp_text *rest, rsp_text *line);
+static inline bool proxy_take_line(rsp_text *rest, rsp_text *line)
+{
+    const char *feed = memchr(rest->data, '\n', rest->size);
+    if (!feed)
+        return false;
+    size_t size = (size_t)(feed - rest->data);
+    if (size == 0 || memchr(rest->data, '\r', size) != feed - 1)
+        return false;
+    *line = (rsp_text){rest->data, size - 1};
+    *rest = rsp_text_skip(*rest, size + 1);
+    return true;
+}
 
 /*
  * Lists the fields of `lines`, which end in an empty one, in `index`. Returns a complaint, or

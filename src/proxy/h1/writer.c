@@ -8,7 +8,7 @@
 
 /* ---- Heads ---- */
 
-static void put_field(proxy_bytes *out, rsp_text name, rsp_text value)
+static inline void put_field(proxy_bytes *out, rsp_text name, rsp_text value)
 {
     if (!proxy_bytes_reserve(out, name.size + value.size + 4))
         return;
