@@ -26,6 +26,7 @@ static respite_canceller *shutdown_asked;
 static void on_signal(int number)
 {
     (void)number;
+    /* NOLINTNEXTLINE(bugprone-signal-handler): its header promises that it is safe here. */
     respite_canceller_fire(shutdown_asked);
 }
 

@@ -112,8 +112,8 @@ static void conflicts_cost_neither_budget_nor_health(void **state)
 static void write_kind(const respite_event *event, void *context)
 {
     char *text = context;
-    text[strlen(text)] =
-        event->kind == RESPITE_EVENT_LIMIT && !event->refusal ? 'l' : "ASBsEL"[event->kind];
+    bool is_relief = event->kind == RESPITE_EVENT_LIMIT && !event->refusal;
+    text[strlen(text)] = "ASBsELl"[event->kind + is_relief];
 }
 
 static void new_kinds_of_event_go_only_to_those_who_ask(void **state)

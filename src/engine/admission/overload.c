@@ -87,7 +87,8 @@ double rsp_overload_sample(rsp_overload *overload, const rsp_observation *answer
     double by_slope = 1 + (double)(latency - climb->first_latency) /
                               (double)rsp_max(answer->started - climb->first_start, 1);
     double by_count = (double)answer->in_flight / (double)answer->ahead;
-    double growth_to_timeout = (double)(answer->patience - room / STEPS) / (double)latency;
+    respite_time nearly_timeout = answer->patience - room / STEPS;
+    double growth_to_timeout = (double)nearly_timeout / (double)latency;
     if (by_slope < growth_to_timeout || by_count < growth_to_timeout || answer->in_flight <= 1)
         return 0;
     return per_second((double)answer->ahead, latency); /* Little's law */
