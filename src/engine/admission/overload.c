@@ -116,7 +116,9 @@ static int64_t timeouts_by_chance(const rsp_overload *overload)
 void rsp_overload_answered(rsp_overload *overload)
 {
     overload->unanswered = 0;
-    if (--overload->excess <= 0)
+    /* Where later attempts overtake those that time out, only a few answers refute a queue. */
+    overload->excess -= 1 + timeouts_by_chance(overload) / 4;
+    if (overload->excess <= 0)
         rsp_overload_reset(overload);
 }
 
