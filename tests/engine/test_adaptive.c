@@ -1,12 +1,14 @@
 /* When the adaptive limit engages and lets go. tests/sim/test_sim_sweep.py shows how well it
  * steers. */
+#include "base/random.h"
 #include "engine/rig.h"
 
 #define CALLS 4096
 
 /* One worker that takes requests in turn; or with no `work`, as many as are needed. */
 static struct {
-    respite_time work, delay, drift, free_at;
+    respite_time work, delay, scatter, drift, free_at;
+    rsp_random random;
     respite_call calls[CALLS];
     respite_time due[CALLS]; /* when to poll it, or 0 */
     bool answers[CALLS];
@@ -34,8 +36,10 @@ static void advance(int i)
     world.refused += respite_call_refusal(call) == RESPITE_REFUSAL_ADAPTIVE;
     if (step.action == RESPITE_ACTION_ATTEMPT) {
         world.free_at = rsp_max(world.free_at, now) + world.work;
-        world.answers[i] = world.free_at + world.delay <= step.until;
-        world.due[i] = rsp_min(world.free_at + world.delay, step.until);
+        respite_time answered =
+            world.free_at + world.delay + rsp_random_between(&world.random, 0, world.scatter);
+        world.answers[i] = answered <= step.until;
+        world.due[i] = rsp_min(answered, step.until);
     }
 }
 
@@ -107,6 +111,18 @@ static void slow_is_not_overloaded(void **state)
         offer(200, 1);
         assert_false(status().overloaded);
     }
+}
+
+static void timeouts_that_later_answers_overtake_are_no_queue(void **state)
+{
+    (void)state;
+    open_service("", 0);
+    world.delay = 20 * MS;
+    offer(100, 5);
+    world.delay = 950 * MS;
+    world.scatter = 1900 * MS;
+    offer(100, 40);
+    assert_int_equal(world.refused, 0);
 }
 
 static void a_burst_that_fits_in_the_timeout_is_left_alone(void **state)
@@ -193,6 +209,7 @@ int main(void)
         RIG_TEST(it_engages_before_the_timeouts_and_lets_go_after),
         RIG_TEST(it_can_be_turned_off_at_any_time),
         RIG_TEST(slow_is_not_overloaded),
+        RIG_TEST(timeouts_that_later_answers_overtake_are_no_queue),
         RIG_TEST(a_burst_that_fits_in_the_timeout_is_left_alone),
         RIG_TEST(callers_that_leave_together_are_no_overload),
         RIG_TEST(one_attempt_at_a_time_is_never_refused),
