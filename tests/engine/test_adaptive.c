@@ -116,13 +116,13 @@ static void slow_is_not_overloaded(void **state)
 static void timeouts_that_later_answers_overtake_are_no_queue(void **state)
 {
     (void)state;
-    open_service("", 0);
+    open_service("timeout.attempt=1.5s timeout.headers=1.5s", 0);
     world.delay = 20 * MS;
     offer(100, 5);
     world.delay = 950 * MS;
     world.scatter = 1900 * MS;
     offer(100, 40);
-    assert_int_equal(world.refused, 0);
+    assert_true(world.refused == 0 && world.timed_out > 2000);
 }
 
 static void a_burst_that_fits_in_the_timeout_is_left_alone(void **state)

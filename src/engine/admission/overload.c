@@ -138,13 +138,8 @@ double rsp_overload_timed_out(rsp_overload *overload, const rsp_observation *tim
     /* An impatient caller shows nothing, and one with an attempt at a time holds itself back. */
     if (waited <= usual + usual / 8 || timeout->in_flight <= 1)
         return 0;
-    /* A queue serves in order, so it did not hold up an attempt that a later one overtook. */
-    if (timeout->started < overload->climb.last_start) {
-        if (timeout->ahead > 0)
-            overload->lossy = overload->lossy + (1 - overload->lossy) * LOSS_WEIGHT;
-        rsp_overload_reset(overload);
-        return 0;
-    }
+    if (timeout->ahead > 0 && timeout->started < overload->climb.last_start)
+        overload->lossy = overload->lossy + (1 - overload->lossy) * LOSS_WEIGHT;
     overload->has_timeouts = true;
     if (overload->unanswered++ == 0)
         overload->silent_since = now;
