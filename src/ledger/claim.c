@@ -122,5 +122,7 @@ respite_time rsp_claim_deadline(const rsp_claim *claim, respite_time now)
     if (!rsp_claim_is_owed(claim))
         return claim->step_ends;
     respite_time for_size = rsp_multiply((int64_t)claim->answer.size, TIME_PER_BYTE);
-    return rsp_add(rsp_add(now, claim->timeout - claim->timeout / 20), for_size);
+    /* Each try gets longer, or a timeout too short to connect in would fail them all. */
+    respite_time timeout = rsp_max(claim->timeout, 2 * claim->pause);
+    return rsp_add(rsp_add(now, timeout - timeout / 20), for_size);
 }

@@ -342,6 +342,16 @@ static void a_claim_that_comes_too_late_is_released(void **state)
                      used);
 }
 
+static void an_answer_is_written_though_each_step_has_too_little_time(void **state)
+{
+    fixture *at = *state;
+    rsp_claim *claim = must_claim(at, "k");
+    claim->timeout = 1;
+    answer(at, claim, 201, TEXT(""));
+    set(at, "idempotency.wait", "30s");
+    assert_int_equal(status_for(at, "k"), 201);
+}
+
 #define CROWD 1500
 
 typedef struct counted_ticket {
@@ -506,6 +516,7 @@ int main(int count, char **arguments)
         LEDGER_TEST(a_wait_ends_with_its_time_a_release_or_an_interruption),
         LEDGER_TEST(an_answer_that_could_not_be_committed_is_written_later),
         LEDGER_TEST(a_claim_that_comes_too_late_is_released),
+        LEDGER_TEST(an_answer_is_written_though_each_step_has_too_little_time),
         LEDGER_TEST(claims_that_cannot_be_committed_in_time_are_refused_at_once),
         LEDGER_TEST(one_bad_record_does_not_fail_its_group),
         LEDGER_TEST(both_sides_of_a_fork_use_the_ledger),

@@ -50,10 +50,11 @@ def stop(proxy):
     os.waitpid(proxy.process.pid, os.WUNTRACED)
 
 
-def is_connected_to(listener):
-    """Whether the kernel still has a connection, perhaps of no process, towards the listener."""
+def is_connected(ends):
+    """Whether the kernel still has that connection, perhaps of no process."""
     with open("/proc/net/tcp") as table:
-        return any(line.split()[2] == f"0100007F:{listener.getsockname()[1]:04X}" for line in table)
+        return any(line.split()[1:3] == [f"0100007F:{port:04X}" for _, port in ends]
+                   for line in table)
 
 
 @pytest.mark.parametrize("ending", ["timeout", "caller leaves", "killed", "stopped"])
@@ -63,9 +64,12 @@ def test_the_kernel_does_not_deliver_what_was_abandoned(sidecar, listener, endin
     with proxy.connect() as caller:
         caller.send("POST", body=BODY)
         peer = accept_once_it_speaks(listener)
+        # By both ends, since connections of earlier tests to the same port may linger.
+        ends = peer.getpeername(), peer.getsockname()
+        assert is_connected(ends)
         {"timeout": caller.read, "caller leaves": caller.close, "killed": proxy.process.kill,
          "stopped": lambda: stop(proxy)}[ending]()
-        eventually(lambda: not is_connected_to(listener), 10)
+        eventually(lambda: not is_connected(ends), 10)
         assert 0 < len(all_that_comes(peer)) < len(BODY)
 
 
