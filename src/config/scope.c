@@ -115,8 +115,8 @@ respite_code rsp_scope_read(rsp_layering *layering, const rsp_scope *parent, con
     scope->policy =
         parent ? rsp_policy_copy_values(parent->policy, error) : respite_policy_new(NULL, error);
     respite_code code = read_accept(rsp_node_find(entry->value, "accept"), scope, error);
-    if (!scope->policy)
-        return rsp_fail_memory(error);
+    if (!scope->policy) /* The error says why, which may be an outdated library. */
+        return error ? error->code : RESPITE_ERROR_MEMORY;
 
     options.origins = &scope->origins;
     if (!code)

@@ -201,7 +201,8 @@ def test_an_engine_with_other_headers_is_refused(released_program, repository, p
 def test_the_archives_define_no_name_without_a_prefix(prefix):
     for library in LIBRARIES:
         names = run("nm", "-g", "--defined-only", "-j", prefix / f"lib/lib{library}.a").split()
-        assert [name for name in names if not re.match(r"respite_|rsp_|.*\.o:", name)] == []
+        # DW.ref is the compiler's own, for unwinding, and no C name can clash with it.
+        assert [name for name in names if not re.match(r"respite_|rsp_|DW\.ref|.*\.o:", name)] == []
 
 
 def test_each_library_links_only_what_it_is_for(prefix):
