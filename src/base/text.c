@@ -52,6 +52,15 @@ rsp_text rsp_text_split(rsp_text *rest, char separator)
     return rsp_text_trim(item);
 }
 
+bool rsp_text_take_prefix(rsp_text *text, const char *prefix)
+{
+    size_t size = strlen(prefix);
+    if (text->size < size || !rsp_text_is_nocase((rsp_text){text->data, size}, prefix))
+        return false;
+    *text = rsp_text_skip(*text, size);
+    return true;
+}
+
 bool rsp_text_is_token(rsp_text text)
 {
     for (size_t i = 0; i < text.size; i++) {

@@ -50,6 +50,9 @@ rsp_text rsp_text_trim(rsp_text text);
 /* Takes the next item, trimmed, off the front of a list. `rest` is empty after the last. */
 rsp_text rsp_text_split(rsp_text *rest, char separator);
 
+/* Takes `prefix`, in any case, off the front. False if it is not there. */
+bool rsp_text_take_prefix(rsp_text *text, const char *prefix);
+
 /* Whether this could be a method or a header's name (RFC 9110, section 5.6.2). */
 bool rsp_text_is_token(rsp_text text);
 

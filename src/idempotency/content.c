@@ -6,15 +6,6 @@
 
 #define LONGEST_BOUNDARY 70 /* RFC 2046, section 5.1.1 */
 
-static bool take_prefix(rsp_text *text, const char *prefix)
-{
-    size_t size = strlen(prefix);
-    if (text->size < size || !rsp_text_is_nocase((rsp_text){text->data, size}, prefix))
-        return false;
-    *text = rsp_text_skip(*text, size);
-    return true;
-}
-
 static bool is_json(rsp_text type)
 {
     const size_t suffix = sizeof "+json" - 1;
@@ -71,7 +62,7 @@ static bool put_parameters(rsp_text rest, rsp_text *boundary, rsp_buffer *out)
             return false;
         if (rsp_text_is_nocase(name, "boundary") && !boundary->data) {
             *boundary = value;
-        } else if (take_prefix(&name, "boundary")) {
+        } else if (rsp_text_take_prefix(&name, "boundary")) {
             return false;
         } else if (rsp_text_is_nocase(name, "charset")) {
             /* In some other encodings, a character can end in the byte of a backslash. */
@@ -110,7 +101,7 @@ static bool put_parts(rsp_text body, rsp_text boundary, const rsp_record_tools *
     rsp_text delimiter = {dashed, 2 + boundary.size}, part;
     if (!take_until(&body, delimiter, &part) || part.size > 0)
         return false;
-    while (!out->failed && take_prefix(&body, "\r\n")) {
+    while (!out->failed && rsp_text_take_prefix(&body, "\r\n")) {
         if (!take_until(&body, delimiter, &part) || part.size < 2 ||
             !rsp_text_is(rsp_text_skip(part, part.size - 2), "\r\n"))
             return false;
@@ -128,7 +119,7 @@ bool rsp_content_canonicalize(const rsp_keyed_request *request, const rsp_record
     if (!find_type(request, &parameters))
         return false;
     rsp_text type = rsp_text_split(&parameters, ';'), subtype = type;
-    bool is_multipart = take_prefix(&subtype, "multipart/");
+    bool is_multipart = rsp_text_take_prefix(&subtype, "multipart/");
     if (!is_multipart && !is_json(type))
         return false;
     put_line(out, type);

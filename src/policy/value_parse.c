@@ -182,16 +182,6 @@ static bool contains(rsp_text text, const char *part)
     return memmem(text.data, text.size, part, strlen(part)) != NULL;
 }
 
-/* Takes `prefix` off the front, if it is there. */
-static bool take_prefix(rsp_text *text, const char *prefix)
-{
-    size_t size = strlen(prefix);
-    if (text->size < size || !rsp_text_is_nocase((rsp_text){text->data, size}, prefix))
-        return false;
-    *text = rsp_text_skip(*text, size);
-    return true;
-}
-
 static const char *authority_fault(rsp_text authority)
 {
     if (contains(authority, "@"))
@@ -213,7 +203,7 @@ static const char *authority_fault(rsp_text authority)
 /* Only what must never be stored or sent is caught here. Whoever connects parses the rest. */
 static const char *http_url_fault(rsp_text url)
 {
-    if (!take_prefix(&url, "http://") && !take_prefix(&url, "https://"))
+    if (!rsp_text_take_prefix(&url, "http://") && !rsp_text_take_prefix(&url, "https://"))
         return "a URL must start with http:// or https://";
     if (contains(url, " ") || contains(url, "\t"))
         return "a URL must not hold a space";
@@ -225,7 +215,7 @@ static const char *http_url_fault(rsp_text url)
 
 static const char *endpoint_fault(rsp_text url)
 {
-    if (take_prefix(&url, "unix:"))
+    if (rsp_text_take_prefix(&url, "unix:"))
         return url.size > 0 ? NULL : "unix: needs the path of a socket";
     if (contains(url, "?") || contains(url, "#"))
         return "an endpoint's URL takes no query or fragment";

@@ -2,9 +2,11 @@
  * A caller's bytes, "@@", and a dependency's, through the whole proxy. It writes only well-formed
  * messages, every request that arrives is one that it wrote itself, and no POST is sent twice.
  */
+#include "base/units.h"
 #include "fuzz/fuzz.h"
 #include "fuzz/stage.h"
 #include "proxy/h1/parser.h"
+#include "proxy/server/negotiate.h"
 
 typedef struct reader {
     proxy_expected expected;
@@ -74,13 +76,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     reader caller = {PROXY_EXPECT_ANSWER, .first_only = occurrences(request, "HEAD") > 0};
     reader dependency = {PROXY_EXPECT_REQUEST};
-    check_stream(&record.to_caller, &caller);
+    rsp_text start = {request.data,
+                      (size_t)rsp_min((int64_t)request.size, strlen(PROXY_H2_PREFACE_START))};
+    bool is_http2 = rsp_text_is(start, PROXY_H2_PREFACE_START); /* fuzz_h2_inbound.c reads those */
+    if (!is_http2)
+        check_stream(&record.to_caller, &caller);
     for (size_t i = 0; i < record.connections; i++)
         check_stream(&record.to_dependency[i], &dependency);
 
     /* A key makes a second POST safe, however its path is spelled, and so may a 4xx. */
     bool keyed = occurrences(request, "keyed") + occurrences(request, "%") > 0;
-    if (!keyed && occurrences(answer, " 4") == 0)
+    if (!keyed && !is_http2 && occurrences(answer, " 4") == 0)
         REQUIRE(dependency.posts <= occurrences(request, "POST"));
     stage_record_free(&record);
     return 0;

@@ -133,15 +133,6 @@ bool proxy_forward_head(const proxy_request *request, const proxy_forwarding *fo
 
 /* ---- Redirects ---- */
 
-static bool take_prefix(rsp_text *text, const char *prefix)
-{
-    size_t size = strlen(prefix);
-    if (text->size < size || !rsp_text_is_nocase((rsp_text){text->data, size}, prefix))
-        return false;
-    *text = rsp_text_skip(*text, size);
-    return true;
-}
-
 static bool ends_segment(rsp_text text, size_t at)
 {
     return at == text.size || text.data[at] == '/' || text.data[at] == '?' || text.data[at] == '#';
@@ -161,7 +152,8 @@ static bool take_origin(rsp_text *url, const proxy_request *request,
                         const proxy_destination *destination)
 {
     bool is_https = destination->is_https;
-    if (!take_prefix(url, is_https ? "https://" : "http://") && !take_prefix(url, "//"))
+    if (!rsp_text_take_prefix(url, is_https ? "https://" : "http://") &&
+        !rsp_text_take_prefix(url, "//"))
         return url->size > 0 && url->data[0] == '/';
     rsp_text named = {url->data, 0};
     while (!ends_segment(*url, named.size))

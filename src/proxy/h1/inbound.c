@@ -222,10 +222,10 @@ static proxy_h1_refusal judge(stream *s, proxy_parsed parsed)
     if (parsed == PROXY_PARSED_TOO_LARGE)
         return (proxy_h1_refusal){431, "the request's headers are over 64 KiB"};
     if (parsed == PROXY_PARSED_NO_MEMORY)
-        return (proxy_h1_refusal){503, "the proxy is out of memory"};
+        return (proxy_h1_refusal){503, PROXY_NO_MEMORY};
     if (s->request == IN_HEAD &&
         !proxy_memory_has_room(&inbound->loop->memory, (int64_t)s->parser.head.text.size, 0))
-        return (proxy_h1_refusal){503, "the proxy holds as many bytes as max_buffered allows"};
+        return (proxy_h1_refusal){503, PROXY_NO_ROOM};
     if (parsed == PROXY_PARSED_HEAD)
         return proxy_h1_check_request(&s->parser.message, !inbound->is_lenient);
     return (proxy_h1_refusal){0};

@@ -1,13 +1,6 @@
 #include "proxy/h1/request.h"
 
-static bool take_scheme(rsp_text *target, const char *scheme)
-{
-    size_t size = strlen(scheme);
-    if (target->size < size || !rsp_text_is_nocase((rsp_text){target->data, size}, scheme))
-        return false;
-    *target = rsp_text_skip(*target, size);
-    return true;
-}
+#include "proxy/exchange/stream.h"
 
 /* An absolute target's authority stands in for Host (RFC 9112, section 3.2.2), and no more. */
 static bool read_target(rsp_head *head)
@@ -17,7 +10,7 @@ static bool read_target(rsp_head *head)
         return true;
     if (rsp_text_is(target, "*"))
         return rsp_text_is(head->method, "OPTIONS");
-    if (!take_scheme(&target, "http://") && !take_scheme(&target, "https://"))
+    if (!rsp_text_take_prefix(&target, "http://") && !rsp_text_take_prefix(&target, "https://"))
         return false;
     size_t size = 0;
     while (size < target.size && target.data[size] != '/' && target.data[size] != '?')
@@ -44,7 +37,7 @@ proxy_h1_refusal proxy_h1_check_request(proxy_message *message, bool needs_host)
         message->head.upgrade = (rsp_text){0};
     bool has_target = read_target(&message->head);
     if (rsp_text_is(message->head.method, "CONNECT"))
-        return (proxy_h1_refusal){501, "this is a reverse proxy, which does not take CONNECT"};
+        return (proxy_h1_refusal){501, PROXY_NO_CONNECT};
     if (message->hosts > 1 || (message->hosts == 0 && needs_host && !message->is_http_1_0))
         return (proxy_h1_refusal){400, "a request needs exactly one Host header"};
     if (!has_target)

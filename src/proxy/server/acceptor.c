@@ -96,7 +96,7 @@ static void admit(proxy_listener *listener, int fd, const proxy_address *from)
     else if (fd >= acceptor->descriptor_ceiling)
         refuse(listener, fd, TOO_MANY_DESCRIPTORS);
     else if (!proxy_worker_adopt(worker, fd, from, listener->index, listener->tls))
-        refuse(listener, fd, "the proxy is out of memory");
+        refuse(listener, fd, PROXY_NO_MEMORY);
     else
         return;
     if (listener->tls)

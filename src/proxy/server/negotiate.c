@@ -7,9 +7,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* No method of HTTP/1.1 begins as HTTP/2's preface does (RFC 9113, section 3.4). */
-#define PREFACE_START "PRI * HTTP/2"
-
 #define NEW_CALLERS_CHANCE (2 * RESPITE_SECOND)
 
 /* Stands in for the codec until that is known. */
@@ -64,7 +61,8 @@ static void read_first(negotiation *self)
         return;
     }
     rsp_text read = {self->connection->loop->scratch, (size_t)count};
-    rsp_text expected = rsp_text_skip(rsp_text_of(PREFACE_START), proxy_bytes_size(&self->first));
+    rsp_text expected =
+        rsp_text_skip(rsp_text_of(PROXY_H2_PREFACE_START), proxy_bytes_size(&self->first));
     bool is_like =
         memcmp(read.data, expected.data, (size_t)rsp_min(count, (int64_t)expected.size)) == 0;
     if (is_like && read.size < expected.size)

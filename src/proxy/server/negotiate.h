@@ -4,6 +4,9 @@
 
 #include "proxy/connection/inbound.h"
 
+/* No method of HTTP/1.1 begins as HTTP/2's preface does (RFC 9113, section 3.4). */
+#define PROXY_H2_PREFACE_START "PRI * HTTP/2"
+
 /*
  * Takes over an accepted descriptor, does the handshake unless `tls` is NULL, and hands the
  * connection to its codec. Set the server's members first; `ops` works from now on. It calls
