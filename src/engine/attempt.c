@@ -145,7 +145,7 @@ static inline void close_as(rsp_call *call, rsp_attempt *attempt, const respite_
         ending->facts & RESPITE_FACT_ABANDONED ? RSP_RESULT_CANCELLED : ending->failure;
     rsp_count(call->shard, rsp_total_of_attempts(attempt->number, result), 1);
     if (health == RSP_HEALTH_WELL)
-        rsp_count(call->shard, RSP_TOTAL_HEALTHY, 1);
+        rsp_breaker_count_healthy(call->breaker, call->shard, attempt->permit);
     if (rsp_call_announces(call, RESPITE_EVENT_ATTEMPT))
         rsp_call_announce(call, (respite_event){.kind = RESPITE_EVENT_ATTEMPT,
                                                 .attempt = attempt->number,
@@ -156,8 +156,6 @@ static inline void close_as(rsp_call *call, rsp_attempt *attempt, const respite_
         tell_breaker(call, attempt, RSP_HEALTH_UNTOLD, now);
     else if (attempt->permit.probe > 0 || health == RSP_HEALTH_ILL)
         tell_breaker(call, attempt, health, now);
-    else if (health == RSP_HEALTH_WELL)
-        rsp_breaker_count_healthy(call->breaker, call->shard, attempt->permit);
     tell_rate_limit(call, attempt, ending, now);
     if (attempt->endpoint)
         rsp_attempt_leave_endpoint(call, attempt, health, now);

@@ -89,8 +89,9 @@ static bool digest_scope(rsp_buffer *fields, const rsp_record_tools *tools,
     unsigned char bytes[RSP_DIGEST_SIZE];
     if (!digest(fields, rsp_text_of(""), tools, bytes))
         return false;
-    for (size_t i = 0; i < RSP_SCOPE_SIZE / 2; i++)
-        snprintf(scope + 2 * i, 3, "%02x", bytes[i]);
+    for (size_t i = 0; i < RSP_SCOPE_SIZE - 1; i++)
+        scope[i] = "0123456789abcdef"[i % 2 ? bytes[i / 2] & 0xf : bytes[i / 2] >> 4];
+    scope[RSP_SCOPE_SIZE - 1] = '\0';
     return true;
 }
 

@@ -64,17 +64,18 @@ static inline bool rsp_breaker_is_closed(const rsp_breaker *breaker)
     return rsp_epoch_state(rsp_breaker_epoch(breaker)) == RESPITE_BREAKER_CLOSED;
 }
 
-/* Counts a healthy attempt that is no probe. */
+/* Counts a healthy attempt for the budget, and for the breaker too unless it is a probe or stale.
+ */
 static inline void rsp_breaker_count_healthy(rsp_breaker *breaker, rsp_shard *shard,
                                              rsp_permit permit)
 {
-    if (permit.epoch != rsp_breaker_epoch(breaker))
-        return;
-    rsp_streak_end(&breaker->streak, true);
-    if (breaker->counters)
-        rsp_count(shard, RSP_TOTAL_HEALTHY_FOR_BREAKER, 1);
-    else
+    bool counts = permit.probe == 0 && permit.epoch == rsp_breaker_epoch(breaker);
+    if (counts)
+        rsp_streak_end(&breaker->streak, true);
+    if (counts && !breaker->counters)
         breaker->healthy++;
+    bool is_in_shard = counts && breaker->counters;
+    rsp_count(shard, is_in_shard ? RSP_TOTAL_HEALTHY_FOR_BREAKER : RSP_TOTAL_HEALTHY_OTHERS, 1);
 }
 
 void rsp_breaker_configure(rsp_breaker *breaker, const rsp_breaker_policy *policy);

@@ -4,8 +4,10 @@
 
 static rsp_tally totals_of(const rsp_budget *budget, const rsp_counters *counters)
 {
+    uint64_t healthy = rsp_counters_sum(counters, RSP_TOTAL_HEALTHY_FOR_BREAKER) +
+                       rsp_counters_sum(counters, RSP_TOTAL_HEALTHY_OTHERS);
     return (rsp_tally){.calls = (uint32_t)rsp_counters_sum(counters, RSP_TOTAL_BEGUN),
-                       .healthy = (uint32_t)rsp_counters_sum(counters, RSP_TOTAL_HEALTHY),
+                       .healthy = (uint32_t)healthy,
                        .charges = budget->retries};
 }
 

@@ -26,8 +26,9 @@ extern const respite_time rsp_duration_bounds[RSP_DURATION_BUCKETS];
 
 enum {
     RSP_TOTAL_BEGUN,
-    RSP_TOTAL_HEALTHY,
-    RSP_TOTAL_HEALTHY_FOR_BREAKER, /* less those from before its last change of state */
+    /* A healthy attempt is in one of these two, so that it costs one addition. */
+    RSP_TOTAL_HEALTHY_FOR_BREAKER,
+    RSP_TOTAL_HEALTHY_OTHERS, /* probes, a route breaker's, and those from an earlier state */
     RSP_TOTAL_HEDGES,
     RSP_TOTAL_REPLAYS,
     RSP_TOTAL_MICROSECONDS,
