@@ -168,7 +168,22 @@ def no_overload(respite: str, draw: random.Random, band: Band) -> tuple[float, J
     fleets = {"app": service.fleet(0.7 if fault else 0.9)}
     if fault and fault["kind"] == "slow":
         service.server["workers"] = "unlimited"
-    run, bare = play(respite, service, fleets, [fault] if fault else [], bare=True)
+    return beside_bare(respite, service, fleets, [fault] if fault else [])
+
+
+def near_timeout(respite: str, draw: random.Random, band: Band) -> tuple[float, Json]:
+    """The same, where about half of the answers come too late whatever the load."""
+    service = draw_service(draw, 1, band)
+    median = draw.uniform(0.8, 1.2) * service.timeout
+    fault = {"kind": "slow", "latency": {"median": ms(median), "p99": ms(2 * median)}}
+    fleets = {"app": service.fleet(0.7)}
+    service.server["workers"] = "unlimited"
+    return beside_bare(respite, service, fleets, [fault])
+
+
+def beside_bare(respite: str, service: Service, fleets: Json,
+                faults: list[Json]) -> tuple[float, Json]:
+    run, bare = play(respite, service, fleets, faults, bare=True)
     # A random fault meets other calls under another policy: allow two standard errors for that.
     chance = 2 * math.sqrt(2 * bare["success"] * (1 - bare["success"]) / bare["started"])
     return 1 + min(run["success"] - bare["success"] + chance, 0), run
@@ -180,7 +195,7 @@ Family = Callable[[str, random.Random, Band], tuple[float, Json]]
 FAMILIES: dict[str, tuple[Family, float]] = {
     "overload": (overload, 0.95), "slowdown": (slowdown, 0.95), "surge": (surge, 0.95),
     "recovery": (recovery, 0.95),
-    "no_overload": (no_overload, 0.99)}
+    "no_overload": (no_overload, 0.99), "near_timeout": (near_timeout, 0.99)}
 
 
 def score(respite: str, family: str, seed: int, band: Band) -> tuple[float, Json]:

@@ -125,6 +125,24 @@ static void timeouts_that_later_answers_overtake_are_no_queue(void **state)
     assert_true(world.refused == 0 && world.timed_out > 2000);
 }
 
+static void a_light_caller_whose_answers_straddle_the_timeout_keeps_most(void **state)
+{
+    (void)state;
+    int served[2] = {0};
+    for (unsigned run = 0; run < 40; run++) {
+        open_service(run % 2 ? SETTINGS : SETTINGS "limit.adaptive=false", 0);
+        world.random.state = run / 2;
+        world.delay = 20 * MS;
+        offer(2, 10);
+        world.delay = 500 * MS;
+        world.scatter = SECOND;
+        offer(2, 90);
+        served[run % 2] += world.served;
+    }
+    assert_in_range(served[0], 1650, 1950);
+    assert_in_range(served[1], served[0] * 9 / 10, served[0] * 11 / 10);
+}
+
 static void a_burst_that_fits_in_the_timeout_is_left_alone(void **state)
 {
     (void)state;
@@ -210,6 +228,7 @@ int main(void)
         RIG_TEST(it_can_be_turned_off_at_any_time),
         RIG_TEST(slow_is_not_overloaded),
         RIG_TEST(timeouts_that_later_answers_overtake_are_no_queue),
+        RIG_TEST(a_light_caller_whose_answers_straddle_the_timeout_keeps_most),
         RIG_TEST(a_burst_that_fits_in_the_timeout_is_left_alone),
         RIG_TEST(callers_that_leave_together_are_no_overload),
         RIG_TEST(one_attempt_at_a_time_is_never_refused),

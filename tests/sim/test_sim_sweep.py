@@ -27,3 +27,8 @@ def test_most_overloads_are_served_at_capacity(family):
 def test_other_troubles_are_not_made_worse(name):
     results = scores("no_overload", name)
     assert min(results) > 0.99, results
+
+
+def test_a_busy_caller_does_not_take_a_draining_queue_for_losses():
+    score, _ = SWEEP["score"](str(BUILD / "bin/respite"), "slowdown", 76, SWEEP["BANDS"]["busy"])
+    assert score > 0.95

@@ -19,6 +19,10 @@
 
 /* If latency is still this near to a timeout after draining, the load was not the cause. */
 #define UNIMPROVED 0.8
+/* Until an answer is quicker than this, nothing shows that holding attempts back helps. */
+#define IMPROVED 0.7
+/* While nothing does, so many attempts go at least one to a timeout, to find out soon. */
+#define ATTEMPTS_HURRIED 12
 
 /* A proportional-integral controller, for an error that is a share of the time to correct it in. */
 #define PROPORTIONAL 0.75
@@ -108,6 +112,8 @@ static double bounded(const rsp_adaptive *adaptive, double rate)
 /* The slots, from Little's law, stop a sudden queue at once, where the rate would take a round. */
 static void set_rate(rsp_adaptive *adaptive, double rate, respite_time now)
 {
+    if (!adaptive->has_helped && adaptive->checked > 0 && adaptive->checked <= ATTEMPTS_HURRIED)
+        rate = most(rate, 1 / adaptive->patience);
     rate = adaptive->rate = bounded(adaptive, rate);
     double allowance = allowance_of(adaptive);
     double latency = adaptive->is_draining ? adaptive->patience : adaptive->base + 0.6 * allowance;
@@ -129,11 +135,19 @@ static void release(rsp_adaptive *adaptive, respite_time now)
     rsp_overload_reset(&adaptive->overload);
 }
 
-/* The evidence was false, and is likely to recur. A caller with few attempts cannot be so sure. */
+static bool has_many_attempts(const rsp_adaptive *adaptive)
+{
+    return adaptive->capacity * adaptive->patience >= ATTEMPTS_TO_BE_SURE;
+}
+
+/*
+ * The evidence was false, and is likely to recur. A caller with few attempts cannot be so sure of
+ * that, if it has seen the limit help.
+ */
 static void dismiss(rsp_adaptive *adaptive, respite_time now)
 {
     release(adaptive, now);
-    bool is_sure = adaptive->capacity * adaptive->patience >= ATTEMPTS_TO_BE_SURE;
+    bool is_sure = !adaptive->has_helped || has_many_attempts(adaptive);
     rsp_overload_doubt(&adaptive->overload,
                        now + from_seconds(is_sure ? DOUBT * adaptive->patience : 0));
 }
@@ -302,6 +316,9 @@ static bool was_false_alarm(rsp_adaptive *adaptive, bool timed_out)
     adaptive->checked += adaptive->checked > 0 || !timed_out;
     adaptive->lone_timeouts += timed_out && adaptive->was_answered;
     adaptive->was_answered = !timed_out;
+    /* Among many attempts, some alternate by chance as a queue falls past the timeout. */
+    if (!adaptive->has_helped && !has_many_attempts(adaptive) && adaptive->lone_timeouts >= 2)
+        return true;
     return adaptive->checked <= ATTEMPTS_CHECKED && adaptive->lone_timeouts >= 3 &&
            8 * adaptive->lone_timeouts >= adaptive->checked;
 }
@@ -321,6 +338,7 @@ static void learn(rsp_adaptive *adaptive, const rsp_observation *seen)
         return;
     }
     adaptive->may_be_hang &= seen->timed_out;
+    adaptive->has_helped |= !seen->timed_out && latency < IMPROVED * adaptive->patience;
     if (was_false_alarm(adaptive, seen->timed_out)) {
         dismiss(adaptive, now);
         return;
@@ -354,7 +372,7 @@ static void engage(rsp_adaptive *adaptive, double capacity, const rsp_observatio
     adaptive->previous = (rsp_round){0};
     adaptive->checked = seen->timed_out ? 0 : ATTEMPTS_CHECKED; /* a climb leaves no doubt */
     adaptive->lone_timeouts = 0;
-    adaptive->was_answered = false;
+    adaptive->was_answered = adaptive->has_helped = false;
     /* If the silence returns soon after it let go, it was an overload after all. */
     bool has_returned = adaptive->refuted_at > 0 &&
                         in_seconds(now - adaptive->refuted_at) < SOON * adaptive->patience;
@@ -383,7 +401,7 @@ void rsp_adaptive_observe(rsp_adaptive *adaptive, const rsp_observation *seen)
         if (seen->timed_out)
             capacity = rsp_overload_timed_out(overload, seen);
         else
-            rsp_overload_answered(overload);
+            rsp_overload_answered(overload, seen);
         if (capacity > 0)
             engage(adaptive, capacity, seen);
     }

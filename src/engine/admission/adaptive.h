@@ -42,10 +42,11 @@ typedef struct rsp_adaptive {
     int64_t samples;
     rsp_round round, previous;
 
-    /* To check the evidence: attempts since the first answer, and timeouts right after an answer.
-     */
-    int64_t checked, lone_timeouts;
+    /* To check the evidence. */
+    int64_t checked;       /* attempts since the first answer */
+    int64_t lone_timeouts; /* those that came right after an answer */
     bool was_answered;
+    bool has_helped;  /* an answer has come well within its time since it engaged */
     bool may_be_hang; /* silence was the only evidence, so one prompt answer refutes it */
     respite_time refuted_at;
 

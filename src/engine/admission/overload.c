@@ -112,8 +112,15 @@ static int64_t timeouts_by_chance(const rsp_overload *overload)
     return (int64_t)(TIMEOUTS_IF_ALL_LOST * overload->lossy);
 }
 
-void rsp_overload_answered(rsp_overload *overload)
+static void note_loss(rsp_overload *overload)
 {
+    overload->lossy = overload->lossy + (1 - overload->lossy) * LOSS_WEIGHT;
+}
+
+void rsp_overload_answered(rsp_overload *overload, const rsp_observation *answer)
+{
+    if (overload->unanswered > 0 && answer->ahead > 0)
+        note_loss(overload);
     overload->unanswered = 0;
     /* Where later attempts overtake those that time out, only a few answers refute a queue. */
     overload->excess -= 1 + timeouts_by_chance(overload) / 4;
@@ -139,7 +146,7 @@ double rsp_overload_timed_out(rsp_overload *overload, const rsp_observation *tim
     if (waited <= usual + usual / 8 || timeout->in_flight <= 1)
         return 0;
     if (timeout->ahead > 0 && timeout->started < overload->climb.last_start)
-        overload->lossy = overload->lossy + (1 - overload->lossy) * LOSS_WEIGHT;
+        note_loss(overload);
     overload->has_timeouts = true;
     if (overload->unanswered++ == 0)
         overload->silent_since = now;

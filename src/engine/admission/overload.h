@@ -38,7 +38,8 @@ typedef struct rsp_overload {
     _Atomic respite_time usual;       /* among the lowest latencies of late */
     _Atomic respite_time recent, sampled_at, doubted_until;
     _Atomic int64_t samples;
-    _Atomic double lossy; /* the share of attempts that time out while later ones are answered */
+    _Atomic double
+        lossy; /* how often timeouts are followed by answers, with no help from the limit */
     rsp_climb climb;
 
     /* Under the lock. */
@@ -66,7 +67,7 @@ double rsp_overload_sample(rsp_overload *overload, const rsp_observation *answer
 double rsp_overload_timed_out(rsp_overload *overload, const rsp_observation *timeout);
 
 /* Sets an answer against the timeouts so far. */
-void rsp_overload_answered(rsp_overload *overload);
+void rsp_overload_answered(rsp_overload *overload, const rsp_observation *answer);
 
 /* Forgets those timeouts. */
 void rsp_overload_reset(rsp_overload *overload);
