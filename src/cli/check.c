@@ -1,9 +1,7 @@
 /* respite check: what a configuration's timeouts and retries add up to. */
 #include "check/show.h"
-#include "cli/command.h"
+#include "cli/deliver.h"
 #include "cli/terminal.h"
-
-#include <errno.h>
 
 enum { FLAG_CONFIG, FLAG_JSON, FLAG_QUIET };
 
@@ -48,14 +46,10 @@ static void show(const check_report *report, const cli_arguments *arguments, rsp
 static int print(const check_report *report, const cli_arguments *arguments)
 {
     rsp_buffer out = {0};
-    int status = report->finding_count > 0 ? CLI_EXIT_FAILED : CLI_EXIT_OK;
     show(report, arguments, &out);
-    if (out.failed)
-        status = cli_fail(CLI_EXIT_USAGE, "out of memory");
-    else if (fputs(rsp_buffer_text(&out).data, stdout) == EOF || fflush(stdout) == EOF)
-        status = cli_fail(CLI_EXIT_USAGE, "cannot write the report: %s", strerror(errno));
-    rsp_buffer_free(&out);
-    return status;
+    if (!cli_deliver(&out, NULL))
+        return CLI_EXIT_USAGE; /* 1 would mean findings */
+    return report->finding_count > 0 ? CLI_EXIT_FAILED : CLI_EXIT_OK;
 }
 
 static int run(const cli_arguments *arguments)

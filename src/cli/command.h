@@ -46,6 +46,9 @@ typedef struct cli_command {
     bool operands_end_flags;                    /* what follows the first operand is not ours */
     int (*run)(const cli_arguments *arguments); /* returns the exit status */
 
+    /* If set: whether a setting bears on it. Help lists only those that do. */
+    bool (*uses)(const char *setting);
+
     /* If set: explains a flag that it does not take, such as "-K" or "--ntlm", or returns false. */
     bool (*explain)(const char *flag);
 } cli_command;

@@ -1,5 +1,5 @@
 /* respite sim: compares policies in a simulated outage. */
-#include "cli/command.h"
+#include "cli/deliver.h"
 #include "cli/terminal.h"
 #include "config/config.h"
 #include "sim/report/report.h"
@@ -86,15 +86,9 @@ static bool write_file(const sim_comparison *comparison, const char *path,
     return cli_deliver(&text, path);
 }
 
-static sim_palette palette_of_stdout(void)
-{
-    return (sim_palette){cli_paint(stdout, CLI_PLAIN), cli_paint(stdout, CLI_BOLD),
-                         cli_paint(stdout, CLI_DIM), cli_paint(stdout, CLI_RED)};
-}
-
 static int report(const sim_comparison *comparison, const cli_arguments *arguments)
 {
-    sim_palette palette = palette_of_stdout();
+    sim_palette palette = cli_palette_of_stdout();
     rsp_buffer text = {0};
     if (cli_has(arguments, JSON) || cli_has(arguments, TIMELINE))
         sim_write_json(comparison, cli_has(arguments, TIMELINE), &text);
@@ -108,7 +102,7 @@ static int report(const sim_comparison *comparison, const cli_arguments *argumen
 
 static int report_rehearsal(const sim_rehearsal *rehearsal, const cli_arguments *arguments)
 {
-    sim_palette palette = palette_of_stdout();
+    sim_palette palette = cli_palette_of_stdout();
     rsp_buffer text = {0};
     bool written = true;
     if (cli_has(arguments, HTML)) {
@@ -121,12 +115,6 @@ static int report_rehearsal(const sim_rehearsal *rehearsal, const cli_arguments 
         sim_write_rehearsal_text(rehearsal, &palette, &text);
     written &= cli_deliver(&text, NULL);
     return written ? CLI_EXIT_OK : CLI_EXIT_FAILED;
-}
-
-static int report_error(const respite_error *error)
-{
-    return cli_fail(error->code == RESPITE_ERROR_MEMORY ? CLI_EXIT_FAILED : CLI_EXIT_USAGE, "%s",
-                    error->message);
 }
 
 static void show_progress(double done, const char *policy, void *context)
@@ -185,7 +173,7 @@ static int simulate(const cli_arguments *arguments, int64_t seed)
     respite_error error;
     sim_scenario *scenario = load_scenario(arguments->operands[0], &error);
     sim_comparison *comparison = scenario ? compare(scenario, arguments, seed, &error) : NULL;
-    int status = comparison ? report(comparison, arguments) : report_error(&error);
+    int status = comparison ? report(comparison, arguments) : cli_fail_to_report(&error);
     free(comparison);
     sim_scenario_free(scenario);
     return status;
@@ -204,7 +192,7 @@ static int rehearse(const cli_arguments *arguments, int64_t seed)
     bool done = config && !sim_system_build(&system, config, only, &error) &&
                 !sim_rehearse(&rehearsal, only, show_progress, NULL, &error);
     cli_progress_clear();
-    int status = done ? report_rehearsal(&rehearsal, arguments) : report_error(&error);
+    int status = done ? report_rehearsal(&rehearsal, arguments) : cli_fail_to_report(&error);
     sim_rehearsal_free(&rehearsal);
     sim_system_free(&system);
     respite_config_free(config);
@@ -222,6 +210,10 @@ static int run(const cli_arguments *arguments)
         (arguments->operand_count == 0 && !cli_has(arguments, CONFIG)))
         return cli_fail(CLI_EXIT_USAGE, "sim takes one scenario: a file, or a name from `respite "
                                         "sim --list`; or a configuration, as -c FILE");
+    const char *config = cli_value(arguments, CONFIG);
+    if (cli_would_overwrite_input(arguments, config, cli_value(arguments, HTML)) ||
+        cli_would_overwrite_input(arguments, config, cli_value(arguments, SVG)))
+        return cli_fail(CLI_EXIT_USAGE, "--html and --svg cannot write to a file that is read");
     const char *typed = cli_value(arguments, SEED);
     int64_t seed = 1;
     if (typed && (!rsp_parse_count(rsp_text_of(typed), &seed) || seed == INT64_MAX))

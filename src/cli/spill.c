@@ -1,7 +1,6 @@
 #include "cli/spill.h"
 
-#include <errno.h>
-#include <unistd.h>
+#include "cli/descriptors.h"
 
 respite_code cli_spill_append(cli_spill *spill, const void *data, size_t size, respite_error *error)
 {
@@ -13,19 +12,6 @@ respite_code cli_spill_append(cli_spill *spill, const void *data, size_t size, r
         cli_spool_append(&spill->spool, spill->memory.data, spill->memory.size, error);
     rsp_buffer_free(&spill->memory);
     return code ? code : cli_spool_append(&spill->spool, data, size, error);
-}
-
-bool cli_read_at(int fd, void *data, size_t size, size_t offset)
-{
-    for (size_t done = 0; done < size;) {
-        ssize_t got = pread(fd, (char *)data + done, size - done, (off_t)(offset + done));
-        if (got == 0)
-            errno = ENODATA;
-        if (got <= 0)
-            return false;
-        done += (size_t)got;
-    }
-    return true;
 }
 
 bool cli_spill_read(const cli_spill *spill, void *data, size_t size, size_t offset)

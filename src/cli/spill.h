@@ -21,9 +21,8 @@ static inline size_t cli_spill_size(const cli_spill *spill)
 respite_code cli_spill_append(cli_spill *spill, const void *data, size_t size,
                               respite_error *error);
 
-/* These two read all of `size` bytes, or set errno and return false. */
+/* As cli_read_at(). */
 bool cli_spill_read(const cli_spill *spill, void *data, size_t size, size_t offset);
-bool cli_read_at(int fd, void *data, size_t size, size_t offset);
 
 void cli_spill_empty(cli_spill *spill);
 

@@ -2,11 +2,11 @@
 #include "cli/spool.h"
 
 #include "base/units.h"
+#include "cli/descriptors.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/statvfs.h>
@@ -70,34 +70,4 @@ void cli_spool_empty(cli_spool *spool)
     if (spool->size > 0)
         cli_close(&spool->fd);
     spool->size = 0;
-}
-
-bool cli_write_fully(int fd, const char *data, size_t size)
-{
-    for (size_t done = 0; done < size;) {
-        ssize_t written = write(fd, data + done, size - done);
-        if (written >= 0)
-            done += (size_t)written;
-        else if (errno == EAGAIN) /* whoever shares it has made it non-blocking */
-            poll(&(struct pollfd){fd, POLLOUT}, 1, -1);
-        else if (errno != EINTR)
-            return false;
-    }
-    return true;
-}
-
-void cli_reserve_standard_descriptors(void)
-{
-    int fd = -1;
-    do
-        fd = open("/", O_PATH | O_CLOEXEC);
-    while (fd >= 0 && fd <= STDERR_FILENO);
-    cli_close(&fd);
-}
-
-void cli_close(int *fd)
-{
-    if (*fd >= 0)
-        close(*fd);
-    *fd = -1;
 }

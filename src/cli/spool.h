@@ -25,16 +25,4 @@ ssize_t cli_spool_read(const cli_spool *spool, int64_t offset, char *data, size_
 
 void cli_spool_empty(cli_spool *spool);
 
-/* Writes everything, waiting as long as it takes. Sets errno if it returns false. */
-bool cli_write_fully(int fd, const char *data, size_t size);
-
-/*
- * Keeps our files and sockets out of a closed stdin, stdout or stderr, where messages would land in
- * them. Reading and writing there still fail, and a command that we run finds it closed.
- */
-void cli_reserve_standard_descriptors(void);
-
-/* Closes a descriptor unless it is -1 already, and leaves -1. */
-void cli_close(int *fd);
-
 #endif

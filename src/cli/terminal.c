@@ -2,7 +2,6 @@
 
 #include "cli/command.h"
 
-#include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,7 +19,7 @@ static bool is_capable_terminal(FILE *stream)
     return isatty(fileno(stream)) && !(kind && strcmp(kind, "dumb") == 0);
 }
 
-bool cli_has_colour(FILE *stream)
+static bool has_colour(FILE *stream)
 {
     const char *refusal = getenv("NO_COLOR");
     return !(refusal && *refusal) && is_capable_terminal(stream);
@@ -32,7 +31,7 @@ const char *cli_paint(FILE *stream, cli_colour colour)
         [CLI_PLAIN] = "\033[0m", [CLI_BOLD] = "\033[1m",   [CLI_DIM] = "\033[2m",
         [CLI_RED] = "\033[31m",  [CLI_GREEN] = "\033[32m", [CLI_YELLOW] = "\033[33m",
     };
-    return cli_has_colour(stream) ? sequences[colour] : "";
+    return has_colour(stream) ? sequences[colour] : "";
 }
 
 void cli_progress(const char *format, ...)
@@ -105,20 +104,4 @@ void cli_progress_bar(double done, const char *label)
         cli_progress("%s", label);
     else
         cli_progress("[%-*.*s] %3.0f%%  %s", width, (int)(done * width), bar, done * 100, label);
-}
-
-bool cli_deliver(rsp_buffer *text, const char *path)
-{
-    errno = ENOMEM;
-    FILE *stream = NULL;
-    if (!text->failed)
-        stream = path ? fopen(path, "we") : stdout;
-    bool written = stream && fputs(rsp_buffer_text(text).data, stream) != EOF;
-    if (stream && (path ? fclose(stream) : fflush(stream)) != 0)
-        written = false;
-    if (!written)
-        cli_fail(CLI_EXIT_FAILED, "cannot write %s: %s", path ? path : "the output",
-                 strerror(errno));
-    rsp_buffer_free(text);
-    return written;
 }

@@ -8,10 +8,7 @@
 
 typedef enum cli_colour { CLI_PLAIN, CLI_BOLD, CLI_DIM, CLI_RED, CLI_GREEN, CLI_YELLOW } cli_colour;
 
-/* Whether `stream` is a terminal that knows escape sequences, and NO_COLOR is not set. */
-bool cli_has_colour(FILE *stream);
-
-/* The sequence that turns a colour on, or "" where there is no colour. */
+/* The sequence that turns a colour on, or "" off a terminal and under NO_COLOR. */
 const char *cli_paint(FILE *stream, cli_colour colour);
 
 /* Draws or redraws one line on stderr, if that is a terminal. */
@@ -25,8 +22,5 @@ void cli_progress_clear(void);
 
 /* Prints "respite: ..." on stderr, in place of any progress line. */
 RSP_PRINTF(2) void cli_say(cli_colour colour, const char *format, ...);
-
-/* Writes `text` to a file, or with no `path` to stdout, and frees it. It reports a failure. */
-bool cli_deliver(rsp_buffer *text, const char *path);
 
 #endif

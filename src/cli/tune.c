@@ -1,5 +1,6 @@
 /* respite tune: recommends settings from access logs. */
-#include "cli/command.h"
+#include "cli/deliver.h"
+#include "cli/descriptors.h"
 #include "cli/terminal.h"
 #include "tune/log.h"
 #include "tune/report/report.h"
@@ -110,9 +111,7 @@ static int write_all(const tune_report *report, const cli_arguments *arguments)
         tune_write_html(report, &text);
         written &= cli_deliver(&text, cli_value(arguments, HTML));
     }
-    sim_palette palette = {.plain = cli_paint(stdout, CLI_PLAIN),
-                           .bold = cli_paint(stdout, CLI_BOLD),
-                           .dim = cli_paint(stdout, CLI_DIM)};
+    sim_palette palette = cli_palette_of_stdout();
     if (cli_has(arguments, JSON))
         tune_write_json(report, &text);
     else
@@ -122,12 +121,6 @@ static int write_all(const tune_report *report, const cli_arguments *arguments)
 }
 
 /* ---- The command ---- */
-
-static int fail(const respite_error *error)
-{
-    return cli_fail(error->code == RESPITE_ERROR_MEMORY ? CLI_EXIT_FAILED : CLI_EXIT_USAGE, "%s",
-                    error->message);
-}
 
 static int tune(const cli_arguments *arguments, const rsp_document *document,
                 const respite_config *config)
@@ -144,27 +137,22 @@ static int tune(const cli_arguments *arguments, const rsp_document *document,
     if (!code)
         code = tune_run(&survey, document, &report, &error);
     cli_progress_clear();
-    int status = code ? fail(&error) : write_all(&report, arguments);
+    int status = code ? cli_fail_to_report(&error) : write_all(&report, arguments);
     tune_report_free(&report);
     tune_survey_free(&survey);
     return status;
 }
 
-static bool is_same_file(const char *a, const char *b)
-{
-    struct stat first;
-    struct stat second;
-    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) &&
-           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
-/* As `--scenario *.log` would. */
+/* In `--scenario *.log`, the first log would pass for the output, and not be among the operands. */
 static bool would_overwrite_input(const cli_arguments *arguments, const char *output)
 {
-    bool found = is_same_file(output, cli_value(arguments, CONFIG));
-    for (size_t i = 0; i < arguments->operand_count; i++)
-        found |= is_same_file(output, arguments->operands[i]);
-    return found;
+    struct stat status;
+    if (!output || stat(output, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    int file = open(output, O_RDONLY | O_CLOEXEC);
+    bool is_log = file >= 0 && tune_is_log(file);
+    cli_close(&file);
+    return is_log || cli_would_overwrite_input(arguments, cli_value(arguments, CONFIG), output);
 }
 
 static int run(const cli_arguments *arguments)
@@ -174,7 +162,7 @@ static int run(const cli_arguments *arguments)
     if (would_overwrite_input(arguments, cli_value(arguments, SCENARIO)) ||
         would_overwrite_input(arguments, cli_value(arguments, HTML)))
         return cli_fail(CLI_EXIT_USAGE,
-                        "--scenario and --html cannot write to a file that is read");
+                        "--scenario and --html cannot write to a file that is read, or over a log");
     if (!cli_has(arguments, CONFIG))
         return tune(arguments, NULL, NULL);
 
@@ -182,7 +170,7 @@ static int run(const cli_arguments *arguments)
     rsp_document *document = rsp_document_load(cli_value(arguments, CONFIG), &error);
     rsp_entry root = document ? rsp_document_entry(document) : (rsp_entry){0};
     respite_config *config = document ? rsp_config_read(&root, NULL, &error) : NULL;
-    int status = config ? tune(arguments, document, config) : fail(&error);
+    int status = config ? tune(arguments, document, config) : cli_fail_to_report(&error);
     respite_config_free(config);
     rsp_document_free(document);
     return status;
@@ -194,11 +182,9 @@ const cli_command cli_tune = {
     .usage = "[options] LOG...",
     .description =
         "Shows each dependency's and route's latency, how often each attempt succeeds, and the "
-        "peak "
-        "in flight. It recommends timeout.attempt, retry.attempts and hedge.after, and routes, "
-        "each "
-        "with its evidence and its simulated effect, as YAML to paste. A LOG of - is standard "
-        "input.\n\n"
+        "peak in flight. It recommends timeout.attempt, retry.attempts and hedge.after, and "
+        "routes, each with its evidence and its simulated effect, as YAML to paste. A LOG of - is "
+        "standard input.\n\n"
         "  respite tune -c respite.yaml calls.log\n"
         "  zcat calls.log.*.gz | respite tune - calls.log --html latency.html\n"
         "  respite tune calls.log --scenario fitted.yaml && respite sim fitted.yaml",

@@ -41,6 +41,18 @@ static respite_code take_lines(reader *self, respite_error *error)
     return code;
 }
 
+bool tune_is_log(int file)
+{
+    char start[LONGEST_LINE];
+    ssize_t size = pread(file, start, sizeof start, 0);
+    tune_call call;
+    for (rsp_text rest = {start, (size_t)rsp_max(size, 0)}; rest.size > 0;) {
+        if (tune_call_parse(rsp_text_split(&rest, '\n'), &call))
+            return true;
+    }
+    return false;
+}
+
 respite_code tune_log_read(tune_survey *survey, int file, const char *name, tune_progress progress,
                            void *context, respite_error *error)
 {

@@ -77,3 +77,10 @@ def test_every_link_in_the_manual_leads_somewhere():
              for link in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))]
     assert len(links) > len(pages)
     assert [link for link in links if not leads_somewhere(*link)] == []
+
+
+def test_help_lists_only_the_settings_that_a_command_uses(respite):
+    names = {"--backoff.cap", "--limit.rate", "--grpc.retry_on"}
+    listed = [len(names & set(respite(command, "--help").text.split()))
+              for command in ("run", "call", "proxy")]
+    assert listed == [1, 2, 3]

@@ -77,7 +77,8 @@ static bool is_out_of_place(const cli_call_answer *answer, const respite_respons
 bool cli_call_answer_write(cli_call_answer *answer, const respite_response *response,
                            const void *data, size_t size)
 {
-    if (is_out_of_place(answer, response) || (has(answer, CALL_FAIL) && response->status >= 400))
+    if (is_out_of_place(answer, response) || has(answer, CALL_HEAD) ||
+        (has(answer, CALL_FAIL) && response->status >= 400))
         return true;
     answer->received += (int64_t)size;
     return begin(answer, response) &&
@@ -118,6 +119,11 @@ bool cli_call_answer_commit(cli_call_answer *answer, const respite_response *res
     bool wanted = is_wanted(answer, response);
     if (!(is_direct && (wanted || answer->has_begun)) && !dump_heads(answer, response))
         return false;
+    if (is_out_of_place(answer, response) && response->outcome == RESPITE_SUCCEEDED &&
+        response->status < 400 && response->status != 304)
+        return !rsp_fail(&answer->error, RESPITE_ERROR_SYSTEM,
+                         "its answer, a %d, is no part of the file: give -L to follow it",
+                         response->status);
     return !wanted || (begin(answer, response) &&
                        check(answer, &answer->output, cli_output_commit(&answer->output)));
 }

@@ -1,5 +1,7 @@
 #include "cli/call/body.h"
 
+#include "cli/descriptors.h"
+
 #include <curl/curl.h>
 #include <errno.h>
 #include <stdio.h>

@@ -1,5 +1,6 @@
 /* `respite call`: calls each URL in turn, and makes one exit status of them. */
 #include "cli/call/perform.h"
+#include "cli/descriptors.h"
 #include "cli/interrupt.h"
 #include "cli/terminal.h"
 #include "policy/policy.h"
@@ -132,7 +133,7 @@ int cli_call_run(const cli_arguments *arguments)
                                 .callers_deadline = cli_callers_deadline(respite_now()),
                                 .report = &report,
                                 .dump = &dump};
-    bool shows_errors = !cli_has(arguments, CALL_SILENT) || cli_has(arguments, CALL_SHOW_ERROR);
+    bool shows_errors = cli_call_shows_errors(arguments);
     respite_error error = {0};
     cli_reserve_standard_descriptors();
     if (!cli_call_plan_read(&plan, arguments, &error))

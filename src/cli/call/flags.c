@@ -130,4 +130,5 @@ const cli_command cli_call = {
     .flag_count = RSP_COUNT(flags),
     .takes_settings = true,
     .run = cli_call_run,
+    .uses = cli_call_uses,
     .explain = cli_call_explain};

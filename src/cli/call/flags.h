@@ -85,8 +85,16 @@ typedef struct cli_curl_option {
     long constant;
 } cli_curl_option;
 
+static inline bool cli_call_shows_errors(const cli_arguments *arguments)
+{
+    return !cli_has(arguments, CALL_SILENT) || cli_has(arguments, CALL_SHOW_ERROR);
+}
+
 /* call.c */
 int cli_call_run(const cli_arguments *arguments);
+
+/* settings.c: false for one that only the proxy has. */
+bool cli_call_uses(const char *setting);
 
 /* unsupported.c: says what to use in place of one of curl's flags. False if it is not one. */
 bool cli_call_explain(const char *flag);

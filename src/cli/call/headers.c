@@ -21,6 +21,14 @@ static respite_code add_line(cli_call_headers *headers, char *line, respite_erro
     return RESPITE_OK;
 }
 
+/* As in curl, -H "$UNSET" adds nothing, and a token may keep the line end that it was read with. */
+static respite_code add_given(cli_call_headers *headers, rsp_text line, respite_error *error)
+{
+    while (line.size > 0 && strchr("\r\n", line.data[line.size - 1]))
+        line.size--;
+    return line.size > 0 ? add_line(headers, strndup(line.data, line.size), error) : RESPITE_OK;
+}
+
 static respite_code add_file(cli_call_headers *headers, const char *name, respite_error *error)
 {
     rsp_buffer text = {0};
@@ -28,7 +36,7 @@ static respite_code add_file(cli_call_headers *headers, const char *name, respit
     for (rsp_text rest = rsp_buffer_text(&text); !code && rest.size > 0;) {
         rsp_text line = rsp_text_split(&rest, '\n');
         if (line.size > 0 && line.data[0] != '#')
-            code = add_line(headers, strndup(line.data, line.size), error);
+            code = add_given(headers, line, error);
     }
     rsp_buffer_free(&text);
     return code;
@@ -51,7 +59,7 @@ respite_code cli_call_read_headers(cli_call_headers *headers, const cli_argument
         const cli_option *use = &arguments->options[i];
         if (use->flag == CALL_HEADER)
             code = use->value[0] == '@' ? add_file(headers, use->value + 1, error)
-                                        : add_line(headers, strdup(use->value), error);
+                                        : add_given(headers, rsp_text_of(use->value), error);
     }
     return code;
 }

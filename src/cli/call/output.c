@@ -1,7 +1,10 @@
 #include "cli/call/output.h"
 
+#include "cli/descriptors.h"
+
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,15 +63,35 @@ static mode_t mode_of_new_file(void)
     return 0666 & ~mask;
 }
 
+/* With its last slash. */
+static size_t folder_size(const char *path)
+{
+    return (size_t)(basename(path) - path);
+}
+
+/* Unlike realpath(), it leads to a file that is not there yet. stat() has ruled out a loop. */
+static char *follow_links(const char *name)
+{
+    char *path = strdup(name);
+    char target[PATH_MAX];
+    for (ssize_t size; path && (size = readlink(path, target, sizeof target)) > 0;) {
+        rsp_buffer next = {0};
+        rsp_buffer_append(&next, path, target[0] == '/' ? 0 : folder_size(path));
+        rsp_buffer_append(&next, target, (size_t)size);
+        free(path);
+        path = rsp_buffer_take(&next);
+    }
+    return path;
+}
+
 /* `old` is the file that is there now, or NULL. A link to it stays a link. */
 static bool open_temporary(cli_output *output, const struct stat *old)
 {
-    output->path = old ? realpath(output->name, NULL) : strdup(output->name);
+    output->path = follow_links(output->name);
     if (!output->path || (old && access(output->path, W_OK) != 0))
         return cannot_write(output);
-    const char *slash = strrchr(output->path, '/');
     rsp_buffer temporary = {0};
-    rsp_buffer_append(&temporary, output->path, slash ? (size_t)(slash + 1 - output->path) : 0);
+    rsp_buffer_append(&temporary, output->path, folder_size(output->path));
     rsp_buffer_puts(&temporary, ".respite-XXXXXX");
     output->temporary = rsp_buffer_take(&temporary);
     output->fd = output->temporary ? mkostemp(output->temporary, O_CLOEXEC) : -1;

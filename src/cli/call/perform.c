@@ -239,7 +239,7 @@ static int conclude(call *self)
         write_out(self);
     if (has(self, CALL_REPORT))
         write_report(self);
-    if (!has(self, CALL_SILENT) || has(self, CALL_SHOW_ERROR))
+    if (cli_call_shows_errors(self->context->arguments))
         explain(self, &during);
     return exit_status(self);
 }

@@ -42,6 +42,28 @@ static const char *conflict(const cli_call_plan *plan, const cli_arguments *argu
     return key_conflict(plan, arguments);
 }
 
+static bool is_same_output(const char *file, const char *other)
+{
+    return file && other && strcmp(file, other) == 0 && strncmp(file, "/dev/", 5) != 0;
+}
+
+/* The same, once the headers and the target's method and file are known. */
+static const char *target_conflict(const cli_call_plan *plan, const cli_call_target *target,
+                                   const cli_arguments *arguments)
+{
+    if (is_same_output(target->file, cli_value(arguments, CALL_DUMP_HEADER)) ||
+        is_same_output(target->file, cli_value(arguments, CALL_REPORT)))
+        return "-D or --report would replace the answer: give each a file of its own";
+    if (plan->continue_at == 0)
+        return NULL;
+    if (strcmp(target->method, "GET") != 0 || cli_call_find_header(&plan->headers, "Range") ||
+        cli_call_find_header(&plan->headers, "If-Range"))
+        return "-C goes on with a GET that has no Range or If-Range header";
+    if (target->file && (cli_has(arguments, CALL_INCLUDE) || cli_has(arguments, CALL_HEAD)))
+        return "with -C, headers would land in the middle of the file: use -D FILE";
+    return NULL;
+}
+
 /* ---- What all the targets share ---- */
 
 static respite_code read_continue_at(cli_call_plan *plan, const char *value, respite_error *error)
@@ -174,6 +196,8 @@ respite_code cli_call_plan_read(cli_call_plan *plan, const cli_arguments *argume
             cli_call_name_dependency(target, arguments, error) ||
             read_key(plan, target, arguments, error))
             return error->code;
+        if ((refusal = target_conflict(plan, target, arguments)))
+            return rsp_fail(error, INVALID, "%s", refusal);
     }
     return RESPITE_OK;
 }

@@ -38,13 +38,17 @@ static respite_code set_cert(const cli_arguments *arguments, respite_error *erro
     return code;
 }
 
+bool cli_call_uses(const char *setting)
+{
+    return !cli_setting_is_among(setting, "grpc.,health.,listen_tls.,fault.");
+}
+
 /* Only flags are checked, since a file also serves the proxy. */
 static respite_code refuse_proxy_settings(const cli_arguments *arguments, respite_error *error)
 {
     for (size_t i = 0; i < rsp_setting_count; i++) {
         const char *name = rsp_settings[i].name;
-        if (cli_setting_is_among(name, "grpc.,health.,listen_tls.,fault.") &&
-            rsp_policy_is_given(arguments->settings, name))
+        if (!cli_call_uses(name) && rsp_policy_is_given(arguments->settings, name))
             return rsp_fail(error, RESPITE_ERROR_INVALID, "--%s is for the proxy, not call", name);
     }
     return RESPITE_OK;

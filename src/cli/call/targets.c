@@ -63,22 +63,23 @@ static respite_code pair_uploads(cli_call_plan *plan, const cli_arguments *argum
     return RESPITE_OK;
 }
 
-/* So does the nth -o or -O. With one URL, the last counts. */
+/* So does the nth -o or -O. Of several -o for one URL the last counts, as in 0.1.0. */
 static respite_code pair_outputs(cli_call_plan *plan, const cli_arguments *arguments,
                                  respite_error *error)
 {
     size_t paired = 0;
-    if (plan->target_count == 1 && cli_has(arguments, CALL_OUTPUT) &&
-        cli_has(arguments, CALL_REMOTE_NAME))
-        return rsp_fail(error, INVALID, "give -o or -O, not both");
     for (size_t i = 0; i < arguments->option_count; i++) {
         const cli_option *use = &arguments->options[i];
         if (use->flag != CALL_OUTPUT && use->flag != CALL_REMOTE_NAME)
             continue;
-        if (paired == plan->target_count)
+        if (paired < plan->target_count)
+            plan->targets[paired++].output = use;
+        else if (plan->target_count > 1)
             return rsp_fail(error, INVALID, "each -o or -O needs a URL of its own");
-        plan->targets[paired].output = use;
-        paired += plan->target_count > 1;
+        else if (use->flag == plan->targets->output->flag)
+            plan->targets->output = use;
+        else if (cli_call_shows_errors(arguments))
+            cli_say(CLI_YELLOW, "one URL has both -o and -O: as in curl, the first counts");
     }
     return RESPITE_OK;
 }
@@ -129,13 +130,22 @@ static void append_upload_name(rsp_buffer *url, const char *upload)
     curl_free(name);
 }
 
-static void compose_url(const cli_call_plan *plan, cli_call_target *target)
+/* Unless -g is given, curl needs a backslash before each bracket and brace, and leaves it out. */
+static void append_unescaped(rsp_buffer *url, rsp_text text, bool has_escapes)
+{
+    for (const char *c = text.data; c < text.data + text.size; c++) {
+        if (!has_escapes || *c != '\\' || !c[1] || !strchr("[]{}", c[1]))
+            rsp_buffer_append(url, c, 1);
+    }
+}
+
+static void compose_url(const cli_call_plan *plan, cli_call_target *target, bool has_escapes)
 {
     const char *typed = target->typed;
     rsp_text before_fragment = {typed, strcspn(typed, "#")};
     rsp_buffer *url = &target->url;
-    rsp_buffer_printf(url, "%s%.*s", wants_scheme(typed) ? "http://" : "",
-                      RSP_TEXT_ARGS(before_fragment));
+    rsp_buffer_puts(url, wants_scheme(typed) ? "http://" : "");
+    append_unescaped(url, before_fragment, has_escapes);
     if (target->upload)
         append_upload_name(url, target->upload);
     if (plan->query.size > 0 && !url->failed) {
@@ -172,8 +182,8 @@ static respite_code read_path(cli_call_target *target, respite_error *error)
 
 static void warn_of_globs(const cli_call_target *target, const cli_arguments *arguments)
 {
-    bool is_quiet = cli_has(arguments, CALL_SILENT) && !cli_has(arguments, CALL_SHOW_ERROR);
-    if (!is_quiet && !cli_has(arguments, CALL_GLOBOFF) &&
+    if (cli_call_shows_errors(arguments) && !cli_has(arguments, CALL_GLOBOFF) &&
+        !strchr(target->typed, '\\') &&
         (fnmatch("*{*,*}*", target->typed, 0) == 0 ||
          fnmatch("*\\[*[0-9a-zA-Z]-[0-9a-zA-Z]*]*", target->typed, 0) == 0))
         cli_say(CLI_YELLOW, "the URL's {} and [] are sent as they are, where curl would expand "
@@ -214,7 +224,7 @@ respite_code cli_call_locate(const cli_call_plan *plan, cli_call_target *target,
                              const cli_arguments *arguments, respite_error *error)
 {
     target->method = method_of(plan, target, arguments);
-    compose_url(plan, target);
+    compose_url(plan, target, !cli_has(arguments, CALL_GLOBOFF));
     warn_of_globs(target, arguments);
     return read_path(target, error) ? error->code : name_file(target, arguments, error);
 }

@@ -15,8 +15,9 @@ static bool contains(rsp_text text, const char *word)
 
 static bool is_secret(rsp_text name)
 {
-    static const char *const signs[] = {"auth",     "cookie",     "key",     "token",    "secret",
-                                        "password", "credential", "session", "signature"};
+    static const char *const signs[] = {"auth",    "cookie",     "key",     "token",
+                                        "secret",  "pass",       "pwd",     "jwt",
+                                        "art-api", "credential", "session", "signature"};
     if (rsp_text_is_nocase(name, RSP_HEADER_KEY) || contains(name, "authenticate"))
         return false;
     for (size_t i = 0; i < RSP_COUNT(signs); i++) {
@@ -45,8 +46,9 @@ static void show_line(char mark, rsp_text line)
     rsp_header header = rsp_header_of_line(line);
     bool is_header = rsp_text_is_token(header.name);
     bool has_login = contains(header.value, "://") && contains(header.value, "@");
+    bool has_token = mark == '>' && contains(header.value, "bearer ");
     rsp_buffer shown = {0};
-    if (is_header && (is_secret(header.name) || has_login))
+    if (is_header && (is_secret(header.name) || has_login || has_token))
         rsp_buffer_printf(&shown, "%.*s: ***", RSP_TEXT_ARGS(header.name));
     else
         append_safely(&shown, line, is_header ? "?#" : "?"); /* OAuth puts tokens in fragments */

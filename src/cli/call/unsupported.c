@@ -49,6 +49,7 @@ static const struct {
      "--form-escape --haproxy-* --http0.9 --ignore-content-length --libcurl --limit-rate "
      "--local-port --metalink --no-clobber --raw --request-target --tr-encoding",
      USE_CURL},
+    {"--no-*", "leave it out, with the flag that it would turn off"},
 };
 
 static bool is_among(const char *flag, const char *patterns)

@@ -2,7 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/units.h"
-#include "cli/spool.h"
+#include "cli/descriptors.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -182,13 +182,18 @@ static void append_json(rsp_buffer *out, const json_t *value)
     free(text);
 }
 
+static void to_lower_case(char *name)
+{
+    for (char *c = name; c && *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+}
+
 static void append_header_json(rsp_buffer *out, const respite_response *response)
 {
     json_t *headers = json_object();
     for (size_t i = 0; i < response->header_count; i++) {
         char *name = strdup(response->headers[i].name);
-        for (char *c = name; c && *c; c++)
-            *c = (char)tolower((unsigned char)*c);
+        to_lower_case(name);
         if (!json_object_get(headers, name))
             json_object_set_new(headers, name, json_array());
         json_array_append_new(json_object_get(headers, name),
@@ -255,6 +260,7 @@ static respite_code print_braces(printer *self, const char **at, respite_error *
                         rsp_quote(rsp_text_of(*at)).text);
     char name[128];
     snprintf(name, sizeof name, "%.*s", (int)(end - start), start);
+    to_lower_case(name);
     *at = end + 1;
     if (!is_header)
         return print_variable(self, name, error);

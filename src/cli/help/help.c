@@ -43,7 +43,7 @@ static void print_setting(const rsp_setting *setting)
     rsp_buffer part = {0};
     rsp_buffer_printf(&term, "--%s %s", setting->name, cli_setting_placeholder(setting));
     rsp_buffer_puts(&meaning, setting->help);
-    if (setting->choices)
+    if (setting->type == RSP_TYPE_CHOICE)
         rsp_buffer_printf(&meaning, ". One of %s", cli_setting_values(setting, &part));
     rsp_buffer_printf(&meaning, " [%s]", cli_setting_default(setting, &part));
     print_entry(rsp_buffer_text(&term).data, rsp_buffer_text(&meaning).data, HELP_COLUMN);
@@ -52,13 +52,20 @@ static void print_setting(const rsp_setting *setting)
     rsp_buffer_free(&part);
 }
 
-void cli_print_settings(void)
+static void print_settings(bool (*uses)(const char *setting))
 {
     print_heading("Settings [default; preset's default]");
-    for (size_t i = 0; i < rsp_setting_count; i++)
-        print_setting(&rsp_settings[i]);
+    for (size_t i = 0; i < rsp_setting_count; i++) {
+        if (!uses || uses(rsp_settings[i].name))
+            print_setting(&rsp_settings[i]);
+    }
     putchar('\n');
     print_wrapped(rsp_text_of(cli_settings_syntax), 0, 0);
+}
+
+void cli_print_settings(void)
+{
+    print_settings(NULL);
 }
 
 void cli_print_overview(void)
@@ -99,5 +106,5 @@ void cli_print_help(const cli_command *command)
         print_entry(cli_flag_synopsis(flag, &synopsis), flag->help, HELP_COLUMN);
     rsp_buffer_free(&synopsis);
     if (command->takes_settings)
-        cli_print_settings();
+        print_settings(command->uses);
 }

@@ -15,16 +15,16 @@ void cli_print_overview(void);
 void cli_print_help(const cli_command *command);
 void cli_print_settings(void);
 
-/* help_man.c: a command's man page, or with NULL the program's. */
+/* man.c: a command's man page, or with NULL the program's. */
 void cli_print_man(const cli_command *command);
 
-/* help_markdown.c: the manual's reference page. */
+/* markdown.c: the manual's reference page. */
 void cli_print_settings_page(void);
 
-/* help_bash.c */
+/* bash.c */
 void cli_print_completion(void);
 
-/* help_words.c: the wording that they share. Each replaces what `out` held, and returns it. */
+/* words.c: the wording that they share. Each replaces what `out` held, and returns it. */
 extern const char cli_settings_syntax[];
 const char *cli_flag_synopsis(const cli_flag *flag, rsp_buffer *out);
 const char *cli_setting_values(const rsp_setting *setting, rsp_buffer *out);

@@ -94,7 +94,7 @@ static void print_command_page(const cli_command *command)
         print_entry(cli_flag_synopsis(flag, &synopsis), flag->help);
     rsp_buffer_free(&synopsis);
     if (command->takes_settings)
-        print_entry("--SETTING VALUE", "Any setting in respite(1), such as --timeout.attempt 2s");
+        print_entry("--SETTING VALUE", "A setting from respite(1), such as --timeout.attempt 2s");
     printf(".SH SEE ALSO\n.BR respite (1)\n");
 }
 

@@ -32,7 +32,7 @@ static const struct {
 
 const char *cli_setting_placeholder(const rsp_setting *setting)
 {
-    return types[setting->type].placeholder;
+    return setting->choices == rsp_grpc_codes ? "CODES" : types[setting->type].placeholder;
 }
 
 const char *cli_flag_synopsis(const cli_flag *flag, rsp_buffer *out)

@@ -1,7 +1,7 @@
 /* respite ledger: looking into a ledger, and settling its unknown records. */
 #include "cli/command.h"
+#include "cli/descriptors.h"
 #include "cli/ledger/actions.h"
-#include "cli/spool.h"
 #include "policy/settings.h"
 
 #include <errno.h>

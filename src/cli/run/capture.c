@@ -4,6 +4,8 @@
  */
 #include "cli/run/capture.h"
 
+#include "cli/descriptors.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/ioctl.h>

@@ -2,7 +2,7 @@
 #include "cli/run/group.h"
 
 #include "base/text.h"
-#include "cli/spool.h"
+#include "cli/descriptors.h"
 
 #include <errno.h>
 #include <sys/prctl.h>

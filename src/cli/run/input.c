@@ -9,6 +9,7 @@
 #include "cli/run/input.h"
 
 #include "base/text.h"
+#include "cli/descriptors.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "cli/descriptors.h"
 
 #include <errno.h>
 #include <sys/wait.h>

@@ -1,6 +1,7 @@
 /* `respite run`: timeouts and retries around any command that is safe to repeat. */
 #include "base/units.h"
 #include "cli/command.h"
+#include "cli/descriptors.h"
 #include "cli/policy_source.h"
 #include "cli/run/retry.h"
 #include "cli/setting_flags.h"
@@ -115,11 +116,15 @@ static void allow_for_kills(respite_policy *policy, respite_time kill_after)
             rsp_add(policy->timeout.total, rsp_multiply(kill_after, policy->retry.attempts - 1));
 }
 
+static bool uses(const char *setting)
+{
+    return cli_setting_is_among(setting, "preset,timeout.attempt,timeout.total,timeout.margin,"
+                                         "retry.attempts,retry.min_time,retry.buffer,backoff.");
+}
+
 /* Only flags are checked, since a file also serves the proxy. */
 static respite_code check_settings(const cli_arguments *arguments, respite_error *error)
 {
-    static const char used[] = "preset,timeout.attempt,timeout.total,timeout.margin,retry.attempts,"
-                               "retry.min_time,retry.buffer,backoff.";
     /* 0.1.0 took these in silence, so scripts that give them must keep running. */
     static const char tolerated[] =
         "url,preserve_host,timeout.,retry.on,retry.unapplied,retry.methods,budget.,breaker.,"
@@ -128,7 +133,7 @@ static respite_code check_settings(const cli_arguments *arguments, respite_error
         "idempotency.max_body,reconcile.";
     for (size_t i = 0; i < rsp_setting_count; i++) {
         const char *name = rsp_settings[i].name;
-        if (!rsp_policy_is_given(arguments->settings, name) || cli_setting_is_among(name, used))
+        if (!rsp_policy_is_given(arguments->settings, name) || uses(name))
             continue;
         if (!cli_setting_is_among(name, tolerated))
             return rsp_fail(error, RESPITE_ERROR_INVALID, "--%s means nothing to run", name);
@@ -244,4 +249,5 @@ const cli_command cli_run = {
     .takes_settings = true,
     .operands_end_flags = true,
     .run = run,
+    .uses = uses,
 };

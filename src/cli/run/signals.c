@@ -2,7 +2,7 @@
 #include "cli/run/signals.h"
 
 #include "base/text.h"
-#include "cli/spool.h"
+#include "cli/descriptors.h"
 
 #include <sys/signalfd.h>
 #include <unistd.h>

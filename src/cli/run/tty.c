@@ -1,7 +1,7 @@
 /* Lends the controlling terminal to an attempt's process group, as a shell does to a job. */
 #include "cli/run/tty.h"
 
-#include "cli/spool.h"
+#include "cli/descriptors.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -153,8 +153,10 @@ def test_bodies(call, serve, tmp_path):
 def test_headers(call, serve, tmp_path):
     (tmp_path / "lines").write_bytes(b"\xef\xbb\xbfA: 1\r\n\r\n# note\r\nB: 2")
     server = serve(OK)
-    call(server.authority, "-H", "@lines", "-H", "Accept:", "-H", "Empty;", "-u", "me:pw")
+    call(server.authority, "-H", "@lines", "-H", "Accept:", "-H", "Empty;", "-u", "me:pw",
+         "-H", "Token: abc\r\n")
     headers = server.requests[0].headers
+    assert headers["Token"] == "abc"
     assert [headers[name] for name in ("A", "B", "Accept", "Empty")] == ["1", "2", None, ""]
     assert headers["Authorization"] == "Basic " + base64.b64encode(b"me:pw").decode()
 
@@ -205,6 +207,12 @@ def test_a_file_that_changes_is_not_sent_again(call, serve, tmp_path):
     (["-T", "."] * 2, "URL of its own"),
     (["-T", "-", "-C", "-"], "downloads"),
     (["-C", "half"], "half"),
+    (["-C-", "-oout", "-XPOST"], "a GET"),
+    (["-C-", "-oout", "-HRange: bytes=1-"], "Range"),
+    (["-C-", "-oout", "-i"], "-D FILE"),
+    (["-oout", "-Dout"], "of its own"),
+    (["-oout", "--report=out"], "of its own"),
+    (["--no-location"], "turn off"),
     (["-r", "1-2", "-C", "3"], "not both"),
     (["-r", "all"], "0-499"),
     (["-e", "a\nb"], "line break"),
@@ -409,6 +417,15 @@ def test_a_file_keeps_its_mode_and_links(call, serve, tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["link", "real", "report.json"]
 
 
+def test_a_link_to_a_file_that_is_not_there_yet_is_followed(call, serve, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/between").symlink_to("../file")
+    (tmp_path / "link").symlink_to(tmp_path / "in/between")
+    url = serve(answer(404), OK).url
+    assert call(url, "-olink").code == 1 and not (tmp_path / "file").exists()
+    assert call(url, "-olink").code == 0 and (tmp_path / "file").read_text() == "ok"
+
+
 def test_outputs_that_are_not_files(call, serve, tmp_path):
     url = serve(OK).url
     assert call(url, "-o", "/dev/stdout", "-w", "!").text == "ok!"
@@ -487,7 +504,8 @@ def test_a_terminal_sees_retries_and_a_countdown(programs, serve):
 def test_messages_hold_no_secrets_or_escapes(call, serve):
     server = serve(send("HTTP/1.1 503 \x1b[2J\r\nSet-Cookie: hunter2\r\n hunter2\r\n"
                         "Location: /#token=hunter2\r\nContent-Length: 0\r\n\r\n"))
-    done = call(f"http://u:hunter2@{server.authority}/a?hunter2", "-v", "-H", "X-Api-Key: hunter2")
+    done = call(f"http://u:hunter2@{server.authority}/a?hunter2", "-v", "-H", "X-Api-Key: hunter2",
+                "-HX-JFrog-Art-Api: hunter2", "-HX-Passwd: hunter2", "-HX-Id: Bearer hunter2")
     assert "> GET /a?" in done.err and "< HTTP/1.1 503" in done.err
     assert not any(text in done.err for text in ("hunter2", "\x1b", "Basic"))
 

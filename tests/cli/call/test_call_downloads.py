@@ -101,7 +101,7 @@ def test_runs_go_on_from_each_other(call, serve, tmp_path):
     (answer(416, "no"), 0, OLD[:100]),
     (answer(416, "no", {"Content-Range": "bytes */50"}), 1, OLD[:100]),
     (answer(404, "no"), 1, OLD[:100]),
-    (answer(302, "no", {"Location": "/"}), 0, OLD[:100]),
+    (answer(302, "no", {"Location": "/"}), 1, OLD[:100]),
 ], ids=["whole", "misplaced", "complete", "unmeasured", "too long", "missing", "moved"])
 def test_only_the_rest_is_added_to_a_part(call, serve, tmp_path, step, status, left):
     (tmp_path / "out").write_bytes(OLD[:100])

@@ -50,7 +50,8 @@ LINES = [
     "-b s=1 -b 't=2; u=3' -e http://shop.localhost/ -A '' --oauth2-bearer abc $URL",
     "-L -b jar -e http://shop.localhost/ $URL/moved",
     "-L -e ';auto' '$URL/moved?a#b'", "-L -e 'http://shop.localhost/;auto' $URL/moved",
-    "-n $URL",
+    "-n $URL", "-H '' $URL",
+    r"'$URL/a\[1-3\]?f=\{x,y\}\z'", r"-g '$URL/a\[1\]'",
     "-r 4- $URL/whole", "-r 4 -o out $URL/whole",
     # The way there
     "--proto =http --tlsv1.2 -4 --http1.1 -q --url $URL/install.sh",
@@ -62,6 +63,7 @@ LINES = [
     "-L --max-redirs 0 $URL/moved", "-L --max-redirs 1 $URL/moved",
     # Output
     "-iL $URL/moved", "-IL $URL/moved", "-L -D headers $URL/moved", "-D - $URL", "-N -D - $URL",
+    "-I -X GET $URL", "-O -o other $URL/first", "-o first $URL/other -O", "-w %{HTTP_Code} $URL",
     "-fI $URL/404", "-f -D - $URL/404",
     "--fail-with-body -d '{}' $URL/422", "--fail-with-body -o out $URL/422",
     "-L --create-dirs --output-dir a -o b/c/plugin.vim $URL/moved",
