@@ -6,6 +6,7 @@
 
 #include "http/grpc.h"
 
+#include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
 #include <time.h>
@@ -67,10 +68,22 @@ static bool read_ms(double ms, respite_time *time)
     return ms >= 0;
 }
 
+/* yajl lets overlong forms and lone surrogates through, which Jansson would refuse to write. */
+static bool is_utf8(const char *name)
+{
+    const char *rest = name;
+    while (*rest && (unsigned char)*rest < 0x80)
+        rest++;
+    json_t *checked = *rest ? json_string(rest) : json_true();
+    json_decref(checked);
+    return checked != NULL;
+}
+
 /* No configuration gives a name a control character, and one would reach the terminal. */
 static bool read_name(char *name, size_t room, rsp_text text)
 {
-    return copy(name, room, text) && strlen(name) == text.size && !rsp_has_control(name);
+    return copy(name, room, text) && strlen(name) == text.size && !rsp_has_control(name) &&
+           is_utf8(name);
 }
 
 static void read_failure(entry *self, rsp_text name)

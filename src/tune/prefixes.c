@@ -148,6 +148,29 @@ static double apartness(const tune_traffic *part, const tune_traffic *whole)
     return gap * gap * size * others / (size + others);
 }
 
+/* A route's prefix is plain text, so one for /report also takes the calls to /reports. */
+static bool would_take(const tune_prefix *prefix, const tune_prefix *sibling)
+{
+    return sibling == prefix || (prefix->is_whole_path && !sibling->is_split &&
+                                 strncmp(sibling->text, prefix->text, strlen(prefix->text)) == 0);
+}
+
+/* The calls that a route for it would take. False if some of those have a route already. */
+static bool gather(const tune_prefix *prefix, tune_traffic *taken)
+{
+    *taken = (tune_traffic){.passing_status = prefix->traffic.passing_status,
+                            .lasting_status = prefix->traffic.lasting_status};
+    for (size_t i = 0; i < prefix->parent->child_count; i++) {
+        const tune_prefix *sibling = prefix->parent->children[i];
+        if (!would_take(prefix, sibling))
+            continue;
+        if (sibling->holds_split)
+            return false;
+        tune_traffic_merge(taken, &sibling->traffic);
+    }
+    return true;
+}
+
 typedef struct choice {
     tune_prefix *prefix;
     double score;
@@ -160,7 +183,8 @@ static void choose(tune_prefix *parent, const tune_traffic *whole, choice *best)
         tune_prefix *child = parent->children[i];
         if (child->is_split)
             continue;
-        double score = child->holds_split ? 0 : apartness(&child->traffic, whole);
+        tune_traffic taken;
+        double score = gather(child, &taken) ? apartness(&taken, whole) : 0;
         if (score > best->score)
             *best = (choice){child, score};
         choose(child, whole, best);
@@ -175,11 +199,14 @@ bool tune_prefixes_split(tune_prefix *root, tune_traffic *traffic, char prefix[T
         choose(root, traffic, &best);
     if (!best.prefix)
         return false;
-    best.prefix->is_split = true;
+    gather(best.prefix, apart);
+    for (size_t i = 0; i < best.prefix->parent->child_count; i++) {
+        tune_prefix *sibling = best.prefix->parent->children[i];
+        sibling->is_split |= would_take(best.prefix, sibling);
+    }
     for (tune_prefix *above = best.prefix->parent; above; above = above->parent)
         above->holds_split = true;
     name(best.prefix, prefix);
-    *apart = best.prefix->traffic;
     tune_traffic_remove(traffic, apart);
     return true;
 }

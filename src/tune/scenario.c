@@ -79,7 +79,7 @@ static rsp_shown show_share(double share)
 
 static rsp_shown show_time(double time)
 {
-    return rsp_show_duration(llround(time / RSP_MICROSECOND) * RSP_MICROSECOND);
+    return rsp_show_duration(llround(fmin(time, RSP_DAY) / RSP_MICROSECOND) * RSP_MICROSECOND);
 }
 
 static void write_duration(const model *self, int64_t calls, rsp_buffer *out)

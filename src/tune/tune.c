@@ -19,6 +19,9 @@ static respite_code advise_each(tune_report *report, respite_error *error)
         for (size_t j = 0; j < dependency->group_count; j++) {
             tune_advice *advice = &report->advice[report->count++];
             *advice = (tune_advice){dependency, dependency->groups[j], j > 0 ? parent : NULL};
+            if (j == 0 && report->survey->config && !dependency->configured)
+                rsp_buffer_puts(&advice->notes, "It is not in the configuration, so its present "
+                                                "settings are guessed from the log.\n");
             respite_code code = tune_advise(advice, error);
             if (code)
                 return code;

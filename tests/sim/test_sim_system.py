@@ -71,6 +71,20 @@ def test_capacity_counts_the_time_spent_in_calls(sim, rate, copes):
     assert ("With no fault" not in done.text) == copes
 
 
+@pytest.mark.parametrize("facts, latency", [
+    ({"capacity": 20}, "50ms"), ({"capacity": 125}, "16ms"), ({"server_timeout": "10ms"}, "1ms")])
+def test_an_assumed_latency_gives_way_to_stated_facts(sim, facts, latency):
+    notes = assumed(sim({"a": {"rate": 5, **facts}}, "--json").json())
+    assert notes["a", "latency"] == latency
+    assert (("a", "capacity") in notes) != ("capacity" in facts)
+
+
+def test_a_caller_may_leave_no_time_for_a_retry(sim):
+    report = sim({"a": {"rate": 5, "caller_deadline": "500ms", "retry": {"min_time": "1s"}}},
+                 "--json").json()
+    assert report["no_fault"][0]["failed"] == 0 < suffering(report)["a", "outage"]["a"]["failed"]
+
+
 def test_it_says_what_it_assumed(sim):
     system = {"a": {"calls": ["b"], "routes": [{"prefix": "/x"}]},
               "b": {"calls": ["a"], "capacity": 20, "latency": "100ms", "workers": 7}}
@@ -92,6 +106,7 @@ def test_it_says_what_it_assumed(sim):
     ({"a": {"rate": 1_000_000}}, [], "limit is 200,000,000"),
     ({"pricing": {}}, ["--dependency", "pricng"], "pricing"),
     ({"a": {}}, ["--svg", "a.svg"], "--html"),
+    ({"a": {}}, ["--html", "c.yaml"], "a file that is read"),
 ])
 def test_what_it_cannot_do_is_refused_at_once(sim, system, flags, cause):
     done = sim(system, *flags)

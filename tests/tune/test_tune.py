@@ -182,6 +182,15 @@ def test_a_slow_prefix_gets_a_route_though_many_others_came_first(tune, log):
     assert route["settings"] == {"timeout.attempt": "2.5s"}
 
 
+def test_a_new_route_is_fitted_to_every_path_that_it_would_take(tune, log):
+    append(log, 5000, around(20))
+    append(log, 1200, around(300), path="/report")
+    append(log, 50, lambda draw: [attempt(1400)], path="/reports/yearly")
+    (route,) = tune()["routes"]
+    assert (route["prefix"], route["calls"]) == ("/report", 1250)
+    assert route["settings"] == {"timeout.attempt": "3s"}
+
+
 def test_a_rare_slow_prefix_is_not_timed_out(tune, log):
     append(log, 3, lambda draw: [attempt(990)], path="/export")
     append(log, 10000, around(20))
@@ -271,6 +280,24 @@ def test_bad_input_is_named(arguments, message, respite, log):
     done = respite("tune", *arguments)
     assert (done.code, done.text, log.read_text()) == (2, "", "hello\n")
     assert message in done.err
+
+
+def test_a_log_is_not_taken_for_the_output(respite, log, tmp_path):
+    for file in log, tmp_path / "older.log":
+        file.write_text("started\n" + line(0, [attempt(1)]))
+    done = respite("tune", "--scenario", "calls.log", "older.log")
+    assert (done.code, log.read_text()) == (2, (tmp_path / "older.log").read_text())
+
+
+def test_a_name_that_is_not_text_is_skipped(tune, log):
+    log.write_text("".join(line(0, [attempt(1)], route=name) for name in ("/\udc80", "/é")))
+    assert [route["route"] for route in tune()["routes"]] == ["/é"]
+
+
+def test_a_dependency_that_the_file_lacks_is_pointed_out(tune, log):
+    append(log, 1000, lambda draw: [attempt(86_400_000)])
+    (note,) = tune(config="dependencies: {other: {}}")["notes"]
+    assert "not in the configuration" in note
 
 
 def test_the_fitted_scenario_replays_the_log(respite, tune, log):

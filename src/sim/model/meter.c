@@ -36,7 +36,7 @@ static void end_ticks(sim_meter *meter, respite_time now)
 {
     for (int i = 0; i <= SIM_RECOVERY_TICKS && now >= meter->tick_end; i++)
         end_tick(meter);
-    /* In a longer silence the whole ring is alike, and further ticks would change nothing. */
+    /* After longer with no event every tick of the ring is the same, so more change nothing. */
     if (now >= meter->tick_end)
         meter->tick_end = (now / SIM_TICK + 1) * SIM_TICK;
 }

@@ -166,13 +166,17 @@ static bool add_fleet(builder *self, size_t index, double rate)
                          .rate = rsp_max(llround(rate * (double)RSP_ONE), 1),
                          .link = link_to(self, index)};
     snprintf(fleet->name, sizeof fleet->name, "%s", member->name);
-    const respite_policy *policy = member->scope.policy;
     respite_time given = facts_of(self, index)->caller_deadline.value;
-    if (given == 0 || given >= policy->timeout.total)
+    if (given == 0 || given >= member->scope.policy->timeout.total)
         return true;
-    fleet->link.policy = respite_policy_copy(policy, self->error);
-    return fleet->link.policy && !respite_policy_set(fleet->link.policy, "timeout.total",
-                                                     rsp_show_duration(given).text, self->error);
+    respite_policy *policy = fleet->link.policy =
+        respite_policy_copy(member->scope.policy, self->error);
+    if (!policy ||
+        respite_policy_set(policy, "timeout.total", rsp_show_duration(given).text, self->error))
+        return false;
+    /* A policy must leave time for a retry, though such a caller does not. */
+    policy->retry.min_time = rsp_min(policy->retry.min_time, given - 1);
+    return true;
 }
 
 /* Its callers' rates are known. */
@@ -201,14 +205,39 @@ static bool set_rate(builder *self, size_t index)
 
 /* ---- Servers ---- */
 
+/* The seconds that a healthy request spends in its own calls. */
+static double time_in_calls(const builder *self, const sim_server *server)
+{
+    double seconds = 0;
+    for (const sim_link *link = server->links; link < server->links + server->link_count; link++)
+        seconds += self->holding[link->server] * (double)link->share / (double)RSP_ONE;
+    return seconds;
+}
+
+/* Workers come whole, so a latency that is only assumed is stretched to keep a stated capacity. */
+static respite_time guess_latency(const builder *self, size_t index)
+{
+    const rsp_facts *facts = facts_of(self, index);
+    respite_time longest = member_of(self, index)->scope.policy->timeout.headers / 10;
+    if (facts->server_timeout.value)
+        longest = rsp_min(longest, facts->server_timeout.value / 10);
+    respite_time latency = rsp_min(ASSUMED_LATENCY, longest);
+    double capacity = number_of(facts->capacity);
+    if (capacity == 0)
+        return latency;
+    double calls = time_in_calls(self, &self->scenario->servers[index]);
+    double workers = ceil(capacity * (calls + (double)latency / (double)RESPITE_SECOND) - 1e-6);
+    return llround(
+        fmin((fmax(workers, 1) / capacity - calls) * (double)RESPITE_SECOND, (double)longest));
+}
+
 static bool set_latency(builder *self, size_t index, sim_behaviour *behaviour)
 {
     if (facts_of(self, index)->latency_line) {
         behaviour->latency = facts_of(self, index)->latency;
         return true;
     }
-    respite_time wait = member_of(self, index)->scope.policy->timeout.headers;
-    behaviour->latency.centre = rsp_min(ASSUMED_LATENCY, wait / 10);
+    behaviour->latency.centre = guess_latency(self, index);
     return assume(self, index, "latency", "%s", rsp_show_elapsed(behaviour->latency.centre).text);
 }
 
@@ -228,9 +257,8 @@ static bool set_workers(builder *self, size_t index, sim_behaviour *behaviour)
 {
     const sim_server *server = &self->scenario->servers[index];
     double *holding = &self->holding[index];
-    *holding = sim_delay_mean(&behaviour->latency) / (double)RESPITE_SECOND;
-    for (const sim_link *link = server->links; link < server->links + server->link_count; link++)
-        *holding += self->holding[link->server] * (double)link->share / (double)RSP_ONE;
+    *holding =
+        sim_delay_mean(&behaviour->latency) / (double)RESPITE_SECOND + time_in_calls(self, server);
 
     double capacity = number_of(facts_of(self, index)->capacity);
     if (capacity == 0 || *holding == 0) {
