@@ -136,7 +136,8 @@ typedef struct respite_request { /* NOLINT(clang-analyzer-optin.performance.Padd
 
     /*
      * In place of the policy of the dependency or its route, as for respite_set_policy(). `tls`
-     * stays the dependency's. `url`, `idempotency.*` and `reconcile.*` stay unless it sets them.
+     * stays the dependency's. `url`, `backup`, `protocol`, `idempotency.*` and `reconcile.*` stay
+     * unless it sets them. Only by setting `retry.methods` can it make a method repeatable.
      */
     const respite_policy *policy;
 

@@ -73,8 +73,9 @@ typedef struct respite_clock {
 
 /*
  * For tests: gives the whole process a copy of `clock` for respite_now(), respite_sleep_until()
- * and the waits of respite_next(). NULL restores the real one. Not thread-safe: do it while no
- * dependency is open.
+ * and the waits of respite_next(). A wait for a socket or the ledger takes real time, and sleeps on
+ * `clock` only if it runs out. NULL restores the real one. Not thread-safe: do it while no
+ * dependency or ledger is open.
  */
 RESPITE_API void respite_set_clock(const respite_clock *clock);
 

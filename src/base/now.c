@@ -1,6 +1,7 @@
 #include "base/now.h"
 
 #include "base/canceller.h"
+#include "base/units.h"
 
 #include <time.h>
 
@@ -11,13 +12,21 @@ void respite_set_clock(const respite_clock *clock)
     replacement = clock && clock->now && clock->sleep_until ? *clock : (respite_clock){0};
 }
 
-respite_time respite_now(void)
+static respite_time real_now(void)
 {
-    if (replacement.now)
-        return replacement.now(replacement.context);
     struct timespec now = {0};
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * RESPITE_SECOND + now.tv_nsec;
+}
+
+respite_time respite_now(void)
+{
+    return replacement.now ? replacement.now(replacement.context) : real_now();
+}
+
+respite_time rsp_real_moment(respite_time moment)
+{
+    return replacement.now ? rsp_add(real_now(), rsp_max(moment - respite_now(), 0)) : moment;
 }
 
 void rsp_clock_wait(rsp_futex *word, uint32_t seen, uint32_t mask, respite_time until)

@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/now.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -49,8 +51,13 @@ bool rsp_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, respi
         return pthread_cond_wait(condition, mutex) == 0;
     if (respite_now() >= until)
         return false;
-    struct timespec moment = rsp_timespec(until);
-    pthread_cond_timedwait(condition, mutex, &moment);
+    struct timespec moment = rsp_timespec(rsp_real_moment(until));
+    if (pthread_cond_timedwait(condition, mutex, &moment) == ETIMEDOUT && respite_now() < until) {
+        /* A test's clock moves only when it is told to. */
+        pthread_mutex_unlock(mutex);
+        rsp_sleep_until(until);
+        pthread_mutex_lock(mutex);
+    }
     return true;
 }
 

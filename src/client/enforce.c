@@ -2,7 +2,7 @@
 
 #include "base/units.h"
 #include "client/header_line.h"
-#include "policy/settings.h"
+#include "client/status_query.h"
 
 #include <stdio.h>
 
@@ -13,56 +13,13 @@ bool rsp_enforce_applies(const rsp_request *request)
            rsp_takes_key(policy, rsp_text_of(request->given.method));
 }
 
-static void add_header(rsp_buffer *headers, rsp_text name, rsp_text value)
-{
-    rsp_buffer_append(headers, &(rsp_header){name, value}, sizeof(rsp_header));
-}
-
-/* The view keeps its list in `headers`. False without memory. */
-static bool view_answer(const respite_response *response, rsp_buffer *headers,
-                        rsp_whole_answer *view)
-{
-    for (size_t i = 0; i < response->header_count; i++)
-        add_header(headers, rsp_text_of(response->headers[i].name),
-                   rsp_text_of(response->headers[i].value));
-    rsp_text phrase = rsp_text_of(response->status_line);
-    rsp_text_split(&phrase, ' ');
-    rsp_text_split(&phrase, ' ');
-    *view = (rsp_whole_answer){.status = response->status,
-                               .phrase = phrase,
-                               .headers = (const void *)headers->data,
-                               .header_count = response->header_count,
-                               .body = {response->body, response->body_size}};
-    return !headers->failed;
-}
-
 /* ---- Asking about an unknown record ---- */
 
-typedef struct status_query {
+typedef struct inquiry {
     const rsp_enforcer *enforcer;
-    bool answered, too_large;
-    respite_response response;
-    rsp_buffer headers, body;
-} status_query;
-
-static bool keep_status_body(const respite_response *response, const void *data, size_t size,
-                             void *context)
-{
-    (void)response;
-    status_query *query = context;
-    query->too_large =
-        query->too_large ||
-        !rsp_body_fits_ledger(query->enforcer->request->chosen.policy, query->body.size + size);
-    if (!query->too_large)
-        rsp_buffer_append(&query->body, data, size);
-    return !query->body.failed;
-}
-
-static bool configure_status_query(CURL *easy, void *context)
-{
-    const respite_request *given = &((status_query *)context)->enforcer->request->given;
-    return given->configure(easy, given->context);
-}
+    rsp_status_query query;
+    bool answered;
+} inquiry;
 
 static bool has_origin(const char *url, const rsp_origin *origin)
 {
@@ -86,52 +43,29 @@ static bool shares_origin(const rsp_request *request, const char *url)
     return false;
 }
 
-/* A dependency of its own, so that a status service which is down opens no breaker of ours. */
-static respite_dependency *open_status_service(const rsp_enforcer *enforcer, const char *url)
-{
-    respite_policy *policy = rsp_policy_copy_values(enforcer->request->dependency_policy, NULL);
-    respite_dependency *service = NULL;
-    if (policy && !respite_policy_set(policy, "retry.attempts", "1", NULL) &&
-        !respite_policy_set(policy, "hedge.after", "off", NULL)) {
-        policy->protocol = rsp_reconcile_protocol(enforcer->request->chosen.policy, url);
-        service = respite_open_policy(respite_dependency_name(enforcer->dependency), policy, NULL);
-    }
-    respite_policy_free(policy);
-    return service;
-}
-
 static bool fetch_status(const char *url, bool with_headers, rsp_whole_answer *answer,
                          void *context)
 {
-    status_query *query = context;
-    const rsp_request *request = query->enforcer->request;
-    const rsp_list *lines = &request->chosen.policy->reconcile.headers;
-    const char **headers = (const char **)calloc(lines->count + 1, sizeof *headers);
-    for (size_t i = 0; headers && with_headers && i < lines->count; i++)
-        headers[i] = lines->items[i];
+    inquiry *asked = context;
+    const rsp_request *request = asked->enforcer->request;
+    const respite_request *given = &request->given;
     respite_time now = respite_now();
-    respite_request get = {
+    asked->query.policy = request->chosen.policy;
+    asked->query.request = (respite_request){
         .url = url,
-        .headers = headers,
         /* The other half is for the request itself, should it turn out never to have arrived. */
-        .deadline = now + (rsp_call_deadline(&query->enforcer->call->call) - now) / 2,
-        .canceller = request->given.canceller,
-        .context = query,
-        .sink = keep_status_body,
+        .deadline = now + (rsp_call_deadline(&asked->enforcer->call->call) - now) / 2,
+        .canceller = given->canceller,
+        .context = given->context,
         /* The hook may set credentials, which are not for another host. */
-        .configure =
-            request->given.configure && shares_origin(request, url) ? configure_status_query : NULL,
-        .proxy = request->given.proxy,
-        .ip_version = request->given.ip_version};
-    respite_dependency *service = headers ? open_status_service(query->enforcer, url) : NULL;
-    query->answered = service &&
-                      respite_perform(service, &get, &query->response) != RESPITE_UNKNOWN &&
-                      query->response.status != 0 && !query->response.error.code &&
-                      view_answer(&query->response, &query->headers, answer);
-    answer->body = query->too_large ? (rsp_text){NULL, 0} : rsp_buffer_text(&query->body);
+        .configure = given->configure && shares_origin(request, url) ? given->configure : NULL,
+        .proxy = given->proxy,
+        .ip_version = given->ip_version};
+    respite_dependency *service = rsp_status_service_open(
+        request->dependency_policy, rsp_reconcile_protocol(request->chosen.policy, url), NULL);
+    asked->answered = service && rsp_status_query_run(&asked->query, service, with_headers, answer);
     respite_close(service);
-    free((void *)headers);
-    return query->answered;
+    return asked->answered;
 }
 
 /* ---- The request, as the ledger sees it ---- */
@@ -139,6 +73,11 @@ static bool fetch_status(const char *url, bool with_headers, rsp_whole_answer *a
 typedef struct description {
     rsp_buffer target, credentials, headers;
 } description;
+
+static void add_header(rsp_buffer *headers, rsp_text name, rsp_text value)
+{
+    rsp_buffer_append(headers, &(rsp_header){name, value}, sizeof(rsp_header));
+}
 
 static bool describe(const rsp_enforcer *enforcer, description *described)
 {
@@ -171,7 +110,7 @@ static bool is_cancelled(void *canceller)
     return respite_canceller_has_fired(canceller);
 }
 
-static void ask_ledger(const rsp_enforcer *enforcer, status_query *query, rsp_admission *admission)
+static void ask_ledger(const rsp_enforcer *enforcer, inquiry *asked, rsp_admission *admission)
 {
     const rsp_request *request = enforcer->request;
     const respite_request *given = &request->given;
@@ -188,7 +127,7 @@ static void ask_ledger(const rsp_enforcer *enforcer, status_query *query, rsp_ad
                         .body = {given->body ? given->body : "",
                                  given->body ? given->body_size : 0}},
             .deadline = rsp_call_deadline(&enforcer->call->call),
-            .fetcher = {fetch_status, query}};
+            .fetcher = {fetch_status, asked}};
         rsp_interruption interruption = {is_cancelled, given->canceller};
         rsp_store_of(given->ledger)->admit(given->ledger, &claim, &interruption, admission);
     } else {
@@ -212,12 +151,10 @@ static bool request_claim(const rsp_enforcer *enforcer, rsp_admission *admission
     /* The bytes that are sent must be the ones that were fingerprinted. */
     if (has_key && rsp_request_load_body(request, &admission->error))
         return false;
-    status_query query = {.enforcer = enforcer};
-    ask_ledger(enforcer, &query, admission);
-    respite_response_free(&query.response);
-    rsp_buffer_free(&query.headers);
-    rsp_buffer_free(&query.body);
-    return query.answered;
+    inquiry asked = {.enforcer = enforcer};
+    ask_ledger(enforcer, &asked, admission);
+    rsp_status_query_free(&asked.query);
+    return asked.answered;
 }
 
 /* ---- The ledger's answers ---- */
@@ -316,7 +253,7 @@ void rsp_enforce_settle(rsp_enforcer *enforcer, bool has_body)
     rsp_whole_answer view;
     if (ending.whole && has_body &&
         rsp_body_fits_ledger(enforcer->request->chosen.policy, response->body_size) &&
-        view_answer(response, &headers, &view))
+        rsp_response_view(response, &headers, &view))
         ending.answer = &view;
 
     respite_error error = {0};

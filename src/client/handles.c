@@ -155,22 +155,27 @@ respite_code respite_curl_begin(respite_curl_call *call, respite_dependency *dep
     const respite_policy *own = respite_dependency_policy(dependency);
     respite_curl_options allowed = *options;
     allowed.flags &= RESPITE_IN_DOUBT | RESPITE_HEDGEABLE | RESPITE_WITHIN_RETRY;
+    const respite_policy *per_call = options->policy;
     rsp_request_policy chosen;
     chosen.policy = own;
-    if (options->url && options->method) {
-        rsp_curl_choose_policy(&chosen, own, options->policy, options->method, options->url);
-    } else if (options->policy) {
-        rsp_policy_merge(&chosen.merged, own, options->policy);
+    if (options->method && options->url) {
+        rsp_curl_choose_policy(&chosen, own, per_call, options->method, options->url);
+    } else if (options->method && per_call) {
+        rsp_policy_merge(&chosen.merged, own, per_call, rsp_text_of(options->method));
         chosen.policy = &chosen.merged;
     }
     respite_code code = rsp_curl_begin(self, dependency, chosen.policy, &allowed, error);
     if (code)
         return code;
     /* The call has no room for the merged policy, whose guards have done their work by now. */
-    if (options->policy)
-        respite_set_policy(&call->call, options->policy);
+    if (per_call && options->url)
+        rsp_call_replace_policy(&call->call, chosen.per_call);
+    else if (per_call)
+        respite_set_policy(&call->call, per_call);
+    bool has_routes = own->route_count > 0 || (per_call && per_call->route_count > 0);
+    self->unrouted = !options->url && has_routes ? own : NULL;
+    self->protocol = chosen.policy->protocol;
     self->own_handles = true;
-    self->unrouted = !options->url && own->route_count > 0 ? own : NULL;
     return RESPITE_OK;
 }
 
@@ -243,7 +248,7 @@ void respite_curl_prepare(respite_curl_call *call, unsigned lane, CURL *easy)
     rsp_transfer_set_callbacks(transfer, easy);
     set_timeouts(transfer, now);
     limit_reuse(self, lane, easy);
-    rsp_curl_set_protocol(easy, rsp_call_policy(&call->call)->protocol, false);
+    rsp_curl_set_protocol(easy, self->protocol, false);
     if (rsp_method_follows_move(self->options.method)) /* or libcurl sends it on with no body */
         curl_easy_setopt(easy, CURLOPT_POSTREDIR, (long)CURL_REDIR_POST_301);
     /* The connection that it may reuse. Older versions do not tell during the transfer. */

@@ -3,6 +3,7 @@
  *
  *   request.c     checks the request, and puts it on an easy handle
  *   enforce.c     the steps at the ledger, before and after
+ *     status_query.c asks about an unknown record that it meets
  *   attempt.c     one attempt, which has
  *     connector.c   a way to a connection, from pool.c and its clusters
  *     transfer.c    how far libcurl has got; handles.c gives users' handles the same
@@ -89,8 +90,12 @@ static void drive_attempts(job_state *job, respite_time until)
         if (fired >= 0)
             list.fds[list.count++] = (struct pollfd){.fd = fired, .events = POLLIN};
         struct timespec wait = rsp_timespec(rsp_max(until - respite_now(), 0));
-        ppoll(list.fds, list.count, &wait, NULL);
+        int ready = ppoll(list.fds, list.count, &wait, NULL);
         job->now = respite_now();
+        if (ready == 0 && job->now < until) { /* a test's clock moves only when it is told to */
+            respite_sleep_until(until, job->request.given.canceller);
+            job->now = respite_now();
+        }
     }
     for (unsigned index = 0; index < RSP_LANES; index++) {
         size_t start = list.starts[index];
@@ -244,7 +249,7 @@ static void end_call(job_state *job)
             job->enforcer.ending.whole = false;
         }
     }
-    rsp_enforce_settle(&job->enforcer, !rsp_sink_was_used(&job->sink));
+    rsp_enforce_settle(&job->enforcer, rsp_sink_leaves_body(&job->sink));
     response->outcome = respite_end(&job->curl.call);
     response->reason = respite_call_reason(&job->curl.call);
 }

@@ -1,6 +1,6 @@
 /*
  * A sink gets a 2xx as it comes. Any other answer is held back, as it may be retried; so is one
- * that a judge must see, or that the ledger must first record.
+ * that a judge must see, or that the ledger must first record, unless that is an event stream.
  */
 #include "client/receiver.h"
 
@@ -46,6 +46,12 @@ static bool add_line(rsp_receiver *receiver, rsp_text line)
     return !head->text.failed || lack_memory(receiver, "out of memory");
 }
 
+static bool is_event_stream(const rsp_receiver *receiver)
+{
+    const char *type = rsp_head_find(&receiver->head, "Content-Type");
+    return is_2xx(receiver) && type && rsp_is_event_stream(rsp_text_of(type));
+}
+
 static size_t on_header(char *line, size_t one, size_t size, void *context)
 {
     (void)one;
@@ -55,6 +61,8 @@ static size_t on_header(char *line, size_t one, size_t size, void *context)
     } else if (!receiver->streaming) {
         receiver->is_redirect =
             rsp_redirect_is_due(&receiver->request->given, receiver->transfer, &receiver->head);
+        receiver->records_events =
+            receiver->claimed && !receiver->request->given.judge && is_event_stream(receiver);
         if (receiver->expects_part)
             receiver->fit = rsp_sink_fit(receiver->sink, &receiver->head, source_of(receiver));
     }
@@ -107,8 +115,23 @@ static bool must_stream(const rsp_receiver *receiver)
            (is_2xx(receiver) && !receiver->request->given.judge);
 }
 
+/* Each piece goes on at once, and a copy is held for the ledger while all of them fit there. */
+static bool pass_on_and_hold(rsp_receiver *receiver, rsp_text data)
+{
+    if (!(receiver->streaming || start_streaming(receiver)) ||
+        !rsp_sink_write(receiver->sink, data))
+        return false;
+    bool fits = rsp_body_fits_ledger(receiver->request->chosen.policy, receiver->body_size);
+    rsp_sink_note_copy(receiver->sink, fits);
+    if (!fits)
+        rsp_buffer_free(&receiver->body);
+    return !fits || hold(receiver, data);
+}
+
 static bool to_sink(rsp_receiver *receiver, rsp_text data)
 {
+    if (receiver->records_events)
+        return pass_on_and_hold(receiver, data);
     if (!must_stream(receiver))
         return hold(receiver, data);
     if (!(receiver->streaming || start_streaming(receiver)) ||

@@ -21,8 +21,8 @@ typedef struct rsp_receiver {
     bool streaming; /* the response has its head, and the sink its body so far */
     bool failed;    /* the response's error says what stopped the transfer */
 
-    bool expects_part;
-    rsp_buffer body; /* what the sink has not been given */
+    bool expects_part, records_events;
+    rsp_buffer body; /* what the sink has not been given; or, for `records_events`, a copy */
     size_t body_size;
 } rsp_receiver;
 

@@ -160,6 +160,25 @@ void rsp_response_take_body(respite_response *response, rsp_buffer *body)
     *body = (rsp_buffer){0};
 }
 
+bool rsp_response_view(const respite_response *response, rsp_buffer *headers,
+                       rsp_whole_answer *view)
+{
+    for (size_t i = 0; i < response->header_count; i++) {
+        rsp_header header = {rsp_text_of(response->headers[i].name),
+                             rsp_text_of(response->headers[i].value)};
+        rsp_buffer_append(headers, &header, sizeof header);
+    }
+    rsp_text phrase = rsp_text_of(response->status_line);
+    rsp_text_split(&phrase, ' ');
+    rsp_text_split(&phrase, ' ');
+    *view = (rsp_whole_answer){.status = response->status,
+                               .phrase = phrase,
+                               .headers = (const void *)headers->data,
+                               .header_count = response->header_count,
+                               .body = {response->body, response->body_size}};
+    return !headers->failed;
+}
+
 bool rsp_response_expect_attempt(respite_response *response)
 {
     storage *owned = storage_of(response);

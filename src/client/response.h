@@ -3,7 +3,7 @@
 #define RSP_CLIENT_RESPONSE_H
 
 #include "base/buffer.h"
-#include "http/names.h"
+#include "idempotency/answer.h"
 
 #include <respite/curl.h>
 
@@ -44,6 +44,11 @@ bool rsp_response_set_redirects(respite_response *response, size_t count, rsp_te
 
 /* Moves the body in, which may be empty. */
 void rsp_response_take_body(respite_response *response, rsp_buffer *body);
+
+/* Its answer, as the ledger takes one. The list of headers is kept in `headers`. False without
+ * memory. */
+bool rsp_response_view(const respite_response *response, rsp_buffer *headers,
+                       rsp_whole_answer *view);
 
 /* Makes sure of room for one more attempt. */
 bool rsp_response_expect_attempt(respite_response *response);

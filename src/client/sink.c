@@ -242,7 +242,7 @@ void rsp_sink_finish(rsp_sink *sink)
     if (rsp_sink_keeps_part(sink))
         return;
     respite_error earlier = response->error;
-    if (sink->is_current || rewind_sink(sink))
+    if (sink->is_current ? !sink->is_copied : rewind_sink(sink))
         rsp_sink_write(sink, (rsp_text){response->body, response->body_size});
     if (earlier.code)
         response->error = earlier;

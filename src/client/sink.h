@@ -13,6 +13,7 @@ typedef struct rsp_sink {
     uint64_t size;     /* of what it holds */
     bool used;         /* it has been given a head or bytes since it was last rewound */
     bool is_current;   /* what it holds belongs to the latest attempt's answer */
+    bool is_copied;    /* the response's body is a copy of what it holds, and not the rest of it */
     bool has_old_part; /* it starts with the bytes of `resume_from` */
     bool is_resumable; /* the next attempt asks for the rest */
     rsp_head first;    /* of the answer to go on with, unless that is the old part alone */
@@ -62,9 +63,16 @@ bool rsp_sink_write(rsp_sink *sink, rsp_text data);
 /* Whether the parts of a resumed answer add up to its length. */
 bool rsp_sink_is_whole(const rsp_sink *sink);
 
-static inline bool rsp_sink_was_used(const rsp_sink *sink)
+/* Says whether the response will have a copy of all that the sink was given. */
+static inline void rsp_sink_note_copy(rsp_sink *sink, bool is_copied)
 {
-    return sink->used;
+    sink->is_copied = is_copied;
+}
+
+/* Whether the response still has the answer's whole body. */
+static inline bool rsp_sink_leaves_body(const rsp_sink *sink)
+{
+    return !sink->used || sink->is_copied;
 }
 
 /* At the call's end: writes the body that was held back in the response, or rewinds. */

@@ -592,7 +592,8 @@ rsp_claim_ending rsp_transfer_claim_ending(const rsp_transfer *transfer)
     if (transfer->stage == RESPITE_FAILURE_BODY)
         rsp_claim_ending_read_head(&ending, rsp_call_policy(&transfer->owner->call),
                                    &transfer->answer);
-    if (verdict->not_applied || (verdict->transient && ending.status / 100 == 4))
+    bool is_refusal = verdict->not_applied || (verdict->transient && ending.status / 100 == 4);
+    if (is_refusal && !transfer->redirected) /* or the judge saw only the answer to a later GET */
         ending.frees_key = true;
     else if (verdict->failed && ending.status < 400) /* a replay would call it a success */
         ending.outcome_unknown = true;

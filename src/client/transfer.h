@@ -59,6 +59,7 @@ struct rsp_curl_call {
     bool own_handles;               /* they are the user's */
     bool is_judged;                 /* so a 2xx may yet be a failure */
     const respite_policy *unrouted; /* a policy whose routes could not be followed, or NULL */
+    rsp_protocol protocol;          /* for the user's handles */
 
     respite_time boot_offset; /* for a write: CLOCK_BOOTTIME less respite_now(), as it began */
 

@@ -262,13 +262,18 @@ void respite_begin_at(respite_call *call, respite_dependency *dependency, unsign
     rsp_call_fix_deadline(self);
 }
 
+void rsp_call_replace_policy(respite_call *call, const respite_policy *policy)
+{
+    rsp_call_of(call)->policy = policy;
+    rsp_call_fix_deadline(rsp_call_of(call));
+}
+
 void respite_set_policy(respite_call *call, const respite_policy *policy)
 {
     rsp_call *self = rsp_call_of(call);
-    self->policy = policy;
     if (self->state == RSP_CALL_NEW)
         rsp_dependency_select(self->dependency, policy, &self->breaker, &self->limits);
-    rsp_call_fix_deadline(self);
+    rsp_call_replace_policy(call, policy);
 }
 
 void respite_set_context(respite_call *call, respite_waker waker, void *context)

@@ -56,6 +56,9 @@ respite_time rsp_address_deadline(const respite_call *call, respite_time connect
 
 const respite_policy *rsp_call_policy(const respite_call *call);
 
+/* As respite_set_policy(), but the call keeps the breaker and limits of the route that it has. */
+void rsp_call_replace_policy(respite_call *call, const respite_policy *policy);
+
 /* The earlier of timeout.total's end and the caller's deadline less the margin. */
 respite_time rsp_call_deadline(const respite_call *call);
 

@@ -139,6 +139,11 @@ int rsp_answer_status(const rsp_answer *answer)
     return is_throttled ? TOO_MANY_REQUESTS : answer->status;
 }
 
+bool rsp_is_event_stream(rsp_text content_type)
+{
+    return rsp_text_is_nocase(rsp_text_split(&content_type, ';'), "text/event-stream");
+}
+
 bool rsp_answer_is_trusted_failure(const respite_policy *policy, const rsp_answer *answer)
 {
     return policy->retry.trust_failed && answer->outcome_failed && !answer->outcome_unknown;

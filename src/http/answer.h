@@ -73,4 +73,7 @@ bool rsp_forbids_retry(const respite_call *call, respite_outcome outcome);
 /* The status of a proxy's own answer. `last` is the last attempt's ending, or NULL with none. */
 int rsp_gateway_status(const respite_call *call, const respite_ending *last);
 
+/* Such an answer is passed on as it comes, even while the ledger is to record it. */
+bool rsp_is_event_stream(rsp_text content_type);
+
 #endif

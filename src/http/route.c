@@ -299,10 +299,13 @@ void rsp_request_policy_choose(rsp_request_policy *chosen, const respite_policy 
 {
     chosen->route = rsp_route_find(dependency, method, target);
     chosen->policy = chosen->route ? chosen->route->policy : dependency;
+    chosen->per_call = per_call;
     if (!per_call)
         return;
     const rsp_route_rule *own = rsp_route_find(per_call, method, target);
-    rsp_policy_merge(&chosen->merged, chosen->policy, own ? own->policy : per_call);
+    if (own)
+        chosen->per_call = own->policy;
+    rsp_policy_merge(&chosen->merged, chosen->policy, chosen->per_call, method);
     chosen->policy = &chosen->merged;
     if (!chosen->route)
         chosen->route = own;

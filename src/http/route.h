@@ -33,8 +33,9 @@ rsp_text rsp_routed_path(const respite_policy *policy, rsp_text method, rsp_text
 /* The policy that one request gets, and the route that names it in the ledger. */
 typedef struct rsp_request_policy {
     const respite_policy *policy;
-    const rsp_route_rule *route; /* or NULL */
-    respite_policy merged;       /* where `policy` may point, so the struct must not move */
+    const rsp_route_rule *route;    /* or NULL */
+    const respite_policy *per_call; /* or its own route's; or NULL. It outlives `merged` */
+    respite_policy merged;          /* where `policy` may point, so the struct must not move */
 } rsp_request_policy;
 
 /*

@@ -12,6 +12,14 @@ bool rsp_list_has(const rsp_list *list, rsp_text item)
     return false;
 }
 
+bool rsp_list_equal(const rsp_list *a, const rsp_list *b)
+{
+    bool equal = a->count == b->count;
+    for (size_t i = 0; equal && i < a->count; i++)
+        equal = strcmp(a->items[i], b->items[i]) == 0;
+    return equal;
+}
+
 bool rsp_list_duplicate(rsp_list *list)
 {
     rsp_list original = *list;

@@ -190,7 +190,7 @@ respite_code rsp_policy_overlay(respite_policy *policy, const respite_policy *ov
 }
 
 void rsp_policy_merge(respite_policy *merged, const respite_policy *usual,
-                      const respite_policy *per_call)
+                      const respite_policy *per_call, rsp_text method)
 {
     *merged = *per_call;
     merged->route = usual->route;
@@ -201,6 +201,10 @@ void rsp_policy_merge(respite_policy *merged, const respite_policy *usual,
         rsp_value_lend(merged, &rsp_settings[row], &value);
         merged->given[row] = usual->given[row];
     }
+    if (!rsp_list_has(&usual->retry.methods, method) &&
+        rsp_list_has(&per_call->retry.methods, method) &&
+        !rsp_policy_is_given(per_call, "retry.methods"))
+        merged->retry.methods = usual->retry.methods;
 }
 
 static respite_code fill_defaults(respite_policy *policy, respite_error *error)
@@ -315,12 +319,19 @@ static bool values_are_equal(const respite_policy *a, const respite_policy *b)
     return equal;
 }
 
+/* A name shows ${VARIABLE} as it was written, so it does not tell what the route takes. */
+static bool routes_are_equal(const rsp_route_rule *a, const rsp_route_rule *b)
+{
+    return strcmp(a->name, b->name) == 0 && a->prefix_size == b->prefix_size &&
+           memcmp(a->prefix, b->prefix, a->prefix_size) == 0 &&
+           rsp_list_equal(&a->methods, &b->methods) && values_are_equal(a->policy, b->policy);
+}
+
 bool rsp_policy_equal(const respite_policy *a, const respite_policy *b)
 {
     bool equal = a->route_count == b->route_count && values_are_equal(a, b);
     for (size_t i = 0; equal && i < a->route_count; i++)
-        equal = strcmp(a->routes[i].name, b->routes[i].name) == 0 &&
-                values_are_equal(a->routes[i].policy, b->routes[i].policy);
+        equal = routes_are_equal(&a->routes[i], &b->routes[i]);
     return equal;
 }
 

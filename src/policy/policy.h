@@ -190,6 +190,7 @@ static inline void rsp_statuses_add(rsp_statuses *statuses, int status)
 }
 
 bool rsp_list_has(const rsp_list *list, rsp_text item);
+bool rsp_list_equal(const rsp_list *a, const rsp_list *b);
 bool rsp_list_duplicate(rsp_list *list); /* Gives it items of its own, or else empties it. */
 void rsp_list_free(rsp_list *list);
 

@@ -43,7 +43,7 @@ const rsp_setting rsp_settings[] = {
     {ROW(backup, RSP_TYPE_URLS), .sharing = RSP_SHARED, .kept = true, .initial = "",
      .help = "Endpoints for when every one of url is out, or a call has tried them all. A keyed "
              "write never goes to one"},
-    {CHOICE(protocol, protocols), .initial = "auto",
+    {CHOICE(protocol, protocols), .kept = true, .initial = "auto",
      .help = "The HTTP version towards the dependency. With auto the proxy takes HTTP/2 for gRPC "
              "alone, and the client where TLS offers it"},
     {SWITCH(preserve_host), .initial = "false",

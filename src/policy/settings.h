@@ -87,10 +87,12 @@ respite_code rsp_policy_overlay(respite_policy *policy, const respite_policy *ov
 
 /*
  * Fills `merged` with `per_call`, and with the `kept` settings of `usual` that it does not set.
- * `merged` borrows from both, so it is never freed or changed, and lasts only as long as they do.
+ * Nor does its default retry.methods make a request of this `method` repeatable where `usual` would
+ * not. `merged` borrows from both, so it is never freed or changed, and lasts only as long as they
+ * do.
  */
 void rsp_policy_merge(respite_policy *merged, const respite_policy *usual,
-                      const respite_policy *per_call);
+                      const respite_policy *per_call, rsp_text method);
 
 /* Whether they have the same routes, and the same values, given or not alike. */
 bool rsp_policy_equal(const respite_policy *a, const respite_policy *b);

@@ -87,12 +87,8 @@ bool rsp_value_equal(const rsp_setting *setting, const rsp_setting_value *a,
     if (setting->type == RSP_TYPE_RATE)
         return a->rate.count == b->rate.count && a->rate.period == b->rate.period &&
                a->rate.is_auto == b->rate.is_auto;
-    if (!holds_strings(setting))
-        return memcmp(a, b, member_size(setting)) == 0;
-    bool equal = a->list.count == b->list.count;
-    for (size_t i = 0; equal && i < a->list.count; i++)
-        equal = strcmp(a->list.items[i], b->list.items[i]) == 0;
-    return equal;
+    return holds_strings(setting) ? rsp_list_equal(&a->list, &b->list)
+                                  : memcmp(a, b, member_size(setting)) == 0;
 }
 
 rsp_shown rsp_setting_show_number(const rsp_setting *setting, int64_t number)

@@ -1,6 +1,7 @@
 /* A user's own easy handle, between respite_curl_prepare() and respite_curl_finish(). */
 #include "base/clock.h"
 #include "client/cases.h"
+#include "engine/driver.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -127,6 +128,24 @@ static void a_url_chooses_the_route(void **state)
     respite_close(dependency);
 }
 
+static void a_calls_own_policy_keeps_its_route(void **state)
+{
+    (void)state;
+    respite_dependency *dependency = open_patient(arguments[0]);
+    respite_curl_options options = {
+        .method = "GET", .policy = respite_dependency_policy(dependency), .url = "/reports"};
+    respite_curl_call first, second;
+    assert_int_equal(respite_curl_begin(&first, dependency, &options, NULL), RESPITE_OK);
+    assert_int_equal(respite_curl_begin(&second, dependency, &options, NULL), RESPITE_OK);
+    assert_int_equal(rsp_call_policy(&first.call)->retry.attempts, 7);
+    assert_true(respite_next(&first.call));
+    assert_false(respite_next(&second.call));
+    assert_int_equal(respite_call_reason(&second.call), RESPITE_REASON_OVERLOAD);
+    respite_end(&first.call);
+    respite_end(&second.call);
+    respite_close(dependency);
+}
+
 static void names_its_libcurl(void **state)
 {
     (void)state;
@@ -137,5 +156,6 @@ const struct CMUnitTest handle_cases[] = {cmocka_unit_test(own_handle),
                                           cmocka_unit_test(a_finished_handle_is_plain_again),
                                           cmocka_unit_test(enforce_needs_perform),
                                           cmocka_unit_test(a_url_chooses_the_route),
+                                          cmocka_unit_test(a_calls_own_policy_keeps_its_route),
                                           cmocka_unit_test(names_its_libcurl),
                                           {0}};

@@ -252,19 +252,19 @@ static bool take_a_while(CURL *easy, void *context)
 
 static respite_time read_virtual(void *now)
 {
-    return *(respite_time *)now;
+    return *(_Atomic respite_time *)now;
 }
 
 static void skip_to(respite_time until, void *now)
 {
-    *(respite_time *)now = until;
+    *(_Atomic respite_time *)now = until;
 }
 
 /* A suspended machine's monotonic clock stands still, as this one does. */
 static void time_asleep_counts_for_a_write(void **state)
 {
     (void)state;
-    respite_time now = 1;
+    _Atomic respite_time now = 1;
     respite_set_clock(&(respite_clock){read_virtual, skip_to, &now});
     respite_dependency *dependency = open_patient("timeout.total=200ms retry.attempts=1");
     respite_request request = post();
@@ -277,7 +277,7 @@ static void time_asleep_counts_for_a_write(void **state)
 static void virtual_time_skips_waits(void **state)
 {
     (void)state;
-    respite_time now = 1;
+    _Atomic respite_time now = 1;
     respite_set_clock(&(respite_clock){read_virtual, skip_to, &now});
     respite_dependency *dependency =
         open_patient("backoff.base=10m backoff.cap=1h backoff.jitter=none timeout.total=9h "
@@ -285,6 +285,38 @@ static void virtual_time_skips_waits(void **state)
     expect_success(dependency, (respite_request){.url = URL});
     expect_success(dependency, (respite_request){.url = URL});
     assert_true(now >= 30 * 60000 * MS);
+    respite_close(dependency);
+    respite_set_clock(NULL);
+}
+
+/* The server is silent. While a duplicate waits for a key in flight, its owner is as well. */
+static void wait_as_duplicate(const respite_progress *progress, void *context)
+{
+    respite_request *duplicate = context;
+    if (progress->action != RESPITE_ACTION_WAIT || !duplicate->context)
+        return;
+    assert_int_equal(expect(duplicate->context, *duplicate, RESPITE_UNKNOWN, RESPITE_REASON_LEDGER),
+                     409);
+    duplicate->context = NULL;
+}
+
+static void virtual_time_follows_real_waits(void **state)
+{
+    (void)state;
+    _Atomic respite_time now = 1;
+    respite_set_clock(&(respite_clock){read_virtual, skip_to, &now});
+    respite_dependency *dependency =
+        open_patient("timeout.headers=50ms idempotency.keys=enforce idempotency.wait=30ms");
+    respite_request duplicate = post();
+    duplicate.key = "k";
+    duplicate.ledger = respite_ledger_open(arguments[1], NULL, NULL);
+    duplicate.context = dependency;
+    respite_request request = duplicate;
+    request.progress = wait_as_duplicate;
+    request.context = &duplicate;
+    expect(dependency, request, RESPITE_UNKNOWN, RESPITE_REASON_UNSAFE);
+    assert_null(duplicate.context);
+    assert_int_equal(respite_ledger_close(request.ledger, NULL), RESPITE_OK);
     respite_close(dependency);
     respite_set_clock(NULL);
 }
@@ -380,6 +412,7 @@ const struct CMUnitTest perform_cases[] = {cmocka_unit_test(response_tells_every
                                            cmocka_unit_test(doubt_needs_the_old_key),
                                            cmocka_unit_test(only_monotonic_time_counts),
                                            cmocka_unit_test(virtual_time_skips_waits),
+                                           cmocka_unit_test(virtual_time_follows_real_waits),
                                            cmocka_unit_test(time_asleep_counts_for_a_write),
                                            cmocka_unit_test(a_thread_cancels),
                                            cmocka_unit_test(a_signal_cancels),

@@ -143,6 +143,11 @@ def test_protocol_over_tls(client, h2, protocol, spoken):
     assert server.arrivals == [spoken]
 
 
+def test_a_policy_for_one_call_keeps_the_protocol(client):
+    with contextlib.closing(Http2Server(OK)) as server:
+        assert client("protocol=http2", url=server.url, policy="timeout.attempt=20s").body == "ok"
+
+
 def test_http2_by_prior_knowledge(client, programs):
     with contextlib.closing(Http2Server(OK)) as server:
         done = client.calls("protocol=http2 retry.attempts=1", {"url": server.url, **PAY}, {}, {})

@@ -71,6 +71,14 @@ def test_a_routes_own_breaker(client, serve, tmp_path):
     assert [each.reason for each in done[-2:]] == ["breaker", "ok"]
 
 
+def test_a_policy_for_the_users_handle_keeps_its_route(programs, tmp_path):
+    (tmp_path / "respite.yaml").write_text(json.dumps({"dependencies": {"api": {"routes": [
+        {"prefix": "/reports", "limit": {"concurrency": 1, "queue": 0},
+         "retry": {"attempts": 7}}]}}}))
+    done = programs.run("client-cases", "a_calls_own_policy_keeps_its_route", "@respite.yaml")
+    assert done.code == 0, done.text + done.err
+
+
 def test_a_hint_holds_the_next_call(client, serve):
     server = serve(answer(429, headers={"RateLimit": '"a";r=0;t=600'}), OK)
     done = client.calls("limit.rate=auto", {"url": server.url}, {})
@@ -114,6 +122,11 @@ def test_retries_run_in_a_tests_own_time(programs, serve):
     server = serve(answer(503), answer(503), OK)
     done = programs.run("client-cases", "virtual_time_skips_waits", server.url)
     assert done.code == 0 and len(server.requests) == 4, done.text + done.err
+
+
+def test_a_wait_that_runs_out_moves_a_tests_own_time(programs, serve):
+    assert programs.run("client-cases", "virtual_time_follows_real_waits", serve(silence).url,
+                        "keys.db").code == 0
 
 
 # ---- An event loop of the user's

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from support.ports import bound
-from support.steps import answer, hang_up, silence
+from support.messages import chunk, last_chunk, response_head
+from support.steps import Gate, answer, chunked, hang_up, send, silence
 from support.waiting import eventually
 
 OK = answer(200, "ok")
@@ -142,6 +143,15 @@ def test_a_policy_for_one_call_keeps_the_guards_that_it_does_not_set(client, ser
     assert not client(settings, url="/", **PAY, policy="idempotency.keys=none").replayed
 
 
+def test_a_policy_for_one_call_makes_no_method_repeatable_unasked(client, serve):
+    server = serve(hang_up)
+    put = {"url": server.url, "method": "PUT"}
+    assert client("retry.methods=GET", **put, policy="timeout.attempt=10s").attempts == 1
+    assert client("retry.methods=GET", **put, policy="retry.methods=PUT").attempts == 3
+    assert client("retry.methods=POST", url=server.url, body="pay",
+                  policy="timeout.attempt=10s").attempts == 1
+
+
 def test_the_users_handle_sends_nothing_down_a_route_that_enforces(programs, serve, routed):
     server = serve(OK)
     for path, said in ("/charges", "said failed"), ("/notes", "said succeeded"):
@@ -238,6 +248,13 @@ def test_a_judged_failure_is_never_replayed_as_a_success(client, serve, verdict,
     assert done[1].verdict == then and not done[1].replayed
 
 
+@pytest.mark.parametrize("verdict", ["failed", "not_applied"])
+def test_nor_is_one_that_follows_a_redirect(client, serve, verdict):
+    server = serve(moved(303), BAD, OK)
+    done = client.calls(ENFORCE, {"url": server.url, "follow": 1, "verdict": verdict, **PAY}, {})
+    assert [each.outcome for each in done] == ["unknown"] * 2 and len(server.requests) == 2
+
+
 # ---- Callbacks that do not return
 
 
@@ -294,6 +311,13 @@ def test_an_unknown_record_is_asked_about_once(client, serve, in_doubt, found, e
         ("GET", "/k", "t")]
 
 
+def test_the_writes_own_settings_do_not_stop_that_query(client, serve):
+    settings = (f"{ENFORCE} reconcile.url={serve(OK).url}/{{id}} idempotency.methods=GET,POST "
+                "retry.min_time=25s")
+    done = client.calls(settings, {"url": serve(hang_up).url, **PAY}, {})
+    assert done[1].verdict == "succeeded ledger"
+
+
 def test_a_silent_status_service_keeps_to_the_deadline(client, serve):
     settings = f"{ENFORCE} reconcile.url={serve(silence).url}/{{id}} reconcile.settle=1ms"
     done = client.calls(settings, {"url": serve(hang_up).url, **PAY}, {"deadline": "1s"})
@@ -309,6 +333,32 @@ def test_a_refusal_frees_the_key(client, serve, refusal, settings):
                         {"url": serve(refusal, OK).url, **PAY}, {})
     assert [(each.outcome, each.replayed) for each in done] == [("failed", False),
                                                                 ("succeeded", False)]
+
+
+EVENTS = {"Content-Type": "Text/Event-Stream; charset=utf-8"}
+
+
+def test_an_event_stream_is_passed_on_as_it_is_recorded(programs, serve):
+    gate = Gate()
+    server = serve(send(response_head(200, {**EVENTS, "Transfer-Encoding": "chunked"}),
+                        chunk("data: 1\n\n"), gate, chunk("data: 2\n\n"), last_chunk()))
+    words = ("respite", "call", "-N", "-d", "pay", "--key=k", "--ledger=keys.db",
+             "--idempotency.keys=enforce", server.url)
+    first = programs.start(*words)
+    eventually(lambda: "data: 1" in first.text)
+    gate.open()
+    assert first.wait() == 0
+    assert first.text == programs.run(*words).text == "data: 1\n\ndata: 2\n\n"
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("limit, again, status", [("6B", "onetwo", 200), ("5B", "{", 410)])
+def test_an_event_stream_is_recorded_whole_or_not_at_all(client, serve, limit, again, status):
+    server = serve(chunked("one", "two", headers=EVENTS, every=0.01))
+    first, second = client.calls(f"{ENFORCE} idempotency.max_body={limit}",
+                                 {"url": server.url, **PAY, "sink": 1}, {})
+    assert (first.outcome, first.sunk, first.body) == ("succeeded", "onetwo", "")
+    assert second.status == status and second.sunk.startswith("onetwo" + again)
 
 
 # ---- Where keys come from

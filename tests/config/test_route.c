@@ -191,12 +191,37 @@ static void a_calls_own_policy_keeps_the_guards_that_it_does_not_set(void **stat
     respite_config_free(config);
 }
 
+static void reconfigure_from(respite_dependency *dependency, const char *prefix, const char *method)
+{
+    setenv("PREFIX", prefix, 1);
+    setenv("METHOD", method, 1);
+    respite_config *config =
+        config_of("dependencies: {a: {routes: [{prefix: '${PREFIX}', methods: '${METHOD}'}]}}");
+    assert_int_equal(
+        respite_reconfigure(dependency, respite_config_policy(config, "a", NULL), NULL),
+        RESPITE_OK);
+    respite_config_free(config);
+    assert_non_null(rsp_route_find(respite_dependency_policy(dependency), rsp_text_of(method),
+                                   rsp_text_of(prefix)));
+}
+
+static void a_route_that_only_the_environment_changed_is_a_new_one(void **state)
+{
+    (void)state;
+    respite_dependency *dependency = respite_open("a", NULL, NULL);
+    reconfigure_from(dependency, "/old", "POST");
+    reconfigure_from(dependency, "/new", "POST");
+    reconfigure_from(dependency, "/new", "PUT");
+    respite_close(dependency);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(paths_are_normalised),
         cmocka_unit_test(long_random_paths_agree_with_a_stack),
         cmocka_unit_test(the_first_match_wins),
+        cmocka_unit_test(a_route_that_only_the_environment_changed_is_a_new_one),
         cmocka_unit_test(no_spelling_of_a_write_avoids_enforce),
         cmocka_unit_test(no_spelling_borrows_a_route_that_is_exempt),
         cmocka_unit_test(a_copy_of_a_policy_follows_its_routes),

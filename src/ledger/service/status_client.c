@@ -1,6 +1,7 @@
 #include "ledger/service/status_client.h"
 
 #include "base/units.h"
+#include "client/status_query.h"
 #include "engine/driver.h"
 #include "ledger/maintenance.h"
 
@@ -13,7 +14,6 @@ typedef struct entry {
     struct entry *next;
     char *dependency, *prefix;
     respite_dependency *client;
-    const char **headers; /* the client's reconcile.headers, ending in NULL */
 } entry;
 
 struct rsp_status_client {
@@ -32,7 +32,6 @@ rsp_status_client *rsp_status_client_new(respite_canceller *canceller)
 static void free_entry(entry *each)
 {
     respite_close(each->client);
-    free(each->headers);
     free(each->dependency);
     free(each->prefix);
     free(each);
@@ -53,28 +52,6 @@ bool rsp_status_client_wants(const respite_policy *policy)
            policy->reconcile.headers.count > 0;
 }
 
-/* Reconciliation has a backoff of its own, so a query is one plain attempt. */
-static respite_dependency *open_client(const respite_policy *policy, respite_error *error)
-{
-    static const char *const changes[][2] = {
-        {"retry.attempts", "1"}, {"retry.min_time", "1ms"},    {"hedge.after", "off"},
-        {"limit.rate", "auto"},  {"idempotency.keys", "none"},
-    };
-    /* Routes speak of the dependency's requests, and must not catch a query by its path. */
-    respite_policy unrouted = *policy;
-    unrouted.route_count = 0;
-    unrouted.protocol = rsp_reconcile_protocol(policy, policy->reconcile.url);
-    memset(&unrouted.route, 0, sizeof unrouted.route);
-    respite_policy *plain = respite_policy_copy(&unrouted, error);
-    respite_code code = plain ? RESPITE_OK : RESPITE_ERROR_MEMORY;
-    for (size_t i = 0; code == RESPITE_OK && i < RSP_COUNT(changes); i++)
-        code = respite_policy_set(plain, changes[i][0], changes[i][1], error);
-    respite_dependency *client =
-        code == RESPITE_OK ? respite_open_policy("reconcile", plain, error) : NULL;
-    respite_policy_free(plain);
-    return client;
-}
-
 static const respite_policy *policy_of(const entry *each)
 {
     return respite_dependency_policy(each->client);
@@ -89,16 +66,14 @@ respite_code rsp_status_client_add(rsp_status_client *client, const char *depend
         return rsp_fail_memory(error);
     added->dependency = strdup(dependency);
     added->prefix = strdup(prefix ? prefix : "");
-    added->headers = calloc(policy->reconcile.headers.count + 1, sizeof *added->headers);
+    rsp_protocol protocol = rsp_reconcile_protocol(policy, policy->reconcile.url);
     respite_error failure;
     rsp_fail_memory(&failure);
-    if (!added->dependency || !added->prefix || !added->headers ||
-        !(added->client = open_client(policy, &failure))) {
+    if (!added->dependency || !added->prefix ||
+        !(added->client = rsp_status_service_open(policy, protocol, &failure))) {
         free_entry(added);
         return rsp_fail(error, failure.code, "%s", failure.message);
     }
-    for (size_t i = 0; i < policy->reconcile.headers.count; i++)
-        added->headers[i] = policy_of(added)->reconcile.headers.items[i];
     added->next = client->entries;
     client->entries = added;
     return RESPITE_OK;
@@ -136,24 +111,6 @@ const respite_policy *rsp_status_client_policy(const rsp_status_client *client,
     return best ? policy_of(best) : NULL;
 }
 
-typedef struct held_body {
-    const respite_policy *policy;
-    rsp_buffer bytes;
-    bool too_large;
-} held_body;
-
-/* A body too large to replay is still read to its end, since its status settles the record. */
-static bool hold_body(const respite_response *response, const void *data, size_t size,
-                      void *context)
-{
-    (void)response;
-    held_body *body = context;
-    body->too_large |= !rsp_body_fits_ledger(body->policy, body->bytes.size + size);
-    if (!body->too_large)
-        rsp_buffer_append(&body->bytes, data, size);
-    return !body->bytes.failed;
-}
-
 /* The engine holds calls for a 429's hint. Nothing here is urgent, so a 503's is obeyed as well. */
 static void note_hold(respite_inquiry *inquiry, const entry *used, const respite_response *response)
 {
@@ -183,19 +140,6 @@ static const char *why_unanswered(const respite_response *response)
                : "not asked, since its status endpoint wants fewer queries";
 }
 
-static void tell(respite_inquiry *inquiry, const respite_response *response, const held_body *body)
-{
-    if (response->status == 0) {
-        respite_inquiry_fail(inquiry, why_unanswered(response));
-        return;
-    }
-    for (size_t i = 0; i < response->header_count; i++)
-        respite_inquiry_header(inquiry, response->headers[i].name, response->headers[i].value);
-    rsp_text bytes = rsp_buffer_text(&body->bytes);
-    respite_inquiry_answer(inquiry, response->status, body->too_large ? NULL : bytes.data,
-                           bytes.size);
-}
-
 void rsp_status_client_fetch(const respite_record *record, respite_inquiry *inquiry, void *context)
 {
     const rsp_status_client *client = context;
@@ -208,17 +152,13 @@ void rsp_status_client_fetch(const respite_record *record, respite_inquiry *inqu
     if (withheld)
         rsp_inquiry_note_withheld(inquiry);
 
-    held_body body = {.policy = policy_of(best)};
-    respite_request request = {.url = record->reconcile_url,
-                               .headers = withheld ? NULL : best->headers,
-                               .canceller = client->canceller,
-                               .sink = hold_body,
-                               .context = &body};
-    respite_response response;
-    respite_outcome outcome = respite_perform(best->client, &request, &response);
-    (void)outcome;
-    tell(inquiry, &response, &body);
-    note_hold(inquiry, best, &response);
-    respite_response_free(&response);
-    rsp_buffer_free(&body.bytes);
+    rsp_status_query query = {policy_of(best),
+                              {.url = record->reconcile_url, .canceller = client->canceller}};
+    rsp_whole_answer answer;
+    if (rsp_status_query_run(&query, best->client, !withheld, &answer))
+        rsp_inquiry_tell(inquiry, &answer);
+    else
+        respite_inquiry_fail(inquiry, why_unanswered(&query.response));
+    note_hold(inquiry, best, &query.response);
+    rsp_status_query_free(&query);
 }
