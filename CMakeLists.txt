@@ -28,7 +28,7 @@ add_custom_target(respite-product)
 
 respite_library(respite ALIAS respite FOLDERS base policy engine/admission engine http idempotency HEADERS respite.h respite.hpp http.h
                 ABOUT "Respite's engine: timeouts, retries, budget, breaker and limit")
-respite_library(respite-curl ALIAS curl FOLDERS dns client HEADERS curl.h
+respite_library(respite-curl ALIAS curl FOLDERS dns client/pool client HEADERS curl.h
                 PUBLIC_PACKAGES libcurl PACKAGES libcares
                 ABOUT "Respite's HTTP client, on libcurl")
 if(TARGET respite-curl)

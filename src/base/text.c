@@ -61,6 +61,25 @@ bool rsp_text_take_prefix(rsp_text *text, const char *prefix)
     return true;
 }
 
+bool rsp_text_take_until(rsp_text *rest, rsp_text mark, rsp_text *taken)
+{
+    const char *end = rest->size > 0 ? memmem(rest->data, rest->size, mark.data, mark.size) : NULL;
+    if (!end)
+        return false;
+    *taken = (rsp_text){rest->data, (size_t)(end - rest->data)};
+    *rest = rsp_text_skip(*rest, taken->size + mark.size);
+    return true;
+}
+
+bool rsp_text_lists(rsp_text list, rsp_text item)
+{
+    while (list.size > 0) {
+        if (rsp_text_same_nocase(rsp_text_split(&list, ','), item))
+            return true;
+    }
+    return false;
+}
+
 bool rsp_text_is_token(rsp_text text)
 {
     for (size_t i = 0; i < text.size; i++) {

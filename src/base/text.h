@@ -53,6 +53,12 @@ rsp_text rsp_text_split(rsp_text *rest, char separator);
 /* Takes `prefix`, in any case, off the front. False if it is not there. */
 bool rsp_text_take_prefix(rsp_text *text, const char *prefix);
 
+/* Takes what comes before `mark`, and the mark, off the front of `rest`. False with no mark. */
+bool rsp_text_take_until(rsp_text *rest, rsp_text mark, rsp_text *taken);
+
+/* Whether a list with commas has this item, in any case. */
+bool rsp_text_lists(rsp_text list, rsp_text item);
+
 /* Whether this could be a method or a header's name (RFC 9110, section 5.6.2). */
 bool rsp_text_is_token(rsp_text text);
 

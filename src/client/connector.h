@@ -2,7 +2,7 @@
 #ifndef RSP_CLIENT_CONNECTOR_H
 #define RSP_CLIENT_CONNECTOR_H
 
-#include "client/pool.h"
+#include "client/pool/pool.h"
 #include "client/transfer.h"
 
 typedef enum rsp_connector_state {
@@ -42,8 +42,7 @@ typedef struct rsp_connector {
 void rsp_connector_init(rsp_connector *connector, rsp_pool *pool, const respite_request *request,
                         const rsp_transfer *transfer);
 
-/* Holds the cluster of `origin`; or, given NULL, one that the engine chooses. False without memory.
- */
+/* Holds the cluster of `origin`; or, for NULL, the engine's choice. False without memory. */
 bool rsp_connector_hold(rsp_connector *connector, const rsp_origin *origin, respite_time now);
 
 rsp_connector_state rsp_connector_begin(rsp_connector *connector, respite_time now);

@@ -161,13 +161,13 @@ static bool request_claim(const rsp_enforcer *enforcer, rsp_admission *admission
 
 static bool take_answer(respite_response *response, const rsp_whole_answer *answer)
 {
-    rsp_head head = {0};
+    rsp_curl_head head = {0};
     rsp_buffer body = {0};
     char line[128];
     snprintf(line, sizeof line, "HTTP/1.1 %d %.*s", answer->status, RSP_TEXT_ARGS(answer->phrase));
-    rsp_head_start(&head, answer->status, rsp_text_trim(rsp_text_of(line)));
+    rsp_curl_head_start(&head, answer->status, rsp_text_trim(rsp_text_of(line)));
     for (size_t i = 0; i < answer->header_count; i++)
-        rsp_head_add(&head, answer->headers[i]);
+        rsp_curl_head_add(&head, answer->headers[i]);
     rsp_buffer_append(&body, answer->body.data, answer->body.size);
     bool taken = !body.failed && rsp_response_take_head(response, &head);
     if (taken)

@@ -21,8 +21,7 @@ bool rsp_enforce_applies(const rsp_request *request);
 /* Returns whether it got a claim. It may instead stop the call, with an answer in the response. */
 bool rsp_enforce_admit(rsp_enforcer *enforcer);
 
-/* Records how the claim's attempts ended, if there is one. `has_body` if the response has it all.
- */
+/* Records how the claim's attempts ended, if any. `has_body` if the response has it all. */
 void rsp_enforce_settle(rsp_enforcer *enforcer, bool has_body);
 
 #endif

@@ -3,8 +3,11 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "client/header_line.h"
+#include "client/pool/connection.h"
 #include "client/transfer.h"
 #include "policy/settings.h"
+
+#include <netinet/in.h>
 
 _Static_assert(sizeof(rsp_curl_call) <= sizeof(respite_curl_call), "the public type is too small");
 
@@ -55,7 +58,8 @@ static bool is_miscased(const respite_policy *policy, rsp_text method)
     return false;
 }
 
-bool rsp_curl_needs_ledger(const respite_policy *policy, rsp_text method, bool has_key)
+/* Whether a request may be sent only under a claim in the ledger. */
+static bool needs_ledger(const respite_policy *policy, rsp_text method, bool has_key)
 {
     return policy->idempotency.keys == RSP_KEYS_ENFORCE &&
            (rsp_takes_key(policy, method) || is_miscased(policy, method)) &&
@@ -70,7 +74,7 @@ static respite_code check_enforceable(const rsp_curl_call *call, const respite_p
         return rsp_fail(error, RESPITE_ERROR_INVALID,
                         "under idempotency.keys enforce, the method %s must be in capitals",
                         method);
-    if (!rsp_curl_needs_ledger(policy, rsp_text_of(method), call->key[0] != '\0'))
+    if (!needs_ledger(policy, rsp_text_of(method), call->key[0] != '\0'))
         return RESPITE_OK;
     if (!(call->options.flags & RSP_CURL_LEDGER))
         return rsp_fail(error, RESPITE_ERROR_INVALID,
@@ -184,30 +188,95 @@ const char *respite_curl_key(const respite_curl_call *call)
     return ((const rsp_curl_call *)call)->key;
 }
 
-/* ---- Attempts ---- */
+/* ---- Before each request leaves ---- */
 
-/* That in use, which may be newer than the headers. */
-static unsigned curl_version_number(void)
+static uint64_t hash_origin(CURL *easy)
 {
-    static _Atomic unsigned number;
-    if (!number)
-        number = curl_version_info(CURLVERSION_NOW)->version_num;
-    return number;
+    const char *url = NULL;
+    curl_easy_getinfo(easy, CURLINFO_EFFECTIVE_URL, &url);
+    uint64_t hash = 0;
+    for (int slashes = 0; url && *url && (slashes += *url == '/') < 3; url++)
+        hash = (hash ^ (unsigned char)*url) * UINT64_C(0x100000001b3);
+    return hash;
 }
 
-void rsp_curl_set_protocol(CURL *easy, rsp_protocol protocol, bool secure)
+/* When libcurl follows a redirect by itself, it takes all of our headers along. */
+static void keep_key_at_origin(rsp_transfer *transfer)
 {
-    if (protocol == RSP_PROTOCOL_HTTP1) {
-        curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    } else if (protocol == RSP_PROTOCOL_HTTP2 && secure) {
-        curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_2TLS);
-    } else if (protocol == RSP_PROTOCOL_HTTP2) {
-        curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE);
-        /* libcurl 7.88 fails the second request on such a connection. */
-        if (curl_version_number() >> 8 == CURL_VERSION_BITS(7, 88, 0) >> 8)
-            curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, 1L);
+    if (transfer->round == 0)
+        transfer->first_origin = hash_origin(transfer->easy);
+    else if (transfer->first_origin != hash_origin(transfer->easy))
+        rsp_transfer_drop_key(transfer);
+}
+
+/* After a redirect that libcurl has followed by itself, which may or may not change the method. */
+static bool write_goes_astray(rsp_transfer *transfer)
+{
+    const char *method = NULL;
+    if (transfer->keyless && rsp_call_in_doubt(&transfer->owner->call) && !transfer->redirected)
+        return true;
+    if (transfer->round == 0 ||
+        curl_easy_getinfo(transfer->easy, CURLINFO_EFFECTIVE_METHOD, &method) || !method)
+        return false;
+    return strcmp(method, transfer->redirected ? "GET" : transfer->owner->options.method) != 0;
+}
+
+/* The user did not say where the handle goes, so its route is found only now. */
+static bool route_forbids(rsp_transfer *transfer)
+{
+    const rsp_curl_call *owner = transfer->owner;
+    const char *url = NULL;
+    if (!owner->unrouted || transfer->round > 0 ||
+        curl_easy_getinfo(transfer->easy, CURLINFO_EFFECTIVE_URL, &url) || !url)
+        return false;
+    rsp_request_policy chosen;
+    rsp_curl_choose_policy(&chosen, owner->unrouted, owner->options.policy, owner->options.method,
+                           url);
+    const respite_policy *policy = chosen.policy;
+    rsp_request_traits traits = {.method = rsp_text_of(owner->options.method),
+                                 .has_key = owner->key[0] != '\0'};
+    transfer->spent = !(rsp_classify_request(policy, &traits).flags & RESPITE_REPEATABLE);
+    return needs_ledger(policy, traits.method, traits.has_key);
+}
+
+static bool has_local_port(curl_socket_t socket, int port)
+{
+    struct sockaddr_in6 own = {0}; /* the port stands at the same place for IPv4 */
+    socklen_t size = sizeof own;
+    return socket != CURL_SOCKET_BAD && getsockname(socket, (struct sockaddr *)&own, &size) == 0 &&
+           own.sin6_family != AF_UNIX && ntohs(own.sin6_port) == port;
+}
+
+/* We are not told when the user's handle closes its socket, so that is prepared for beforehand. */
+static void guard_socket(rsp_transfer *transfer, int local_port)
+{
+    curl_socket_t candidates[] = {transfer->sockets[0], transfer->sockets[1], transfer->guarded,
+                                  CURL_SOCKET_BAD};
+    curl_easy_getinfo(transfer->easy, CURLINFO_ACTIVESOCKET, &candidates[3]);
+    for (size_t i = 0; i < RSP_COUNT(candidates); i++) {
+        if (has_local_port(candidates[i], local_port)) {
+            transfer->guarded = candidates[i];
+            rsp_socket_reset_on_close(transfer->guarded, true);
+            return;
+        }
     }
+    transfer->guarded = CURL_SOCKET_BAD;
 }
+
+static bool may_send(rsp_transfer *transfer, int local_port)
+{
+    const rsp_curl_call *owner = transfer->owner;
+    if (owner->key[0] && !owner->key_in_headers)
+        keep_key_at_origin(transfer);
+    if (owner->request.flags & RESPITE_READ_ONLY)
+        return true;
+    if (write_goes_astray(transfer) || route_forbids(transfer))
+        return false;
+    guard_socket(transfer, local_port);
+    return true;
+}
+
+/* ---- Attempts ---- */
 
 static void limit_reuse(const rsp_curl_call *call, unsigned lane, CURL *easy)
 {
@@ -216,7 +285,7 @@ static void limit_reuse(const rsp_curl_call *call, unsigned lane, CURL *easy)
     long seconds = (long)rsp_min(limit / RESPITE_SECOND, INT32_MAX);
     bool fresh = seconds == 0 || rsp_lane_wants_new_connection(&call->call, lane, false);
     /* Before 8.15 libcurl rounds idleness down to whole seconds. From then on, 0 means no limit. */
-    if (seconds > 0 && curl_version_number() < CURL_VERSION_BITS(8, 15, 0))
+    if (seconds > 0 && rsp_curl_version() < CURL_VERSION_BITS(8, 15, 0))
         seconds--;
     curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, fresh ? 1L : 0L);
     curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, seconds);
@@ -244,6 +313,7 @@ void respite_curl_prepare(respite_curl_call *call, unsigned lane, CURL *easy)
     rsp_curl_call *self = (rsp_curl_call *)call;
     respite_time now = respite_now();
     rsp_transfer *transfer = rsp_transfer_start(self, lane, now);
+    transfer->may_send = may_send;
     rsp_transfer_prepare(transfer, easy, self->options.headers, now);
     rsp_transfer_set_callbacks(transfer, easy);
     set_timeouts(transfer, now);

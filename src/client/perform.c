@@ -5,7 +5,7 @@
  *   enforce.c     the steps at the ledger, before and after
  *     status_query.c asks about an unknown record that it meets
  *   attempt.c     one attempt, which has
- *     connector.c   a way to a connection, from pool.c and its clusters
+ *     connector.c   a way to a connection, from pool/
  *     transfer.c    how far libcurl has got; handles.c gives users' handles the same
  *     redirect.c    where answers lead, and what may go along
  *     receiver.c    the answer, on its way to response.c or to sink.c

@@ -30,16 +30,16 @@ static bool is_2xx(const rsp_receiver *receiver)
 
 static bool add_line(rsp_receiver *receiver, rsp_text line)
 {
-    rsp_head *head = &receiver->head;
+    rsp_curl_head *head = &receiver->head;
     int status = receiver->transfer->answer.status;
     if (head->status != status) {
-        rsp_head_start(head, status, rsp_text_trim(line));
+        rsp_curl_head_start(head, status, rsp_text_trim(line));
     } else if (line.data[0] == ' ' || line.data[0] == '\t') {
-        rsp_head_continue(head, rsp_text_trim(line));
+        rsp_curl_head_continue(head, rsp_text_trim(line));
     } else {
         rsp_header header = rsp_header_of_line(line);
         if (header.name.size > 0)
-            rsp_head_add(head, header);
+            rsp_curl_head_add(head, header);
     }
     if (head->text.size > MAX_HEAD)
         return lack_memory(receiver, "the answer's headers are over 1MiB");
@@ -48,7 +48,7 @@ static bool add_line(rsp_receiver *receiver, rsp_text line)
 
 static bool is_event_stream(const rsp_receiver *receiver)
 {
-    const char *type = rsp_head_find(&receiver->head, "Content-Type");
+    const char *type = rsp_curl_head_find(&receiver->head, "Content-Type");
     return is_2xx(receiver) && type && rsp_is_event_stream(rsp_text_of(type));
 }
 

@@ -15,7 +15,7 @@ typedef struct rsp_receiver {
     bool claimed;       /* the ledger must record the answer before the caller has all of it */
 
     /* Others may read these. */
-    rsp_head head;
+    rsp_curl_head head;
     bool is_redirect; /* one to follow, whose body is not wanted */
     rsp_fit fit;
     bool streaming; /* the response has its head, and the sink its body so far */

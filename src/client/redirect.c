@@ -3,11 +3,11 @@
 #define DEFAULT_MAX_REDIRECTS 20
 
 bool rsp_redirect_is_due(const respite_request *request, const rsp_transfer *transfer,
-                         const rsp_head *head)
+                         const rsp_curl_head *head)
 {
     return request->follow_redirects && !rsp_transfer_is_told_unknown(transfer) &&
            (head->status == 302 || head->status == 303 || rsp_status_moves_request(head->status)) &&
-           rsp_head_find(head, "Location");
+           rsp_curl_head_find(head, "Location");
 }
 
 /* After a 302 or 303 the write may have been done, so the next request only reads. */
@@ -24,7 +24,7 @@ static bool is_one_too_many(const rsp_redirects *redirects, const respite_reques
     return most < 0 || redirects->count == (size_t)most;
 }
 
-static const char *take(rsp_redirects *redirects, rsp_transfer *transfer, const rsp_head *head,
+static const char *take(rsp_redirects *redirects, rsp_transfer *transfer, const rsp_curl_head *head,
                         bool leaves_origin)
 {
     const rsp_curl_call *call = transfer->owner;
@@ -39,7 +39,7 @@ static const char *take(rsp_redirects *redirects, rsp_transfer *transfer, const 
 }
 
 const char *rsp_redirect_follow(rsp_redirects *redirects, const respite_request *request,
-                                rsp_transfer *transfer, const rsp_head *head, rsp_url *url,
+                                rsp_transfer *transfer, const rsp_curl_head *head, rsp_url *url,
                                 respite_error *error)
 {
     if (rsp_transfer_ends_at_redirect(transfer))
@@ -48,8 +48,8 @@ const char *rsp_redirect_follow(rsp_redirects *redirects, const respite_request 
         return "too many redirects";
     rsp_url next;
     size_t heads_before = redirects->heads.size;
-    respite_code code = rsp_url_resolve(&next, url, rsp_head_find(head, "Location"));
-    rsp_head_write(head, &redirects->heads);
+    respite_code code = rsp_url_resolve(&next, url, rsp_curl_head_find(head, "Location"));
+    rsp_curl_head_write(head, &redirects->heads);
     const char *refusal = "its Location is not an HTTP URL";
     if (code == RESPITE_ERROR_MEMORY || redirects->heads.failed) {
         rsp_fail_memory(error);
@@ -69,8 +69,7 @@ const char *rsp_redirect_follow(rsp_redirects *redirects, const respite_request 
 
 static bool starts_with(rsp_text name, const char *prefix)
 {
-    size_t size = strlen(prefix);
-    return name.size >= size && rsp_text_is_nocase((rsp_text){name.data, size}, prefix);
+    return rsp_text_take_prefix(&name, prefix);
 }
 
 /* Any header at all may carry a credential, so only those known not to are passed on. */

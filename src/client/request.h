@@ -2,7 +2,7 @@
 #ifndef RSP_CLIENT_REQUEST_H
 #define RSP_CLIENT_REQUEST_H
 
-#include "client/connection.h"
+#include "client/pool/connection.h"
 #include "client/redirect.h"
 
 /* Nothing changes it after rsp_request_accept(), but for rsp_request_load_body(). */

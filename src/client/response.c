@@ -28,7 +28,7 @@ static void append_string(rsp_buffer *buffer, rsp_text text)
     buffer->data[buffer->size - 1] = buffer->data[buffer->size] = '\0';
 }
 
-void rsp_head_start(rsp_head *head, int status, rsp_text status_line)
+void rsp_curl_head_start(rsp_curl_head *head, int status, rsp_text status_line)
 {
     head->status = status;
     head->count = 0;
@@ -37,14 +37,14 @@ void rsp_head_start(rsp_head *head, int status, rsp_text status_line)
     append_string(&head->text, status_line);
 }
 
-void rsp_head_add(rsp_head *head, rsp_header header)
+void rsp_curl_head_add(rsp_curl_head *head, rsp_header header)
 {
     append_string(&head->text, header.name);
     append_string(&head->text, header.value);
     head->count++;
 }
 
-void rsp_head_continue(rsp_head *head, rsp_text more)
+void rsp_curl_head_continue(rsp_curl_head *head, rsp_text more)
 {
     if (head->count == 0 || head->text.failed)
         return;
@@ -59,7 +59,7 @@ static respite_response_header header_after(const char *previous)
     return (respite_response_header){name, name + strlen(name) + 1};
 }
 
-bool rsp_head_copy(rsp_head *to, const rsp_head *from)
+bool rsp_curl_head_copy(rsp_curl_head *to, const rsp_curl_head *from)
 {
     to->status = from->status;
     to->count = from->count;
@@ -68,7 +68,7 @@ bool rsp_head_copy(rsp_head *to, const rsp_head *from)
     return !to->text.failed;
 }
 
-void rsp_head_write(const rsp_head *head, rsp_buffer *out)
+void rsp_curl_head_write(const rsp_curl_head *head, rsp_buffer *out)
 {
     respite_response_header header = {.value = head->text.data};
     rsp_buffer_printf(out, "%s\r\n", head->text.data);
@@ -79,7 +79,7 @@ void rsp_head_write(const rsp_head *head, rsp_buffer *out)
     rsp_buffer_puts(out, "\r\n");
 }
 
-const char *rsp_head_find(const rsp_head *head, const char *name)
+const char *rsp_curl_head_find(const rsp_curl_head *head, const char *name)
 {
     respite_response_header header = {.value = head->text.data};
     for (size_t i = 0; i < head->count && !head->text.failed; i++) {
@@ -112,7 +112,7 @@ void rsp_response_forget_answer(respite_response *response)
     rsp_response_take_body(response, &(rsp_buffer){0});
 }
 
-bool rsp_response_take_head(respite_response *response, rsp_head *head)
+bool rsp_response_take_head(respite_response *response, rsp_curl_head *head)
 {
     storage *owned = storage_of(response);
     rsp_response_forget_answer(response);
@@ -131,7 +131,7 @@ bool rsp_response_take_head(respite_response *response, rsp_head *head)
     response->header_count = head->count;
     const char *replayed = respite_response_find(response, RSP_HEADER_REPLAYED);
     response->replayed = replayed && rsp_text_is_nocase(rsp_text_of(replayed), "true");
-    *head = (rsp_head){0};
+    *head = (rsp_curl_head){0};
     return true;
 }
 

@@ -8,27 +8,27 @@
 #include <respite/curl.h>
 
 /* Start from {0}. */
-typedef struct rsp_head {
+typedef struct rsp_curl_head {
     int status;
     rsp_buffer text; /* the status line, then each name and value, all ending in a NUL */
     size_t count;
-} rsp_head;
+} rsp_curl_head;
 
 /* Forgets any earlier head, such as a 100's. */
-void rsp_head_start(rsp_head *head, int status, rsp_text status_line);
-void rsp_head_add(rsp_head *head, rsp_header header);
+void rsp_curl_head_start(rsp_curl_head *head, int status, rsp_text status_line);
+void rsp_curl_head_add(rsp_curl_head *head, rsp_header header);
 
 /* A line that starts with a space goes on with the last value (RFC 9112, section 5.2). */
-void rsp_head_continue(rsp_head *head, rsp_text more);
+void rsp_curl_head_continue(rsp_curl_head *head, rsp_text more);
 
 /* False without memory. */
-bool rsp_head_copy(rsp_head *to, const rsp_head *from);
+bool rsp_curl_head_copy(rsp_curl_head *to, const rsp_curl_head *from);
 
 /* Appends it as HTTP/1.1 writes it, with the empty line. */
-void rsp_head_write(const rsp_head *head, rsp_buffer *out);
+void rsp_curl_head_write(const rsp_curl_head *head, rsp_buffer *out);
 
 /* The first value of this name, or NULL. */
-const char *rsp_head_find(const rsp_head *head, const char *name);
+const char *rsp_curl_head_find(const rsp_curl_head *head, const char *name);
 
 void rsp_response_init(respite_response *response);
 
@@ -36,7 +36,7 @@ void rsp_response_init(respite_response *response);
 void rsp_response_forget_answer(respite_response *response);
 
 /* Moves the head into the response, in place of its answer. False without memory. */
-bool rsp_response_take_head(respite_response *response, rsp_head *head);
+bool rsp_response_take_head(respite_response *response, rsp_curl_head *head);
 
 /* After that: copies in what is known of the redirects that led to it. False without memory. */
 bool rsp_response_set_redirects(respite_response *response, size_t count, rsp_text heads,

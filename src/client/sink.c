@@ -66,13 +66,13 @@ static bool rewind_sink(rsp_sink *sink)
 /* ---- Asking for the rest ---- */
 
 /* The name of the header that tells this answer's bytes from any others, or NULL. */
-static const char *strong_validator(const rsp_head *head)
+static const char *strong_validator(const rsp_curl_head *head)
 {
-    const char *tag = rsp_head_find(head, "ETag");
+    const char *tag = rsp_curl_head_find(head, "ETag");
     if (tag)
         return tag[0] == '"' ? "ETag" : NULL;
-    const char *modified = rsp_head_find(head, "Last-Modified"),
-               *date = rsp_head_find(head, "Date");
+    const char *modified = rsp_curl_head_find(head, "Last-Modified"),
+               *date = rsp_curl_head_find(head, "Date");
     int64_t since = modified && date ? rsp_parse_http_date(rsp_text_of(modified)) : -1;
     return since >= 0 && rsp_parse_http_date(rsp_text_of(date)) >= since + SETTLED_SECONDS
                ? "Last-Modified"
@@ -87,7 +87,7 @@ static bool write_range(rsp_sink *sink)
     size_t second = lines->size + 1;
     if (sink->first.status)
         rsp_buffer_printf(lines, "%cIf-Range: %s", '\0',
-                          rsp_head_find(&sink->first, strong_validator(&sink->first)));
+                          rsp_curl_head_find(&sink->first, strong_validator(&sink->first)));
     if (lines->failed)
         return !rsp_fail_memory(&sink->response->error);
     sink->range[0] = (struct curl_slist){lines->data, sink->first.status ? &sink->range[1] : NULL};
@@ -122,9 +122,9 @@ static int64_t number_or_none(rsp_text text)
     return rsp_parse_count(text, &number) ? number : -1;
 }
 
-static content_range content_range_of(const rsp_head *head)
+static content_range content_range_of(const rsp_curl_head *head)
 {
-    const char *value = rsp_head_find(head, "Content-Range");
+    const char *value = rsp_curl_head_find(head, "Content-Range");
     rsp_text rest = rsp_text_of(value ? value : "");
     if (!rsp_text_is_nocase(rsp_text_split(&rest, ' '), "bytes"))
         return (content_range){-1, -1, -1};
@@ -134,9 +134,9 @@ static content_range content_range_of(const rsp_head *head)
 }
 
 /* Offsets count encoded bytes, and the sink may have been given decoded ones. */
-static bool is_encoded(const rsp_head *head)
+static bool is_encoded(const rsp_curl_head *head)
 {
-    const char *coding = rsp_head_find(head, "Content-Encoding");
+    const char *coding = rsp_curl_head_find(head, "Content-Encoding");
     return coding && !rsp_text_is_nocase(rsp_text_of(coding), "identity");
 }
 
@@ -147,14 +147,14 @@ static rsp_text without_query(const char *url)
 }
 
 /* A validator means nothing at another URL, and some servers ignore If-Range. */
-static bool is_same_file(const rsp_sink *sink, const rsp_head *head, const char *source)
+static bool is_same_file(const rsp_sink *sink, const rsp_curl_head *head, const char *source)
 {
-    const char *name = strong_validator(&sink->first), *value = rsp_head_find(head, name);
-    return value && strcmp(value, rsp_head_find(&sink->first, name)) == 0 &&
+    const char *name = strong_validator(&sink->first), *value = rsp_curl_head_find(head, name);
+    return value && strcmp(value, rsp_curl_head_find(&sink->first, name)) == 0 &&
            rsp_text_is(without_query(source), rsp_buffer_text(&sink->source).data);
 }
 
-rsp_fit rsp_sink_fit(const rsp_sink *sink, const rsp_head *head, const char *source)
+rsp_fit rsp_sink_fit(const rsp_sink *sink, const rsp_curl_head *head, const char *source)
 {
     if (head->status != PARTIAL_CONTENT && head->status != RANGE_NOT_SATISFIABLE)
         return RSP_FIT_APART;
@@ -185,7 +185,7 @@ bool rsp_sink_keeps_part(const rsp_sink *sink)
     return !sink->is_current && (sink->has_old_part || (sink->used && !sink->request->rewind));
 }
 
-static bool remember(rsp_sink *sink, const rsp_head *head, const char *source)
+static bool remember(rsp_sink *sink, const rsp_curl_head *head, const char *source)
 {
     sink->is_resumable = sink->may_resume && !is_encoded(head) && strong_validator(head) &&
                          (head->status == OK || sink->has_old_part);
@@ -193,23 +193,23 @@ static bool remember(rsp_sink *sink, const rsp_head *head, const char *source)
         return true;
     rsp_buffer_clear(&sink->source);
     rsp_buffer_append(&sink->source, source, without_query(source).size);
-    sink->is_resumable = rsp_head_copy(&sink->first, head) && !sink->source.failed;
+    sink->is_resumable = rsp_curl_head_copy(&sink->first, head) && !sink->source.failed;
     return sink->is_resumable;
 }
 
-bool rsp_sink_open(rsp_sink *sink, rsp_fit fit, rsp_head *head, const char *source)
+bool rsp_sink_open(rsp_sink *sink, rsp_fit fit, rsp_curl_head *head, const char *source)
 {
     if (fit == RSP_FIT_CONTINUES) {
         sink->total = content_range_of(head).total;
     } else if (!rewind_sink(sink)) {
         return false;
     } else if (sink->may_resume) {
-        const char *length = rsp_head_find(head, "Content-Length");
+        const char *length = rsp_curl_head_find(head, "Content-Length");
         sink->total = length && !is_encoded(head) ? number_or_none(rsp_text_of(length)) : -1;
     }
     sink->used = sink->is_current = true;
     bool kept =
-        sink->first.status ? rsp_head_copy(head, &sink->first) : remember(sink, head, source);
+        sink->first.status ? rsp_curl_head_copy(head, &sink->first) : remember(sink, head, source);
     return kept || !rsp_fail_memory(&sink->response->error);
 }
 

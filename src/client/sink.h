@@ -16,10 +16,10 @@ typedef struct rsp_sink {
     bool is_copied;    /* the response's body is a copy of what it holds, and not the rest of it */
     bool has_old_part; /* it starts with the bytes of `resume_from` */
     bool is_resumable; /* the next attempt asks for the rest */
-    rsp_head first;    /* of the answer to go on with, unless that is the old part alone */
-    int64_t total;     /* that answer's whole length, or -1 */
-    rsp_buffer source; /* where redirects led to it, less any query */
-    rsp_buffer lines;  /* Range and If-Range */
+    rsp_curl_head first; /* of the answer to go on with, unless that is the old part alone */
+    int64_t total;       /* that answer's whole length, or -1 */
+    rsp_buffer source;   /* where redirects led to it, less any query */
+    rsp_buffer lines;    /* Range and If-Range */
     struct curl_slist range[2];
 } rsp_sink;
 
@@ -41,7 +41,7 @@ typedef enum rsp_fit {
 } rsp_fit;
 
 /* How an answer meets that question. `source` is where redirects led, or "". */
-rsp_fit rsp_sink_fit(const rsp_sink *sink, const rsp_head *head, const char *source);
+rsp_fit rsp_sink_fit(const rsp_sink *sink, const rsp_curl_head *head, const char *source);
 
 /* Has the next attempt ask for all of it. False if it could not be rewound for that. */
 bool rsp_sink_give_up_resuming(rsp_sink *sink);
@@ -53,7 +53,7 @@ bool rsp_sink_keeps_part(const rsp_sink *sink);
  * The answer with this head, APART or CONTINUES, is about to be written. For the latter, `head`
  * becomes the first answer's. False on failure.
  */
-bool rsp_sink_open(rsp_sink *sink, rsp_fit fit, rsp_head *head, const char *source);
+bool rsp_sink_open(rsp_sink *sink, rsp_fit fit, rsp_curl_head *head, const char *source);
 
 /* Whether, should that answer break off, another attempt could be of use. */
 bool rsp_sink_allows_retry(const rsp_sink *sink);

@@ -3,8 +3,8 @@
 
 #include "base/units.h"
 #include "client/header_line.h"
+#include "client/pool/connection.h"
 
-#include <netinet/in.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <time.h>
@@ -220,87 +220,6 @@ static int on_socket(void *context, curl_socket_t socket, curlsocktype purpose)
     return CURL_SOCKOPT_OK;
 }
 
-static uint64_t hash_origin(CURL *easy)
-{
-    const char *url = NULL;
-    curl_easy_getinfo(easy, CURLINFO_EFFECTIVE_URL, &url);
-    uint64_t hash = 0;
-    for (int slashes = 0; url && *url && (slashes += *url == '/') < 3; url++)
-        hash = (hash ^ (unsigned char)*url) * UINT64_C(0x100000001b3);
-    return hash;
-}
-
-/* When libcurl follows a redirect by itself, it takes all of our headers along. */
-static void keep_key_at_origin(rsp_transfer *transfer)
-{
-    if (transfer->round == 0)
-        transfer->first_origin = hash_origin(transfer->easy);
-    else if (transfer->first_origin != hash_origin(transfer->easy))
-        transfer->keyless = true;
-    if (transfer->keyless)
-        transfer->headers[KEY_LINE].data = no_line;
-}
-
-/* After a redirect that libcurl has followed by itself, which may or may not change the method. */
-static bool write_goes_astray(rsp_transfer *transfer)
-{
-    const char *method = NULL;
-    if (transfer->keyless && rsp_call_in_doubt(&transfer->owner->call) && !transfer->redirected)
-        return true;
-    if (transfer->round == 0 ||
-        curl_easy_getinfo(transfer->easy, CURLINFO_EFFECTIVE_METHOD, &method) || !method)
-        return false;
-    return strcmp(method, transfer->redirected ? "GET" : transfer->owner->options.method) != 0;
-}
-
-/* The user did not say where the handle goes, so its route is found only now. */
-static bool route_forbids(rsp_transfer *transfer)
-{
-    const rsp_curl_call *owner = transfer->owner;
-    const char *url = NULL;
-    if (!owner->unrouted || transfer->round > 0 ||
-        curl_easy_getinfo(transfer->easy, CURLINFO_EFFECTIVE_URL, &url) || !url)
-        return false;
-    rsp_request_policy chosen;
-    rsp_curl_choose_policy(&chosen, owner->unrouted, owner->options.policy, owner->options.method,
-                           url);
-    const respite_policy *policy = chosen.policy;
-    rsp_request_traits traits = {.method = rsp_text_of(owner->options.method),
-                                 .has_key = owner->key[0] != '\0'};
-    transfer->spent = !(rsp_classify_request(policy, &traits).flags & RESPITE_REPEATABLE);
-    return rsp_curl_needs_ledger(policy, traits.method, traits.has_key);
-}
-
-void rsp_socket_reset_on_close(int socket, bool reset)
-{
-    setsockopt(socket, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = reset},
-               sizeof(struct linger));
-}
-
-static bool has_local_port(curl_socket_t socket, int port)
-{
-    struct sockaddr_in6 own = {0}; /* the port stands at the same place for IPv4 */
-    socklen_t size = sizeof own;
-    return socket != CURL_SOCKET_BAD && getsockname(socket, (struct sockaddr *)&own, &size) == 0 &&
-           own.sin6_family != AF_UNIX && ntohs(own.sin6_port) == port;
-}
-
-/* We are not told when the user's handle closes its socket, so that is prepared for beforehand. */
-static void guard_socket(rsp_transfer *transfer, int local_port)
-{
-    curl_socket_t candidates[] = {transfer->sockets[0], transfer->sockets[1], transfer->guarded,
-                                  CURL_SOCKET_BAD};
-    curl_easy_getinfo(transfer->easy, CURLINFO_ACTIVESOCKET, &candidates[3]);
-    for (size_t i = 0; i < RSP_COUNT(candidates); i++) {
-        if (has_local_port(candidates[i], local_port)) {
-            transfer->guarded = candidates[i];
-            rsp_socket_reset_on_close(transfer->guarded, true);
-            return;
-        }
-    }
-    transfer->guarded = CURL_SOCKET_BAD;
-}
-
 /* Every request has this header, and snprintf() would add a hundredth to its cost. */
 static void write_timeout_header(rsp_transfer *transfer, int64_t ms)
 {
@@ -321,13 +240,8 @@ static int on_send(void *context, char *peer, char *local, int peer_port, int lo
     if (!rsp_lane_is_open(call, transfer->lane) || !may_begin_request(transfer, now) ||
         rsp_transfer_is_overdue(transfer, now))
         return CURL_PREREQFUNC_ABORT;
-    if (transfer->owner->own_handles && transfer->headers[KEY_LINE].data)
-        keep_key_at_origin(transfer);
-    if (transfer->owner->own_handles && is_write(transfer)) {
-        if (write_goes_astray(transfer) || route_forbids(transfer))
-            return CURL_PREREQFUNC_ABORT;
-        guard_socket(transfer, local_port);
-    }
+    if (transfer->may_send && !transfer->may_send(transfer, local_port))
+        return CURL_PREREQFUNC_ABORT;
 
     transfer->requests++;
     transfer->reused = transfer->sockets[0] == CURL_SOCKET_BAD;
@@ -418,6 +332,12 @@ static struct curl_slist *add_headers(rsp_transfer *transfer, struct curl_slist 
             headers = &transfer->headers[i];
     }
     return headers;
+}
+
+void rsp_transfer_drop_key(rsp_transfer *transfer)
+{
+    transfer->keyless = true;
+    transfer->headers[KEY_LINE].data = no_line;
 }
 
 void rsp_transfer_prepare(rsp_transfer *transfer, CURL *easy, struct curl_slist *headers,

@@ -20,6 +20,8 @@ typedef struct rsp_transfer {
     unsigned lane;
     curl_write_callback header_function; /* also gets each line of the answer's head; or NULL */
     void *header_data;
+    /* Optional: the last word before each request leaves. */
+    bool (*may_send)(struct rsp_transfer *transfer, int local_port);
     const char *error_text; /* the handle's CURLOPT_ERRORBUFFER, or NULL if that is not ours */
 
     /* Of the whole attempt, redirects included. */
@@ -82,12 +84,6 @@ respite_code rsp_curl_begin(rsp_curl_call *call, respite_dependency *dependency,
                             const respite_policy *policy, const respite_curl_options *options,
                             respite_error *error);
 
-/* Sets the options that `protocol` stands for. `secure` is whether the URL is known to be https. */
-void rsp_curl_set_protocol(CURL *easy, rsp_protocol protocol, bool secure);
-
-/* Whether a request may be sent only under a claim in the ledger. */
-bool rsp_curl_needs_ledger(const respite_policy *policy, rsp_text method, bool has_key);
-
 /* ---- transfer.c ---- */
 
 /* Whether a 301 sends this write on, with its method and body. */
@@ -109,7 +105,10 @@ void rsp_transfer_restart(rsp_transfer *transfer, respite_time now);
 void rsp_transfer_prepare(rsp_transfer *transfer, CURL *easy, struct curl_slist *headers,
                           respite_time now);
 
-/* The rest of that, which is the same for each of its requests. */
+/* Takes our key's header off the requests that are still to come. */
+void rsp_transfer_drop_key(rsp_transfer *transfer);
+
+/* The rest of preparing, which is the same for each of its requests. */
 void rsp_transfer_set_callbacks(rsp_transfer *transfer, CURL *easy);
 
 /* Whether the answer says that this write may have been applied, so that it must go no further. */
@@ -148,8 +147,5 @@ void rsp_transfer_take_verdict(rsp_transfer *transfer, const respite_verdict *ve
 
 /* What the ledger is told of it, but for the answer itself. */
 rsp_claim_ending rsp_transfer_claim_ending(const rsp_transfer *transfer);
-
-/* Sets whether closing the socket resets it, and so drops whatever the kernel has not delivered. */
-void rsp_socket_reset_on_close(int socket, bool reset);
 
 #endif

@@ -5,7 +5,7 @@ void rsp_call_return_slots(rsp_call *call, respite_time now)
 {
     if (!rsp_call_is_from_before_fork(call))
         rsp_limits_release(call->limits, call->slots.held, now);
-    call->slots = (rsp_slots){0};
+    call->slots = (rsp_held_slots){0};
 }
 
 static void announce_limit(const rsp_call *call, const rsp_limits *limits, respite_refusal refusal)
@@ -24,8 +24,8 @@ void rsp_call_note_relief(const rsp_call *call, respite_time now)
     }
 }
 
-static rsp_admission refuse(rsp_call *call, respite_refusal refusal, respite_reason reason,
-                            respite_time now)
+static rsp_admit_step refuse(rsp_call *call, respite_refusal refusal, respite_reason reason,
+                             respite_time now)
 {
     rsp_limits *limits =
         call->slots.step == RSP_STEP_CEILING ? call->limits->ceiling : call->limits;
@@ -34,7 +34,7 @@ static rsp_admission refuse(rsp_call *call, respite_refusal refusal, respite_rea
     bool by_limit = refusal != RESPITE_REFUSAL_NONE && refusal != RESPITE_REFUSAL_BREAKER;
     if (by_limit && rsp_limits_refuse(limits, refusal, now))
         announce_limit(call, limits, refusal);
-    return (rsp_admission){.action = RESPITE_ACTION_STOP, .reason = reason};
+    return (rsp_admit_step){.action = RESPITE_ACTION_STOP, .reason = reason};
 }
 
 bool rsp_call_breaker_would_admit(const rsp_call *call, respite_time when)
@@ -47,24 +47,24 @@ bool rsp_call_breaker_would_admit(const rsp_call *call, respite_time when)
     return admits;
 }
 
-static rsp_admission open_attempt(rsp_call *call, respite_time now)
+static rsp_admit_step open_attempt(rsp_call *call, respite_time now)
 {
     if (!rsp_attempt_open(call, 0, now))
         return refuse(call, RESPITE_REFUSAL_BREAKER, RESPITE_REASON_BREAKER, now);
-    return (rsp_admission){.action = RESPITE_ACTION_ATTEMPT};
+    return (rsp_admit_step){.action = RESPITE_ACTION_ATTEMPT};
 }
 
 /* A hint is waited out asleep, for as long as the deadline allows, and not in a queue. */
-static rsp_admission wait_out_hold(rsp_call *call, respite_time until, respite_time now)
+static rsp_admit_step wait_out_hold(rsp_call *call, respite_time until, respite_time now)
 {
     call->not_before = rsp_max(call->not_before, until);
     if (until > rsp_latest_start(call))
         return refuse(call, RESPITE_REFUSAL_RETRY_AFTER, RESPITE_REASON_RETRY_AFTER, now);
     rsp_call_return_slots(call, now);
-    return (rsp_admission){.action = RESPITE_ACTION_SLEEP, .until = until};
+    return (rsp_admit_step){.action = RESPITE_ACTION_SLEEP, .until = until};
 }
 
-static rsp_admission leave_queue(rsp_call *call, rsp_wait wait, respite_time now)
+static rsp_admit_step leave_queue(rsp_call *call, rsp_wait wait, respite_time now)
 {
     respite_time hold = rsp_limits_hold(call->limits);
     if (hold > now)
@@ -81,15 +81,15 @@ static rsp_limit *limit_ahead(const rsp_call *call)
     return rsp_limit_at(call->limits, call->slots.step);
 }
 
-rsp_admission rsp_admission_resume(rsp_call *call, respite_time now)
+rsp_admit_step rsp_admit_resume(rsp_call *call, respite_time now)
 {
     for (;;) {
         rsp_wait wait = rsp_limit_collect(limit_ahead(call), &call->waiter, call->wake_at, now);
         if (wait.state == RSP_WAITER_QUEUED)
-            return (rsp_admission){.action = RESPITE_ACTION_QUEUE, .until = wait.poll_at};
+            return (rsp_admit_step){.action = RESPITE_ACTION_QUEUE, .until = wait.poll_at};
         if (wait.state == RSP_WAITER_IDLE)
             return leave_queue(call, wait, now);
-        rsp_slots_advance(&call->slots);
+        rsp_held_slots_advance(&call->slots);
         if (now > rsp_latest_start(call))
             return refuse(call, RESPITE_REFUSAL_NONE, RESPITE_REASON_DEADLINE, now);
         if (rsp_limits_try(call->limits, &call->slots, call->waiter.priority, now))
@@ -98,7 +98,7 @@ rsp_admission rsp_admission_resume(rsp_call *call, respite_time now)
     }
 }
 
-rsp_admission rsp_admission_begin(rsp_call *call, respite_time now)
+rsp_admit_step rsp_admit_begin(rsp_call *call, respite_time now)
 {
     respite_time latest = rsp_latest_start(call);
     if (now > latest)
@@ -115,16 +115,16 @@ rsp_admission rsp_admission_begin(rsp_call *call, respite_time now)
     call->wake_at = rsp_min(now + call->policy->timeout.queue, latest);
     call->waiter.priority = call->policy->limit.priority;
     rsp_limit_join(limit_ahead(call), &call->waiter, now);
-    return rsp_admission_resume(call, now);
+    return rsp_admit_resume(call, now);
 }
 
-void rsp_admission_cancel(rsp_call *call, respite_time now)
+void rsp_admit_cancel(rsp_call *call, respite_time now)
 {
     /* With no time given it takes no turn, which it would only waste. */
     rsp_wait wait =
         rsp_limit_collect(limit_ahead(call), &call->waiter, RSP_TIME_UNKNOWN, RSP_TIME_UNKNOWN);
     if (wait.state == RSP_WAITER_SERVED)
-        rsp_slots_advance(&call->slots);
+        rsp_held_slots_advance(&call->slots);
     rsp_call_return_slots(call, now);
 }
 

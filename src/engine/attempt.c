@@ -58,7 +58,7 @@ bool rsp_attempt_open(rsp_call *call, unsigned lane, respite_time now)
                                       .number = ++call->attempts,
                                       .slots = (uint8_t)call->slots.held,
                                       .is_open = true};
-    call->slots = (rsp_slots){0};
+    call->slots = (rsp_held_slots){0};
     if (rsp_overload_wants_sample(&call->limits->adaptive.overload, now))
         call->lanes[lane].sample = (uint32_t)call->limits->fixed.in_flight;
     if (rsp_call_announces(call, RESPITE_EVENT_START))
@@ -100,8 +100,7 @@ static bool was_limited(const rsp_attempt *attempt)
 static void tell_adaptive_limit(rsp_call *call, const rsp_attempt *attempt, bool timed_out,
                                 respite_time now)
 {
-    /* Callers that wait only a moment give up over mere jitter. That must not hold back the rest.
-     */
+    /* A very short deadline runs out from jitter alone, so it is no evidence of overload. */
     respite_time longest = rsp_min(call->policy->timeout.headers, call->policy->timeout.attempt);
     respite_time shortest = rsp_min(longest / 8, SHORTEST_PATIENCE);
     if (timed_out && now - attempt->started < shortest)

@@ -98,7 +98,7 @@ static respite_step sleep_through_hold(rsp_call *call, respite_time until)
     return step_until(RESPITE_ACTION_SLEEP, call->wake_at);
 }
 
-static inline respite_step follow(rsp_call *call, rsp_admission admission, respite_time now)
+static inline respite_step follow(rsp_call *call, rsp_admit_step admission, respite_time now)
 {
     switch (admission.action) {
     case RESPITE_ACTION_ATTEMPT:
@@ -117,7 +117,7 @@ static inline respite_step follow(rsp_call *call, rsp_admission admission, respi
 
 static respite_step start(rsp_call *call, respite_time now)
 {
-    return follow(call, rsp_admission_begin(call, now), now);
+    return follow(call, rsp_admit_begin(call, now), now);
 }
 
 static respite_step start_first(rsp_call *call, respite_time now)
@@ -255,7 +255,7 @@ void respite_begin_at(respite_call *call, respite_dependency *dependency, unsign
     self->outcome = RESPITE_FAILED;
     self->reason = RESPITE_REASON_OK;
     self->refusal = RESPITE_REFUSAL_NONE;
-    self->slots = (rsp_slots){0};
+    self->slots = (rsp_held_slots){0};
     self->is_at_backup = self->distrusts_pool = false;
     self->lanes[0] = self->lanes[1] = (rsp_attempt){0};
     self->waiter = (rsp_waiter){0};
@@ -289,7 +289,7 @@ respite_step respite_poll(respite_call *call, respite_time now)
     case RSP_CALL_NEW:
         return start_first(self, now);
     case RSP_CALL_QUEUED:
-        return follow(self, rsp_admission_resume(self, now), now);
+        return follow(self, rsp_admit_resume(self, now), now);
     case RSP_CALL_RUNNING:
         return poll_running(self, now);
     case RSP_CALL_SLEEPING:
@@ -346,7 +346,7 @@ void respite_cancel(respite_call *call, respite_time now)
     if (self->state == RSP_CALL_STOPPED)
         return;
     if (self->state == RSP_CALL_QUEUED)
-        rsp_admission_cancel(self, now);
+        rsp_admit_cancel(self, now);
     for (unsigned lane = 0; lane < RSP_LANES; lane++) {
         if (self->lanes[lane].is_open) {
             self->facts |= RESPITE_FACT_PERHAPS;

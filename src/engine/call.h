@@ -53,7 +53,7 @@ typedef struct rsp_call {
     respite_outcome outcome;
     respite_reason reason;
     respite_refusal refusal;
-    rsp_slots slots; /* those that it has for the attempt to come */
+    rsp_held_slots slots; /* those that it has for the attempt to come */
     bool is_at_backup, distrusts_pool;
     rsp_attempt lanes[RSP_LANES];
     rsp_waiter waiter;
@@ -105,16 +105,16 @@ bool rsp_cut_by_caller(const rsp_call *call, const respite_ending *ending, respi
 /* ---- admit.c ---- */
 
 /* An attempt is open in lane 0; or queue or sleep until `until`; or stop for `reason`. */
-typedef struct rsp_admission {
+typedef struct rsp_admit_step {
     respite_action action;
     respite_reason reason;
     respite_time until;
-} rsp_admission;
+} rsp_admit_step;
 
 /* Asks for an attempt. The other two are for a call that was told to queue. */
-rsp_admission rsp_admission_begin(rsp_call *call, respite_time now);
-rsp_admission rsp_admission_resume(rsp_call *call, respite_time now);
-void rsp_admission_cancel(rsp_call *call, respite_time now);
+rsp_admit_step rsp_admit_begin(rsp_call *call, respite_time now);
+rsp_admit_step rsp_admit_resume(rsp_call *call, respite_time now);
+void rsp_admit_cancel(rsp_call *call, respite_time now);
 
 bool rsp_call_breaker_would_admit(const rsp_call *call, respite_time when);
 

@@ -4,8 +4,7 @@
 /* Drivers round a deadline down to whole milliseconds, so they may give up this much early. */
 #define ROUNDING (2 * RESPITE_MILLISECOND)
 
-/* The time that a retry needs, if attempts have failed so soon that this is under retry.min_time.
- */
+/* After quick failures, a retry needs only this many times the slowest, not retry.min_time. */
 #define TIMES_THE_SLOWEST 4
 
 static respite_time total_deadline(const rsp_call *call)

@@ -62,15 +62,6 @@ static void read_keep_alive(rsp_answer *answer, rsp_text list)
     }
 }
 
-static bool list_has(rsp_text list, const char *word)
-{
-    while (list.size > 0) {
-        if (rsp_text_is_nocase(rsp_text_split(&list, ','), word))
-            return true;
-    }
-    return false;
-}
-
 /* Nearly every answer has a Date and nearly none needs it, so it is kept unparsed. */
 static void keep_date(rsp_answer *answer, rsp_text value)
 {
@@ -90,12 +81,12 @@ void rsp_answer_read_header(rsp_answer *answer, rsp_text name, rsp_text value)
     } else if (rsp_text_is_nocase(name, "Retry-After-Ms")) {
         read_retry_after_ms(answer, value);
     } else if (rsp_text_is_nocase(name, RSP_HEADER_OUTCOME)) {
-        answer->outcome_unknown |= list_has(value, "unknown");
-        answer->outcome_failed |= list_has(value, "failed");
+        answer->outcome_unknown |= rsp_text_lists(value, rsp_text_of("unknown"));
+        answer->outcome_failed |= rsp_text_lists(value, rsp_text_of("failed"));
     } else if (rsp_text_is_nocase(name, RSP_HEADER_SHOULD_RETRY) ||
                rsp_text_is_nocase(name, RSP_HEADER_STRIPE_SHOULD_RETRY)) {
-        answer->retry_invited |= list_has(value, "true");
-        answer->retry_forbidden |= list_has(value, "false");
+        answer->retry_invited |= rsp_text_lists(value, rsp_text_of("true"));
+        answer->retry_forbidden |= rsp_text_lists(value, rsp_text_of("false"));
     } else {
         rsp_quotas_read_header(&answer->quotas, name, value);
     }

@@ -35,19 +35,9 @@ static bool may_be_stored(rsp_header header)
            !rsp_header_is_hop_by_hop(header.name);
 }
 
-static bool list_has(rsp_text list, rsp_text name)
-{
-    while (list.size > 0) {
-        if (rsp_text_same_nocase(rsp_text_split(&list, ','), name))
-            return true;
-    }
-    return false;
-}
-
 static void put_text(rsp_buffer *out, rsp_text text, const char *then)
 {
-    if (text.size > 0)
-        rsp_buffer_append(out, text.data, text.size);
+    rsp_buffer_append(out, text.data, text.size);
     rsp_buffer_puts(out, then);
 }
 
@@ -61,7 +51,7 @@ static void encode_fields(rsp_buffer *out, const char *prefix, const rsp_header 
     }
     for (size_t i = 0; i < count; i++) {
         if (!may_be_stored(fields[i]) || rsp_text_is_nocase(fields[i].name, TRAILER) ||
-            list_has(rsp_buffer_text(&of_connection), fields[i].name))
+            rsp_text_lists(rsp_buffer_text(&of_connection), fields[i].name))
             continue;
         rsp_buffer_puts(out, prefix);
         put_text(out, fields[i].name, ": ");
@@ -75,7 +65,7 @@ void rsp_stored_answer_encode(rsp_buffer *out, const rsp_whole_answer *answer)
 {
     rsp_buffer_reserve(out, USUAL_HEAD + answer->body.size);
     rsp_buffer_printf(out, "%03d ", answer->status);
-    if (answer->phrase.size > 0 && rsp_text_is_field_value(answer->phrase))
+    if (rsp_text_is_field_value(answer->phrase))
         rsp_buffer_append(out, answer->phrase.data, answer->phrase.size);
     rsp_buffer_puts(out, "\r\n");
     encode_fields(out, "", answer->headers, answer->header_count);
@@ -84,22 +74,11 @@ void rsp_stored_answer_encode(rsp_buffer *out, const rsp_whole_answer *answer)
     put_text(out, answer->body, "");
 }
 
-/* Takes what comes before `mark`, and the two bytes of the mark, off the front of `rest`. */
-static bool take_until(rsp_text *rest, const char mark[2], rsp_text *taken)
-{
-    const char *end = rest->size > 0 ? memmem(rest->data, rest->size, mark, 2) : NULL;
-    if (!end)
-        return false;
-    *taken = (rsp_text){rest->data, (size_t)(end - rest->data)};
-    *rest = rsp_text_skip(*rest, taken->size + 2);
-    return true;
-}
-
 static bool take_field(rsp_text *headers, rsp_header *header)
 {
     rsp_text rest = *headers;
-    if (!take_until(&rest, "\r\n", &header->value) ||
-        !take_until(&header->value, ": ", &header->name))
+    if (!rsp_text_take_until(&rest, rsp_text_of("\r\n"), &header->value) ||
+        !rsp_text_take_until(&header->value, rsp_text_of(": "), &header->name))
         return false;
     *headers = rest;
     return true;
@@ -118,7 +97,8 @@ bool rsp_stored_trailer_next(rsp_text *fields, rsp_header *trailer)
 {
     while (take_field(fields, trailer)) {
         if (rsp_text_is(trailer->name, TRAILER) &&
-            take_until(&trailer->value, ": ", &trailer->name) && may_be_stored(*trailer))
+            rsp_text_take_until(&trailer->value, rsp_text_of(": "), &trailer->name) &&
+            may_be_stored(*trailer))
             return true;
     }
     return false;
@@ -138,7 +118,8 @@ static bool decode_status_line(rsp_text line, rsp_stored_answer *answer)
 bool rsp_stored_answer_decode(rsp_text encoded, rsp_stored_answer *answer)
 {
     rsp_text line;
-    if (!take_until(&encoded, "\r\n", &line) || !decode_status_line(line, answer))
+    if (!rsp_text_take_until(&encoded, rsp_text_of("\r\n"), &line) ||
+        !decode_status_line(line, answer))
         return false;
 
     const char *headers = encoded.data;
@@ -147,7 +128,7 @@ bool rsp_stored_answer_decode(rsp_text encoded, rsp_stored_answer *answer)
             return false;
     }
     answer->headers = (rsp_text){headers, (size_t)(encoded.data - headers)};
-    if (!take_until(&encoded, "\r\n", &line) || line.size > 0)
+    if (!rsp_text_take_until(&encoded, rsp_text_of("\r\n"), &line) || line.size > 0)
         return false;
     answer->body = encoded;
     return true;

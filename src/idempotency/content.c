@@ -76,17 +76,6 @@ static bool put_parameters(rsp_text rest, rsp_text *boundary, rsp_buffer *out)
     return true;
 }
 
-/* Takes what comes before `mark`, and the mark, off the front of `rest`. */
-static bool take_until(rsp_text *rest, rsp_text mark, rsp_text *taken)
-{
-    const char *end = rest->size > 0 ? memmem(rest->data, rest->size, mark.data, mark.size) : NULL;
-    if (!end)
-        return false;
-    *taken = (rsp_text){rest->data, (size_t)(end - rest->data)};
-    *rest = rsp_text_skip(*rest, taken->size + mark.size);
-    return true;
-}
-
 /*
  * Parsers differ over a preamble, an epilogue, and a boundary that is not on a line of its own. So
  * there may be none of those: each "--boundary" in the body must be an exact delimiter.
@@ -99,10 +88,10 @@ static bool put_parts(rsp_text body, rsp_text boundary, const rsp_record_tools *
     char dashed[2 + LONGEST_BOUNDARY] = "--";
     memcpy(dashed + 2, boundary.data, boundary.size);
     rsp_text delimiter = {dashed, 2 + boundary.size}, part;
-    if (!take_until(&body, delimiter, &part) || part.size > 0)
+    if (!rsp_text_take_until(&body, delimiter, &part) || part.size > 0)
         return false;
     while (!out->failed && rsp_text_take_prefix(&body, "\r\n")) {
-        if (!take_until(&body, delimiter, &part) || part.size < 2 ||
+        if (!rsp_text_take_until(&body, delimiter, &part) || part.size < 2 ||
             !rsp_text_is(rsp_text_skip(part, part.size - 2), "\r\n"))
             return false;
         unsigned char digest[RSP_DIGEST_SIZE];

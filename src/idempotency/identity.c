@@ -45,8 +45,7 @@ static const char *next_name(const rsp_list *names, const char *previous)
 static void put_field(rsp_buffer *out, rsp_text field)
 {
     rsp_buffer_printf(out, "%zu:", field.size);
-    if (field.size > 0)
-        rsp_buffer_append(out, field.data, field.size);
+    rsp_buffer_append(out, field.data, field.size);
 }
 
 static void put_name(rsp_buffer *out, const char *name)

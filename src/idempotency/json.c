@@ -51,8 +51,7 @@ static uint32_t take_character(rsp_text *name)
     return c;
 }
 
-/* The next character that counts, folded; or 0 at the end. It may fold too much, never too little.
- */
+/* The next character that counts, folded, or 0. It may fold too much, but never too little. */
 static uint32_t take_folded(rsp_text *name)
 {
     while (name->size > 0) {

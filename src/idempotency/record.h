@@ -151,8 +151,7 @@ int rsp_reconcile_fit(const char *pattern, const char *url);
 /* Whether a query to `url` must go without this policy's reconcile.headers. */
 bool rsp_reconcile_withholds_headers(const respite_policy *policy, const char *url);
 
-/* The protocol for a query to `url`, or to that pattern: the dependency's only at its own server.
- */
+/* For a query to this URL or pattern: `protocol` if it names one of the endpoints, or else auto. */
 rsp_protocol rsp_reconcile_protocol(const respite_policy *policy, const char *url);
 
 /* What a status query's answer means, if it was asked `waited` after the attempt ended. */

@@ -37,7 +37,7 @@ typedef struct work_lane {
     claim_queue owed, ready, later;
     respite_time next_due;     /* of those in `later` */
     respite_time durations[2]; /* of its last two groups that succeeded */
-    respite_time began;        /* the group that it is at */
+    respite_time began;        /* when it took its present group */
     bool is_behind;            /* it has not been idle since its last group */
     rsp_claim *group[GROUP_CLAIMS];
     rsp_query queries[GROUP_CLAIMS * RSP_QUERIES_PER_TASK];
@@ -128,7 +128,7 @@ static void promote_due(work_lane *lane, respite_time now)
     }
 }
 
-/* The lesser of two, so that one stall is not taken for the database's pace. */
+/* The shorter of its last two groups, so that one stall is not taken for the database's pace. */
 static respite_time group_time(const work_lane *lane)
 {
     return rsp_min(lane->durations[0], lane->durations[1]);
@@ -181,7 +181,8 @@ static void wake_waiter(rsp_claim *claim)
     ticket->ready(ticket);
 }
 
-/* A key that was last seen with a record is reported so, as "failed" would invite a new key. */
+/* If a lookup has seen a record, the reply says so: "failed" would invite a retry with a new key.
+ */
 static void fail_waiter(rsp_claim *claim, rsp_decision decision, const respite_error *failure,
                         bool ledger_failed)
 {
@@ -490,8 +491,9 @@ static bool has_room(const rsp_batcher *batcher, const rsp_claim *claim)
 }
 
 /*
- * In a stream of new keys, a lookup costs a fifth of a file's work and finds nothing: a claim that
- * loses leads to one anyway. But a replay must not queue for a writer that is stuck.
+ * On SQLite, while every key is new, lookups are a fifth of the work and find nothing. Skipping one
+ * is safe, as a claim that loses is looked up then. But a replay must not queue for a writer that
+ * is stuck.
  */
 static bool may_skip_lookup(const rsp_batcher *batcher)
 {

@@ -5,8 +5,7 @@
 #include "ledger/ledger.h"
 #include "ledger/page.h"
 
-/* How many records a step of purging or lapsing takes: on a file few, since claims wait behind it.
- */
+/* How many records a step of purging or lapsing takes. On SQLite, claims wait behind it. */
 static inline int64_t rsp_maintenance_step(const respite_ledger *ledger)
 {
     return rsp_database_is_server(ledger->database) ? 1000 : 100;
@@ -15,8 +14,7 @@ static inline int64_t rsp_maintenance_step(const respite_ledger *ledger)
 /* Sleeps as long as the step begun at `start` took, so that other processes get the write lock. */
 void rsp_rest_after_step(respite_time start);
 
-/* Commits queries that end in rsp_query_settle(). `*settled` is false if someone else came first.
- */
+/* Commits queries that end in rsp_query_settle(). `*settled` is false if it was overtaken. */
 respite_code rsp_commit_settlement(respite_ledger *ledger, rsp_query *queries, size_t count,
                                    bool *settled, respite_error *error);
 

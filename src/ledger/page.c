@@ -150,20 +150,19 @@ rsp_query rsp_query_to_reconcile(const char *dependency, int64_t limit, rsp_page
 #define NAME_AFTER(name)                                                                           \
     "(SELECT dependency FROM respite_records WHERE " HAS_URL " AND dependency > " name             \
     " ORDER BY dependency, due_at LIMIT 1)"
+#define FIRST_NAME NAME_AFTER("''")
+#define NEXT_NAME NAME_AFTER("name")
 
 rsp_query rsp_query_next_due(bool (*on_row)(const rsp_sql_value *columns, void *context),
                              void *context)
 {
-    return (rsp_query){
-        .sql = "WITH RECURSIVE names (name) AS (SELECT " NAME_AFTER(
-            "''") " UNION ALL SELECT " NAME_AFTER("name") " FROM names WHERE name IS NOT NULL)"
-                                                          " SELECT name, (SELECT due_at FROM "
-                                                          "respite_records WHERE " HAS_URL
-                                                          " AND dependency = name ORDER BY due_at "
-                                                          "LIMIT 1) - {now}"
-                                                          " FROM names WHERE name IS NOT NULL",
-        .on_row = on_row,
-        .context = context};
+    return (rsp_query){.sql = "WITH RECURSIVE names (name) AS (SELECT " FIRST_NAME
+                              " UNION ALL SELECT " NEXT_NAME " FROM names WHERE name IS NOT NULL)"
+                              " SELECT name, (SELECT due_at FROM respite_records WHERE " HAS_URL
+                              " AND dependency = name ORDER BY due_at LIMIT 1) - {now}"
+                              " FROM names WHERE name IS NOT NULL",
+                       .on_row = on_row,
+                       .context = context};
 }
 
 rsp_query rsp_query_oldest_unknown(int64_t limit, rsp_page *page)

@@ -2,7 +2,7 @@
 #include "cli/call/plan.h"
 #include "cli/setting_flags.h"
 #include "cli/terminal.h"
-#include "client/url.h"
+#include "client/pool/url.h"
 #include "policy/policy.h"
 
 #include <errno.h>

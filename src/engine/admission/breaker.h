@@ -64,8 +64,7 @@ static inline bool rsp_breaker_is_closed(const rsp_breaker *breaker)
     return rsp_epoch_state(rsp_breaker_epoch(breaker)) == RESPITE_BREAKER_CLOSED;
 }
 
-/* Counts a healthy attempt for the budget, and for the breaker too unless it is a probe or stale.
- */
+/* Counts a healthy attempt for the budget, and for the breaker unless it is a probe or stale. */
 static inline void rsp_breaker_count_healthy(rsp_breaker *breaker, rsp_shard *shard,
                                              rsp_permit permit)
 {

@@ -23,10 +23,10 @@ typedef struct rsp_limits {
 typedef enum rsp_step { RSP_STEP_ADAPTIVE, RSP_STEP_OWN, RSP_STEP_CEILING, RSP_STEPS } rsp_step;
 
 /* An attempt's way through them. It starts as zeros. */
-typedef struct rsp_slots {
+typedef struct rsp_held_slots {
     unsigned held; /* a bit for each step at which it has a slot */
     unsigned step; /* the next, or RSP_STEPS */
-} rsp_slots;
+} rsp_held_slots;
 
 void rsp_limits_init(rsp_limits *limits, pthread_mutex_t *lock);
 
@@ -42,19 +42,19 @@ static inline rsp_limit *rsp_limit_at(rsp_limits *limits, unsigned step)
     return step == RSP_STEP_OWN ? &limits->fixed : &limits->adaptive.limit;
 }
 
-static inline void rsp_slots_advance(rsp_slots *slots)
+static inline void rsp_held_slots_advance(rsp_held_slots *slots)
 {
     slots->held |= 1U << slots->step++;
 }
 
 /* Goes on through the steps. If false, `slots` stands at the one where it would have to wait. */
-static inline bool rsp_limits_try(rsp_limits *limits, rsp_slots *slots, rsp_priority priority,
+static inline bool rsp_limits_try(rsp_limits *limits, rsp_held_slots *slots, rsp_priority priority,
                                   respite_time now)
 {
     if (slots->step == RSP_STEP_ADAPTIVE && !rsp_adaptive_is_engaged(&limits->adaptive))
         slots->step++;
     for (; slots->step < (limits->ceiling ? RSP_STEPS : RSP_STEP_CEILING);
-         rsp_slots_advance(slots)) {
+         rsp_held_slots_advance(slots)) {
         if (!rsp_limit_try(rsp_limit_at(limits, slots->step), priority, now))
             return false;
     }

@@ -1,5 +1,4 @@
-/* Counts the unknown records, for the gauges and for /status: the more there are, the less often.
- */
+/* Counts the unknown records for the gauges and /status: the more there are, the less often. */
 #ifndef RSP_LEDGER_SERVICE_SURVEY_H
 #define RSP_LEDGER_SERVICE_SURVEY_H
 

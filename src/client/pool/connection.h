@@ -2,11 +2,12 @@
  * One connection, as an easy handle in a multi handle of its own. libcurl's connection cache cannot
  * be shared by threads and counts whole seconds, so each holds one, and the pool does the rest.
  */
-#ifndef RSP_CLIENT_CONNECTION_H
-#define RSP_CLIENT_CONNECTION_H
+#ifndef RSP_CLIENT_POOL_CONNECTION_H
+#define RSP_CLIENT_POOL_CONNECTION_H
 
-#include "client/url.h"
+#include "client/pool/url.h"
 #include "dns/address.h"
+#include "policy/policy.h"
 
 #include <poll.h>
 
@@ -94,5 +95,16 @@ void rsp_connection_disown(rsp_curl_connection *connection);
 
 /* Frees it and all that follow it. What a running transfer has not delivered, never is. */
 void rsp_connections_free(rsp_curl_connection *connection);
+
+/* ---- For the user's own handles too ---- */
+
+/* Of the libcurl in use, which may be newer than the headers. */
+unsigned rsp_curl_version(void);
+
+/* Sets the options that `protocol` stands for. `secure` is whether the URL is known to be https. */
+void rsp_curl_set_protocol(CURL *easy, rsp_protocol protocol, bool secure);
+
+/* Sets whether closing the socket resets it, and so drops whatever the kernel has not delivered. */
+void rsp_socket_reset_on_close(int socket, bool reset);
 
 #endif

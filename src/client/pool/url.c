@@ -1,4 +1,4 @@
-#include "client/url.h"
+#include "client/pool/url.h"
 
 #include <arpa/inet.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* A request's URL, and the origin that it names. */
-#ifndef RSP_CLIENT_URL_H
-#define RSP_CLIENT_URL_H
+#ifndef RSP_CLIENT_POOL_URL_H
+#define RSP_CLIENT_POOL_URL_H
 
 #include "base/buffer.h"
 #include "policy/url.h"

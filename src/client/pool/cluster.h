@@ -2,10 +2,10 @@
  * One origin of a dependency: its addresses and idle connections. Nothing here does I/O, and the
  * pool's lock guards all of it.
  */
-#ifndef RSP_CLIENT_CLUSTER_H
-#define RSP_CLIENT_CLUSTER_H
+#ifndef RSP_CLIENT_POOL_CLUSTER_H
+#define RSP_CLIENT_POOL_CLUSTER_H
 
-#include "client/connection.h"
+#include "client/pool/connection.h"
 #include "dns/cache.h"
 
 typedef struct rsp_cluster {

@@ -1,8 +1,7 @@
-#include "client/connection.h"
+#include "client/pool/connection.h"
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "client/transfer.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -26,6 +25,12 @@ void rsp_sockets_watch(void *sockets, int fd, bool read, bool write)
     short events = (short)((read ? POLLIN : 0) | (write ? POLLOUT : 0));
     if (events && set->count < RSP_MAX_SOCKETS)
         set->fds[set->count++] = (struct pollfd){.fd = fd, .events = events};
+}
+
+void rsp_socket_reset_on_close(int socket, bool reset)
+{
+    setsockopt(socket, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = reset},
+               sizeof(struct linger));
 }
 
 /*
@@ -103,8 +108,7 @@ static int on_timer(CURLM *multi, long ms, void *context)
     return 0;
 }
 
-/* On a reused connection only the trace tells a refused stream from a lost one, if anything does.
- */
+/* On a reused connection, only libcurl's trace can tell a refused stream from a lost one. */
 static int on_trace(CURL *easy, curl_infotype type, char *data, size_t size, void *context)
 {
     (void)easy;
@@ -193,6 +197,28 @@ static void forget_options(rsp_curl_connection *connection)
     connection->hooked = connection->tracing = false;
 }
 
+unsigned rsp_curl_version(void)
+{
+    static _Atomic unsigned number;
+    if (!number)
+        number = curl_version_info(CURLVERSION_NOW)->version_num;
+    return number;
+}
+
+void rsp_curl_set_protocol(CURL *easy, rsp_protocol protocol, bool secure)
+{
+    if (protocol == RSP_PROTOCOL_HTTP1) {
+        curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    } else if (protocol == RSP_PROTOCOL_HTTP2 && secure) {
+        curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_2TLS);
+    } else if (protocol == RSP_PROTOCOL_HTTP2) {
+        curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE);
+        /* libcurl 7.88 fails the second request on such a connection. */
+        if (rsp_curl_version() >> 8 == CURL_VERSION_BITS(7, 88, 0) >> 8)
+            curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, 1L);
+    }
+}
+
 static bool set_tls(CURL *easy, const respite_policy *policy)
 {
     curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, policy->tls.verify ? 1L : 0L);
@@ -267,8 +293,7 @@ static void trace_if_needed(rsp_curl_connection *connection, bool is_write)
     curl_easy_setopt(connection->easy, CURLOPT_VERBOSE, needed ? 1L : 0L);
 }
 
-/* A thread's calls tend to lie at one place in its stack, so the handle often points there already.
- */
+/* A thread's calls often have the same stack address, so the callbacks' data is often right. */
 bool rsp_connection_needs_callbacks(rsp_curl_connection *connection, const void *attempt,
                                     const void *transfer)
 {
@@ -375,8 +400,7 @@ bool rsp_connection_is_readable(const rsp_curl_connection *connection)
 
 void rsp_connection_disown(rsp_curl_connection *connection)
 {
-    /* Its number now names a socket whose peer has gone, for libcurl to say goodbye to and close.
-     */
+    /* libcurl will write to the descriptor and close it, so that is made a dead socket. */
     int pair[2];
     if (connection->fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) != 0)
         return;

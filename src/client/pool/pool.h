@@ -1,8 +1,8 @@
 /* A dependency's clusters, shared by all threads. It has no thread of its own. */
-#ifndef RSP_CLIENT_POOL_H
-#define RSP_CLIENT_POOL_H
+#ifndef RSP_CLIENT_POOL_POOL_H
+#define RSP_CLIENT_POOL_POOL_H
 
-#include "client/cluster.h"
+#include "client/pool/cluster.h"
 
 typedef struct rsp_pool rsp_pool;
 

@@ -1,4 +1,4 @@
-#include "client/pool.h"
+#include "client/pool/pool.h"
 
 #include "base/buffer.h"
 #include "base/units.h"

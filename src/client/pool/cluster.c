@@ -1,4 +1,4 @@
-#include "client/cluster.h"
+#include "client/pool/cluster.h"
 
 #include "base/units.h"
 
