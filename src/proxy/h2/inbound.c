@@ -1,5 +1,6 @@
 /* A caller's connection: opens an exchange for each stream, drains, and outlasts no dead caller. */
 #include "base/units.h"
+#include "http/grpc.h"
 #include "proxy/h2/h2.h"
 #include "proxy/h2/session.h"
 
@@ -8,7 +9,7 @@
 /* While it has streams, they are looked at this often, rather than each having a timer. */
 #define INSPECTION RESPITE_SECOND
 
-/* How long a drain waits for the round trip after its notice, and a close for the caller's. */
+/* How long a caller gets to act on a drain's notice, on our close, or on an early answer. */
 #define ROUND_TRIP RESPITE_SECOND
 
 /* A caller has timeout.stall to answer a PING, but at least this. */
@@ -20,6 +21,9 @@
 /* A caller may reset this many streams at once, and one more in each interval. */
 #define RESETS_AT_ONCE 10000
 #define RESET_INTERVAL RESPITE_MILLISECOND
+
+/* For a request that is being discarded. It leaves room for our SETTINGS to add to it. */
+#define DISCARD_WINDOW (NGHTTP2_MAX_WINDOW_SIZE / 2)
 
 #define DRAIN_PING "draining"
 
@@ -53,6 +57,8 @@ typedef struct request {
     respite_time arrived_at;
     respite_time moved_at; /* when the answer last did */
     respite_time stall;
+    bool is_grpc;   /* known only where the request did not come whole with its head */
+    bool lingering; /* it has been answered, and what still comes of it is discarded */
 } request;
 
 static connection *connection_of(proxy_h2_session *session)
@@ -75,6 +81,12 @@ static void begin_phase(connection *self, phase next)
     self->phase = next;
     self->phase_began = self->session.loop->now;
     set_timer(self, self->phase_began + ROUND_TRIP);
+}
+
+static void ping(proxy_h2_session *session, const char *eight_bytes)
+{
+    nghttp2_submit_ping(session->nghttp2, NGHTTP2_FLAG_NONE, (const uint8_t *)eight_bytes);
+    proxy_h2_session_schedule(session);
 }
 
 /* ---- Answers ---- */
@@ -126,11 +138,22 @@ static void break_answer(proxy_caller *caller, proxy_trouble trouble, const char
     proxy_h2_send_break(&self->stream);
 }
 
-/* After a whole answer, the rest of the request is declined (RFC 9113, section 8.1). */
+/*
+ * After a whole answer, the rest of the request is declined with a reset (RFC 9113, section 8.1).
+ * gRPC's clients expect that at once. Others, such as curl, would drop the answer unread, so they
+ * may go on sending for a while first.
+ */
 static void framed(proxy_h2_stream *stream, bool is_last)
 {
-    request_of(stream)->moved_at = stream->session->loop->now;
-    if (is_last && !nghttp2_session_get_stream_remote_close(stream->session->nghttp2, stream->id))
+    request *self = request_of(stream);
+    nghttp2_session *nghttp2 = stream->session->nghttp2;
+    self->moved_at = stream->session->loop->now;
+    if (!is_last || nghttp2_session_get_stream_remote_close(nghttp2, stream->id))
+        return;
+    self->lingering =
+        !self->is_grpc && nghttp2_session_set_local_window_size(nghttp2, NGHTTP2_FLAG_NONE,
+                                                                stream->id, DISCARD_WINDOW) == 0;
+    if (!self->lingering)
         proxy_h2_stream_reset(stream, NGHTTP2_NO_ERROR);
 }
 
@@ -153,6 +176,7 @@ static proxy_h2_stream *accept_request(proxy_h2_session *session, int32_t id)
     self->upstream = NULL;
     self->arrived_at = self->moved_at = session->loop->now;
     self->stall = PROXY_HEAD_TIMEOUT;
+    self->is_grpc = self->lingering = false;
     return &self->stream;
 }
 
@@ -183,6 +207,8 @@ static void refuse(request *self, const rsp_head *known, int status, const char 
 static void pass_on(request *self, const proxy_h2_part *taken)
 {
     const rsp_head *head = taken->part.head;
+    if (head && !taken->part.last)
+        self->is_grpc = rsp_is_grpc(rsp_fields_find(head->fields, "Content-Type"));
     if (head && (taken->is_exhausted || !open_exchange(self)))
         give_up(self, NGHTTP2_REFUSED_STREAM);
     else if (taken->is_exhausted ||
@@ -207,9 +233,12 @@ static void deliver(proxy_h2_stream *stream)
     proxy_h2_part_close(&taken);
 }
 
+/* curl 7.88 does not notice that its own last frame has closed a stream until we send something. */
 static void remove_request(request *self)
 {
     proxy_h2_session *session = self->stream.session;
+    if (self->lingering && !self->stream.was_reset && session->nghttp2)
+        ping(session, NULL);
     proxy_h2_stream_remove(&self->stream);
     proxy_memory_give(&session->loop->memory, self, sizeof *self);
     connection_of(session)->idle_since = session->loop->now;
@@ -364,7 +393,9 @@ static respite_time inspect_streams(connection *self, respite_time now)
             return 0; /* no other frame can pass an unfinished head */
         respite_time stall = each->upstream ? each->upstream->stall : each->stall;
         patience = rsp_max(patience, stall);
-        if (!each->upstream && !awaits_head && now - each->moved_at >= stall)
+        if (each->lingering && now - each->moved_at >= ROUND_TRIP)
+            give_up(each, NGHTTP2_NO_ERROR);
+        else if (!each->upstream && !awaits_head && now - each->moved_at >= stall)
             give_up(each, NGHTTP2_CANCEL);
     }
     return patience;
@@ -378,8 +409,7 @@ static bool is_alive(connection *self, respite_time now, respite_time patience)
         return now - self->pinged_at < patience;
     if (now - last_sign >= patience / 2) {
         self->pinged_at = now;
-        nghttp2_submit_ping(self->session.nghttp2, NGHTTP2_FLAG_NONE, NULL);
-        proxy_h2_session_schedule(&self->session);
+        ping(&self->session, NULL);
     }
     return true;
 }

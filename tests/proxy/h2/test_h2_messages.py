@@ -72,12 +72,21 @@ def test_the_proxy_says_continue(serve, sidecar, call2):
     assert stream.send(body="late").wait().body == b"late"
 
 
-def test_an_early_answer_declines_the_rest_of_the_request(serve2, sidecar, call2):
-    server = serve2(reply(413, "enough"), early=True)
+@pytest.mark.parametrize("headers", [{}, http2.GRPC], ids=["http", "grpc"])
+def test_an_early_answer_declines_the_rest_of_the_request(serve2, sidecar, call2, headers):
+    server = serve2(reply(413, "enough", {"grpc-status": 8}), early=True)
     caller = call2(sidecar(server.url, H2))
-    stream = caller.ask("POST", "/", body="some", end=False)
+    stream = caller.ask("POST", "/", headers, "some", end=False)
     assert (stream.status, stream.body, stream.whole) == (413, b"enough", True)
     eventually(lambda: (stream.reset, server.requests[0].reset) == (http2.NO_ERROR, http2.CANCEL))
+
+
+@pytest.mark.parametrize("status", [201, 401])
+def test_curl_gets_an_answer_that_comes_in_mid_upload(serve2, sidecar, programs, status):
+    proxy = sidecar(serve2(reply(status, "early"), early=True).url, H2)
+    done = programs.run(shutil.which("curl"), "-sS", "--noproxy", "*", "--http2-prior-knowledge",
+                        "--data-binary", "@-", "-w", " %{http_code}", proxy.url, stdin=BODY)
+    assert (done.code, done.text) == (0, f"early {status}")
 
 
 def test_a_broken_answer_arrives_and_does_not_look_whole(serve, sidecar, call2):
