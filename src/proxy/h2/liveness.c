@@ -44,7 +44,7 @@ void proxy_h2_liveness_asked(proxy_h2_liveness *liveness, respite_time now)
 
 proxy_h2_advice proxy_h2_liveness_advise(proxy_h2_liveness *liveness, respite_time now)
 {
-    if (liveness->pinged_at != RESPITE_NEVER) {
+    if (proxy_h2_liveness_is_pinged(liveness)) {
         respite_time waited = now - liveness->pinged_at;
         if (waited >= DROP_AFTER)
             return PROXY_H2_DROP;

@@ -31,7 +31,13 @@ void proxy_h2_liveness_answered(proxy_h2_liveness *liveness);
 void proxy_h2_liveness_acknowledged(proxy_h2_liveness *liveness, respite_time now);
 void proxy_h2_liveness_asked(proxy_h2_liveness *liveness, respite_time now);
 
-/* Call it now and then while the connection has streams. */
+/* Whether a PING has met nothing but silence. No other is advised until that ends. */
+static inline bool proxy_h2_liveness_is_pinged(const proxy_h2_liveness *liveness)
+{
+    return liveness->pinged_at != RESPITE_NEVER;
+}
+
+/* Call it now and then while the connection has streams, or is pinged. */
 proxy_h2_advice proxy_h2_liveness_advise(proxy_h2_liveness *liveness, respite_time now);
 
 /* Whether to retire the connection, now that a request on it has been given up. */

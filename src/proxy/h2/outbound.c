@@ -463,7 +463,7 @@ static void inspect(proxy_timer *timer)
 {
     connection *self = PROXY_OWNER(timer, connection, timer);
     proxy_h2_session *session = &self->session;
-    self->is_inspected = self->outbound.streams > 0;
+    self->is_inspected = self->outbound.streams > 0 || proxy_h2_liveness_is_pinged(&self->liveness);
     if (!self->is_inspected)
         return;
     proxy_loop_set_timer(session->loop, timer, session->loop->now + INSPECTION);
