@@ -15,6 +15,20 @@
 /* The most that one read takes, and so the most that waits for a slow peer. */
 #define PROXY_READ_SIZE (64 * 1024)
 
+/* What I/O returns in place of a count. A read's 0 is an orderly end: under TLS, close_notify. */
+enum {
+    PROXY_IO_AGAIN = -1,
+    PROXY_IO_FAILED = -2,
+    PROXY_IO_LATE = -3 /* the cutoff has passed, and nothing was written */
+};
+
+/* PROXY_DISCONNECT tells that the peer has closed, without reading what it sent before. */
+enum {
+    PROXY_READABLE = UV_READABLE,
+    PROXY_WRITABLE = UV_WRITABLE,
+    PROXY_DISCONNECT = UV_DISCONNECT
+};
+
 /* A call that another thread has the loop make. Start from {.deliver = ...}. */
 typedef struct proxy_loop_message {
     void (*deliver)(struct proxy_loop_message *message);

@@ -7,13 +7,9 @@
 #include <errno.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
-#include <openssl/err.h>
-#include <openssl/ssl.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
-
-#define TLS_RECORD SSL3_RT_MAX_PLAIN_LENGTH
 
 /*
  * The kernel would queue megabytes, and call a socket writable only when a third had gone. A slow
@@ -28,16 +24,13 @@ struct proxy_socket {
     proxy_socket_received received; /* while a read waits in the loop's batch */
     STAILQ_ENTRY(proxy_socket) batched;
     int batched_count;
-    SSL *tls; /* or NULL */
+    proxy_tls_stream tls; /* its `ssl` is NULL in plain text */
     respite_time cutoff;
-    uint64_t sent;
-    int in_record; /* how much more is in a TLS record that is partly written */
+    uint64_t sent; /* in plain text */
     int fd;
     int watched;
     int delivery_limit_ms;
     bool is_tcp_client;
-    bool tls_is_cut;          /* in the middle of a record, or broken: no close_notify can follow */
-    bool certificate_refused; /* TLS failed over one side's certificate */
 };
 
 static bool is_loopback(const struct sockaddr *address)
@@ -112,15 +105,6 @@ const char *proxy_error_text(int error)
     return uv_strerror(-error);
 }
 
-static void notify_of_close(proxy_socket *socket)
-{
-    if (!socket->tls || socket->tls_is_cut || !SSL_is_init_finished(socket->tls))
-        return;
-    socket->tls_is_cut = true;
-    if (SSL_shutdown(socket->tls) < 0)
-        ERR_clear_error();
-}
-
 static void free_socket(uv_handle_t *handle)
 {
     free(PROXY_OWNER(handle, proxy_socket, poll));
@@ -130,7 +114,7 @@ static void release(proxy_socket *socket)
 {
     socket->received = NULL;
     uv_close((uv_handle_t *)&socket->poll, free_socket);
-    SSL_free(socket->tls);
+    proxy_tls_stream_free(&socket->tls);
     close(socket->fd);
 }
 
@@ -138,7 +122,7 @@ void proxy_socket_close(proxy_socket *socket)
 {
     if (!socket)
         return;
-    notify_of_close(socket);
+    proxy_tls_stream_end(&socket->tls);
     if (socket->is_tcp_client)
         set_reset_on_close(socket->fd, false);
     release(socket);
@@ -152,7 +136,7 @@ void proxy_socket_reset(proxy_socket *socket)
 
 void proxy_socket_end_writes(proxy_socket *socket)
 {
-    notify_of_close(socket);
+    proxy_tls_stream_end(&socket->tls);
     shutdown(socket->fd, SHUT_WR);
 }
 
@@ -215,42 +199,10 @@ static ssize_t plain_result(ssize_t count)
     return errno == EAGAIN || errno == EINTR ? PROXY_IO_AGAIN : PROXY_IO_FAILED;
 }
 
-static bool is_about_a_certificate(unsigned long error)
-{
-    switch (ERR_GET_LIB(error) == ERR_LIB_SSL ? ERR_GET_REASON(error) : 0) {
-    case SSL_R_CERTIFICATE_VERIFY_FAILED:
-    case SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED:
-    case SSL_R_TLSV1_ALERT_UNKNOWN_CA:
-    case SSL_R_SSLV3_ALERT_BAD_CERTIFICATE:
-    case SSL_R_SSLV3_ALERT_CERTIFICATE_EXPIRED:
-    case SSL_R_SSLV3_ALERT_CERTIFICATE_REVOKED:
-    case SSL_R_SSLV3_ALERT_CERTIFICATE_UNKNOWN:
-    case SSL_R_SSLV3_ALERT_UNSUPPORTED_CERTIFICATE:
-        return true;
-    default:
-        return false;
-    }
-}
-
-/* Leaves OpenSSL's error queue empty, as its next call on this thread needs it. */
-static ssize_t tls_result(proxy_socket *socket, int count)
-{
-    if (count > 0)
-        return count;
-    int why = SSL_get_error(socket->tls, count);
-    if (why == SSL_ERROR_WANT_READ || why == SSL_ERROR_WANT_WRITE)
-        return PROXY_IO_AGAIN;
-    socket->tls_is_cut |= why != SSL_ERROR_ZERO_RETURN;
-    for (unsigned long error = 0; (error = ERR_get_error()) != 0;)
-        socket->certificate_refused |= is_about_a_certificate(error);
-    return why == SSL_ERROR_ZERO_RETURN ? 0 : PROXY_IO_FAILED;
-}
-
-/* OpenSSL takes one record at a time from the kernel, so none waits where epoll cannot see it. */
 static ssize_t read_into(proxy_socket *socket, char *room)
 {
-    if (socket->tls)
-        return tls_result(socket, SSL_read(socket->tls, room, PROXY_READ_SIZE));
+    if (socket->tls.ssl)
+        return proxy_tls_stream_read(&socket->tls, room, PROXY_READ_SIZE);
     return plain_result(recv(socket->fd, room, PROXY_READ_SIZE, 0));
 }
 
@@ -275,23 +227,6 @@ void proxy_socket_receive(proxy_socket *socket, proxy_socket_received received)
     loop->hand_out.queued = true;
 }
 
-static ssize_t write_tls(proxy_socket *socket, rsp_text first, rsp_text second)
-{
-    char record[TLS_RECORD];
-    if (second.size > 0 && first.size < sizeof record) {
-        size_t room = sizeof record - first.size;
-        size_t joined = second.size < room ? second.size : room;
-        memcpy(record, first.data, first.size);
-        memcpy(record + first.size, second.data, joined);
-        first = (rsp_text){record, first.size + joined};
-    }
-    int size = first.size < TLS_RECORD ? (int)first.size : TLS_RECORD;
-    ssize_t count = tls_result(socket, SSL_write(socket->tls, first.data, size));
-    socket->tls_is_cut = count <= 0;
-    socket->in_record = count <= 0 ? size : 0;
-    return count == 0 ? PROXY_IO_FAILED : count;
-}
-
 static ssize_t write_plain(int fd, rsp_text first, rsp_text second)
 {
     if (second.size == 0)
@@ -309,8 +244,9 @@ ssize_t proxy_socket_write(proxy_socket *socket, rsp_text first, rsp_text second
     }
     if (proxy_cutoff_has_passed(socket->cutoff))
         return PROXY_IO_LATE;
-    ssize_t count =
-        socket->tls ? write_tls(socket, first, second) : write_plain(socket->fd, first, second);
+    if (socket->tls.ssl)
+        return proxy_tls_stream_write(&socket->tls, first, second);
+    ssize_t count = write_plain(socket->fd, first, second);
     if (count > 0)
         socket->sent += (uint64_t)count;
     return count;
@@ -327,7 +263,7 @@ ssize_t proxy_socket_flush(proxy_socket *socket, proxy_bytes *bytes)
             return count == PROXY_IO_AGAIN ? total : count;
         proxy_bytes_consume(bytes, (size_t)count);
         total += count;
-        if (!socket->tls) /* which takes a record at a time; the kernel took all that it could */
+        if (!socket->tls.ssl) /* The kernel took all that it could. TLS takes a record at a time. */
             break;
     }
     return total;
@@ -352,7 +288,7 @@ void proxy_socket_limit_delivery(proxy_socket *socket, respite_time limit)
 
 uint64_t proxy_socket_sent(const proxy_socket *socket)
 {
-    return socket->sent + (uint64_t)socket->in_record;
+    return socket->tls.ssl ? proxy_tls_stream_sent(&socket->tls) : socket->sent;
 }
 
 /* What is written to a Unix socket is with its peer at once. */
@@ -361,7 +297,7 @@ static size_t count_queued(const proxy_socket *socket, unsigned long request)
     int queued = 0;
     if (socket->is_tcp_client && ioctl(socket->fd, request, &queued) != 0)
         return SIZE_MAX;
-    return (size_t)queued + (size_t)socket->in_record;
+    return (size_t)queued + socket->tls.unwritten;
 }
 
 size_t proxy_socket_unacknowledged(const proxy_socket *socket)
@@ -378,38 +314,15 @@ size_t proxy_socket_unsent(const proxy_socket *socket)
 
 bool proxy_socket_connect_tls(proxy_socket *socket, const proxy_tls_client *client)
 {
-    socket->tls = proxy_tls_connect(client, socket->fd);
-    return socket->tls != NULL;
+    return (socket->tls.ssl = proxy_tls_connect(client, socket->fd)) != NULL;
 }
 
 bool proxy_socket_accept_tls(proxy_socket *socket, proxy_tls *tls)
 {
-    socket->tls = proxy_tls_accept(tls, socket->fd);
-    return socket->tls != NULL;
+    return (socket->tls.ssl = proxy_tls_accept(tls, socket->fd)) != NULL;
 }
 
-int proxy_socket_handshake(proxy_socket *socket)
+proxy_tls_stream *proxy_socket_tls(proxy_socket *socket)
 {
-    ssize_t result = tls_result(socket, SSL_do_handshake(socket->tls));
-    if (result == PROXY_IO_AGAIN)
-        return SSL_want_write(socket->tls) ? PROXY_WRITABLE : PROXY_READABLE;
-    return result > 0 ? 0 : PROXY_IO_FAILED;
-}
-
-bool proxy_socket_chose_http2(const proxy_socket *socket)
-{
-    const unsigned char *name = NULL;
-    unsigned size = 0;
-    SSL_get0_alpn_selected(socket->tls, &name, &size);
-    return rsp_text_is((rsp_text){(const char *)name, size}, "h2");
-}
-
-const char *proxy_socket_certificate_error(const proxy_socket *socket)
-{
-    if (!socket->certificate_refused)
-        return NULL;
-    long verified = SSL_get_verify_result(socket->tls);
-    if (verified != X509_V_OK && SSL_get_verify_mode(socket->tls) != SSL_VERIFY_NONE)
-        return X509_verify_cert_error_string(verified);
-    return "the dependency wants another tls.cert";
+    return &socket->tls;
 }

@@ -8,20 +8,7 @@
 #include "io/address.h"
 #include "io/loop.h"
 #include "io/tls.h"
-
-/* What I/O returns in place of a count. A read's 0 is an orderly end: under TLS, close_notify. */
-enum {
-    PROXY_IO_AGAIN = -1,
-    PROXY_IO_FAILED = -2,
-    PROXY_IO_LATE = -3 /* the cutoff has passed, and nothing was written */
-};
-
-/* PROXY_DISCONNECT tells that the peer has closed, without reading what it sent before. */
-enum {
-    PROXY_READABLE = UV_READABLE,
-    PROXY_WRITABLE = UV_WRITABLE,
-    PROXY_DISCONNECT = UV_DISCONNECT
-};
+#include "io/tls_stream.h"
 
 typedef struct proxy_socket proxy_socket;
 
@@ -88,7 +75,10 @@ void proxy_socket_set_cutoff(proxy_socket *socket, respite_time cutoff);
 /* Has the kernel drop the connection when bytes stay stuck so long, even while we are stopped. */
 void proxy_socket_limit_delivery(proxy_socket *socket, respite_time limit);
 
-/* How many bytes have left so far, for all we know. Under TLS, a record counts once it is begun. */
+/*
+ * How many bytes have left so far, for all we know. Like the next two it counts what is on the
+ * wire, so under TLS whole records, and each once it is begun.
+ */
 uint64_t proxy_socket_sent(const proxy_socket *socket);
 
 /* At least as many as the last of those that the peer has not acknowledged. A system call. */
@@ -103,16 +93,7 @@ size_t proxy_socket_unsent(const proxy_socket *socket);
 bool proxy_socket_connect_tls(proxy_socket *socket, const proxy_tls_client *client);
 bool proxy_socket_accept_tls(proxy_socket *socket, proxy_tls *tls);
 
-/* Takes the handshake further. Returns 0 when done, the events to wait for, or FAILED. */
-int proxy_socket_handshake(proxy_socket *socket);
-
-/* Whether the handshake agreed on HTTP/2. */
-bool proxy_socket_chose_http2(const proxy_socket *socket);
-
-/*
- * After a failure: static words for why one side refused the other's certificate, or NULL. In TLS
- * 1.3 a server refuses ours after we have written, but before it has read.
- */
-const char *proxy_socket_certificate_error(const proxy_socket *socket);
+/* For the handshake, and what it has shown. It lasts as long as the socket. */
+proxy_tls_stream *proxy_socket_tls(proxy_socket *socket);
 
 #endif

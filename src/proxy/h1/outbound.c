@@ -292,7 +292,8 @@ static void take_input(stream *s, proxy_input input)
 static void take_close(stream *s, bool is_orderly)
 {
     const char *refusal =
-        s->has_answer ? NULL : proxy_socket_certificate_error(s->connection->socket);
+        s->has_answer ? NULL
+                      : proxy_tls_stream_certificate_error(proxy_socket_tls(s->connection->socket));
     if (s->is_tunnel || (is_orderly && proxy_parser_ends_at_close(&s->parser)))
         finish(s, &(rsp_part){.last = true}, false);
     else

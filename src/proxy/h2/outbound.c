@@ -482,7 +482,8 @@ static void inspect(proxy_timer *timer)
 static void name_trouble(connection *self, proxy_trouble why)
 {
     proxy_outbound *outbound = &self->outbound;
-    const char *refusal = proxy_socket_certificate_error(self->session.socket);
+    const char *refusal =
+        proxy_tls_stream_certificate_error(proxy_socket_tls(self->session.socket));
     bool is_own_cause = why == PROXY_TROUBLE_MALFORMED || why == PROXY_TROUBLE_EXHAUSTED;
     outbound->trouble = is_own_cause ? why : PROXY_TROUBLE_BROKE;
     if (refusal && outbound->settling) {

@@ -82,12 +82,12 @@ static void shake_hands(void *owner, int events)
 {
     (void)events;
     negotiation *self = owner;
-    int wanted = proxy_socket_handshake(self->socket);
+    int wanted = proxy_tls_stream_handshake(proxy_socket_tls(self->socket));
     if (wanted == PROXY_IO_FAILED) {
         give_up(self->connection);
     } else if (wanted != 0) {
         proxy_socket_watch(self->socket, wanted);
-    } else if (proxy_socket_chose_http2(self->socket)) {
+    } else if (proxy_tls_stream_chose_http2(proxy_socket_tls(self->socket))) {
         hand_over(self, true, 0);
     } else {
         self->is_ready = true;

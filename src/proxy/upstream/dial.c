@@ -25,13 +25,13 @@ static void reach(proxy_dial *dial, proxy_stage stage)
 
 static void shake_hands(proxy_dial *dial)
 {
-    int events = proxy_socket_handshake(dial->socket);
+    int events = proxy_tls_stream_handshake(proxy_socket_tls(dial->socket));
     if (events == PROXY_IO_FAILED) {
-        const char *refusal = proxy_socket_certificate_error(dial->socket);
+        const char *refusal = proxy_tls_stream_certificate_error(proxy_socket_tls(dial->socket));
         fail(dial, refusal ? PROXY_TROUBLE_CERTIFICATE : PROXY_TROUBLE_BROKE, refusal);
     } else if (events != 0) {
         proxy_socket_watch(dial->socket, events);
-    } else if (dial->tls.http2 && !proxy_socket_chose_http2(dial->socket)) {
+    } else if (dial->tls.http2 && !proxy_tls_stream_chose_http2(proxy_socket_tls(dial->socket))) {
         fail(dial, PROXY_TROUBLE_BROKE, "it does not offer HTTP/2");
     } else {
         reach(dial, PROXY_READY);

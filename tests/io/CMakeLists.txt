@@ -1,0 +1,1 @@
+respite_test(test_socket SOURCES test_socket.c LINK respite-io)
