@@ -3,6 +3,7 @@
 #define RSP_IO_ADDRESS_H
 
 #include <netinet/in.h>
+#include <stdbool.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -18,5 +19,10 @@ typedef struct proxy_address {
 
 /* The numeric host of an IP address, or "". */
 void proxy_address_show(const proxy_address *address, char text[INET6_ADDRSTRLEN]);
+
+/* For IP addresses alone. The port is in the host's byte order. */
+uint16_t proxy_address_port(const proxy_address *address);
+bool proxy_address_is_wildcard(const proxy_address *address);
+bool proxy_address_same_host(const proxy_address *a, const proxy_address *b);
 
 #endif

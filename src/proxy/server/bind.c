@@ -12,7 +12,7 @@
 
 #define BACKLOG 65535 /* The system lowers it to its own limit. */
 
-static respite_code cannot_listen(respite_error *error, const char *shown, const char *why)
+respite_code proxy_cannot_listen(respite_error *error, const char *shown, const char *why)
 {
     return rsp_fail(error, RESPITE_ERROR_SYSTEM, "cannot listen on %s: %s", shown, why);
 }
@@ -40,7 +40,7 @@ static void show_chosen_port(proxy_bound *bound)
     char *colon = strrchr(bound->shown, ':');
     if (colon && getsockname(bound->fd, &own.any, &own.size) == 0)
         snprintf(colon, sizeof bound->shown - (size_t)(colon - bound->shown), ":%u",
-                 ntohs(own.any.sa_family == AF_INET ? own.v4.sin_port : own.v6.sin6_port));
+                 proxy_address_port(&own));
 }
 
 /* Of a name's addresses, the first in IPv4: that is where most clients look for `localhost`. */
@@ -67,7 +67,7 @@ respite_code proxy_resolve_listen(const rsp_address *address, proxy_address *res
     struct addrinfo *found = NULL;
     int status = getaddrinfo(address->host, port, &hints, &found);
     if (status != 0)
-        return cannot_listen(error, address->shown, gai_strerror(status));
+        return proxy_cannot_listen(error, address->shown, gai_strerror(status));
     resolved->size = preferred(found)->ai_addrlen;
     memcpy(&resolved->v6, preferred(found)->ai_addr, resolved->size);
     freeaddrinfo(found);
@@ -112,7 +112,7 @@ respite_code proxy_bind(proxy_bound *bound, const rsp_address *address, const ch
         remove_if_stale(&resolved.local);
     *bound = (proxy_bound){fd >= 0 ? fd : bind_socket(&resolved), PROXY_SOCKET_FIXED, fd >= 0};
     if (bound->fd < 0)
-        return cannot_listen(error, address->shown, strerror(errno));
+        return proxy_cannot_listen(error, address->shown, strerror(errno));
     if (is_managed)
         bound->kind = PROXY_SOCKET_MANAGED;
     else if (!is_unix && address->port == 0)
@@ -128,7 +128,7 @@ respite_code proxy_bind(proxy_bound *bound, const rsp_address *address, const ch
 respite_code proxy_bound_listen(const proxy_bound *bound, respite_error *error)
 {
     if (listen(bound->fd, BACKLOG) != 0)
-        return cannot_listen(error, bound->shown, strerror(errno));
+        return proxy_cannot_listen(error, bound->shown, strerror(errno));
     return RESPITE_OK;
 }
 

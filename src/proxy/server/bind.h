@@ -32,4 +32,7 @@ respite_code proxy_bound_listen(const proxy_bound *bound, respite_error *error);
 /* Removes a Unix socket's file, unless it is shared. Closing `fd` is for whoever took it. */
 void proxy_bound_forget(proxy_bound *bound);
 
+/* Fills in `error`, and returns its code. */
+respite_code proxy_cannot_listen(respite_error *error, const char *shown, const char *why);
+
 #endif

@@ -120,24 +120,6 @@ static bool is_same_file(const char *a, const char *b)
            first.st_ino == second.st_ino;
 }
 
-static in_port_t port_of(const proxy_address *address)
-{
-    return address->any.sa_family == AF_INET ? address->v4.sin_port : address->v6.sin6_port;
-}
-
-static bool is_wildcard(const proxy_address *address)
-{
-    return address->any.sa_family == AF_INET ? address->v4.sin_addr.s_addr == htonl(INADDR_ANY)
-                                             : IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
-}
-
-static bool is_same_host(const proxy_address *a, const proxy_address *b)
-{
-    return a->any.sa_family == b->any.sa_family &&
-           (a->any.sa_family == AF_INET ? a->v4.sin_addr.s_addr == b->v4.sin_addr.s_addr
-                                        : IN6_ARE_ADDR_EQUAL(&a->v6.sin6_addr, &b->v6.sin6_addr));
-}
-
 /* A socket unit's bare port is [::], for IPv4 as well, which people write here as 0.0.0.0. */
 static bool matches(const proxy_inherited_socket *socket, const proxy_address *wanted,
                     const char *owner)
@@ -146,12 +128,13 @@ static bool matches(const proxy_inherited_socket *socket, const proxy_address *w
     if (own->any.sa_family == AF_UNIX || wanted->any.sa_family == AF_UNIX)
         return own->any.sa_family == wanted->any.sa_family &&
                is_same_file(own->local.sun_path, wanted->local.sun_path);
-    if (port_of(wanted) == 0)
-        return socket->kind == PROXY_SOCKET_ANY_PORT && is_same_host(own, wanted) &&
+    if (proxy_address_port(wanted) == 0)
+        return socket->kind == PROXY_SOCKET_ANY_PORT && proxy_address_same_host(own, wanted) &&
                strcmp(socket->owner, owner) == 0;
-    return port_of(own) == port_of(wanted) &&
-           (is_same_host(own, wanted) ||
-            (socket->kind == PROXY_SOCKET_MANAGED && is_wildcard(own) && is_wildcard(wanted)));
+    return proxy_address_port(own) == proxy_address_port(wanted) &&
+           (proxy_address_same_host(own, wanted) ||
+            (socket->kind == PROXY_SOCKET_MANAGED && proxy_address_is_wildcard(own) &&
+             proxy_address_is_wildcard(wanted)));
 }
 
 int proxy_inherited_take(proxy_inherited *inherited, const proxy_address *wanted, const char *owner,
@@ -195,7 +178,7 @@ static void give_up(proxy_inherited_socket *socket)
     proxy_log("warning: the socket unit listens on %s:%s, which is neither a `listen` nor `admin`",
               is_unix ? "unix" : host,
               is_unix ? address->local.sun_path
-                      : rsp_show_decimal(ntohs(port_of(address)), 1).text);
+                      : rsp_show_decimal(proxy_address_port(address), 1).text);
 }
 
 bool proxy_inherited_take_over(proxy_inherited *inherited)

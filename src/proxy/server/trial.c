@@ -8,18 +8,41 @@
 
 #include <errno.h>
 #include <libgen.h>
+#include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-static respite_code try_address(const rsp_address *address, const char *owner, respite_error *error)
+/* Why no socket could be made there, or NULL. One that is there may be a running proxy's. */
+static const char *try_path(struct sockaddr_un local)
 {
-    proxy_address resolved;
+    struct stat file;
+    if (lstat(local.sun_path, &file) == 0)
+        return S_ISSOCK(file.st_mode) ? NULL : "a file that is no socket is there";
+    return errno == ENOENT && access(dirname(local.sun_path), X_OK) == 0 ? NULL : strerror(errno);
+}
+
+static bool clash(const proxy_address *a, const proxy_address *b)
+{
+    return a->any.sa_family == b->any.sa_family && proxy_address_port(a) != 0 &&
+           proxy_address_port(a) == proxy_address_port(b) &&
+           (proxy_address_same_host(a, b) || proxy_address_is_wildcard(a) ||
+            proxy_address_is_wildcard(b));
+}
+
+/* Fills in `tried[index]`, and compares it with those before it. */
+static respite_code try_address(const rsp_address *address, const char *owner, proxy_address *tried,
+                                size_t index, respite_error *error)
+{
     if (address->kind == RSP_ADDRESS_NONE)
         return RESPITE_OK;
-    respite_code code = proxy_resolve_listen(address, &resolved, error);
-    if (code == RESPITE_OK && address->kind == RSP_ADDRESS_UNIX &&
-        access(dirname(resolved.local.sun_path), X_OK) != 0)
-        code = rsp_fail(error, RESPITE_ERROR_SYSTEM, "cannot listen on %s: %s", address->shown,
-                        strerror(errno));
+    respite_code code = proxy_resolve_listen(address, &tried[index], error);
+    const char *why = address->kind == RSP_ADDRESS_UNIX ? try_path(tried[index].local) : NULL;
+    for (size_t i = 0; code == RESPITE_OK && address->kind == RSP_ADDRESS_TCP && i < index; i++) {
+        if (clash(&tried[index], &tried[i]))
+            why = "`admin` or another `listen` has that port";
+    }
+    if (why)
+        code = proxy_cannot_listen(error, address->shown, why);
     if (code != RESPITE_OK)
         rsp_error_context(error, "%s", owner);
     return code;
@@ -27,9 +50,14 @@ static respite_code try_address(const rsp_address *address, const char *owner, r
 
 static respite_code try_config(const respite_config *config, respite_error *error)
 {
-    respite_code code = try_address(&config->admin, "admin", error);
-    for (size_t i = 0; code == RESPITE_OK && i < config->dependency_count; i++)
-        code = try_address(&config->dependencies[i].listen, config->dependencies[i].name, error);
+    proxy_address *tried = calloc(config->dependency_count + 1, sizeof *tried);
+    respite_code code =
+        tried ? try_address(&config->admin, "admin", tried, 0, error) : rsp_fail_memory(error);
+    for (size_t i = 0; tried && code == RESPITE_OK && i < config->dependency_count; i++) {
+        const rsp_config_dependency *each = &config->dependencies[i];
+        code = try_address(&each->listen, each->name, tried, i + 1, error);
+    }
+    free(tried);
     if (code == RESPITE_OK && config->ledger)
         code = rsp_ledger_service_check(config->ledger, error);
     return code;

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.ports import is_listening, refused_url
+from support.ports import is_listening, refused_url, reserve_port
 from support.proxy import Proxy
 
 
@@ -36,6 +36,7 @@ def test_it_leaves_no_trace(trial, serve, tmp_path):
     ("absent.pem", {"listen_tls.cert": "absent.pem"}, {}, ()),
     ("cert", {"listen_tls.client_ca": "ca.pem"}, {}, ()),
     ("absent/api", {"listen": "unix:absent/api"}, {}, ()),
+    ("unix:.", {"listen": "unix:."}, {}, ()),
     ("amplification", {"accept": ["amplifcation"]}, {}, ()),
     ("absent/calls.log", {}, {}, ("--access-log", "absent/calls.log")),
     ("directory", {}, {}, ("--access-log", ".")),
@@ -45,6 +46,13 @@ def test_it_refuses_what_a_start_does(trial, programs, named, settings, top, arg
     assert (done.code, named in done.err) == (2, True), done
     started = Proxy(programs, {"api": {"url": refused_url(), **settings}}, top, arguments).launch()
     assert started.wait() > 0
+
+
+@pytest.mark.parametrize("host, code", [("0.0.0.0", 2), ("localhost", 2), ("127.0.0.2", 0)])
+def test_two_addresses_may_not_overlap(trial, host, code):
+    port = reserve_port()
+    done = trial({"listen": f"127.0.0.1:{port}"}, {"admin": f"{host}:{port}"})
+    assert (done.code, "has that port" in done.err) == (code, code == 2), done
 
 
 def test_a_fault_is_warned_of_even_if_accepted(trial):
