@@ -82,16 +82,25 @@ static inline void proxy_bytes_puts(proxy_bytes *bytes, const char *string)
     proxy_bytes_append(bytes, rsp_text_of(string));
 }
 
-/* `base` is 10 or 16. Inline, since dividing by a constant is far cheaper. */
+/* Room for the text of any count. */
+#define PROXY_COUNT_SIZE ((size_t)20)
+
+/* Writes at the end of `room`, in base 10 or 16. Inline, since dividing by a constant is cheaper.
+ */
+static inline rsp_text proxy_show_count(char room[PROXY_COUNT_SIZE], uint64_t count, unsigned base)
+{
+    size_t at = PROXY_COUNT_SIZE;
+    do {
+        room[--at] = "0123456789abcdef"[count % base];
+        count /= base;
+    } while (count > 0);
+    return (rsp_text){room + at, PROXY_COUNT_SIZE - at};
+}
+
 static inline void proxy_bytes_put_number(proxy_bytes *bytes, uint64_t number, unsigned base)
 {
-    char digits[20];
-    size_t at = sizeof digits;
-    do {
-        digits[--at] = "0123456789abcdef"[number % base];
-        number /= base;
-    } while (number > 0);
-    proxy_bytes_append(bytes, (rsp_text){digits + at, sizeof digits - at});
+    char room[PROXY_COUNT_SIZE];
+    proxy_bytes_append(bytes, proxy_show_count(room, number, base));
 }
 
 static inline size_t proxy_bytes_size(const proxy_bytes *bytes)

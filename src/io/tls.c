@@ -143,6 +143,12 @@ bool proxy_tls_same(const respite_policy *a, const respite_policy *b)
            same_path(a->tls.cert, b->tls.cert) && same_path(a->tls.key, b->tls.key);
 }
 
+bool proxy_tls_admits_alike(const respite_policy *a, const respite_policy *b)
+{
+    return !a->listen_tls.cert == !b->listen_tls.cert &&
+           same_path(a->listen_tls.client_ca, b->listen_tls.client_ca);
+}
+
 /* ---- Connections ---- */
 
 void proxy_tls_ticket_clear(proxy_tls_ticket *ticket)

@@ -20,6 +20,9 @@ bool proxy_tls_same(const respite_policy *a, const respite_policy *b);
 proxy_tls *proxy_tls_for_listener(const char *cert, const char *key, const char *client_ca,
                                   respite_error *error);
 
+/* Whether listeners under both policies ask the same of a caller. */
+bool proxy_tls_admits_alike(const respite_policy *a, const respite_policy *b);
+
 /* A new one has one holder, and each socket under it is another. Both accept NULL. */
 proxy_tls *proxy_tls_hold(proxy_tls *tls);
 void proxy_tls_drop(proxy_tls *tls);

@@ -79,7 +79,7 @@ void proxy_answer_tell_ledger(const proxy_answer *answer, const proxy_request *r
 
 /* ---- Where it goes ---- */
 
-/* Of one that may be retried, all past a window's worth waits in its connection. */
+/* Of a failure that may be retried we hold half a window. The rest waits in its connection. */
 static bool can_hold(const proxy_bytes *body, const respite_policy *policy, bool is_claimed)
 {
     size_t size = proxy_bytes_size(body);

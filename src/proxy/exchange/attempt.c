@@ -96,7 +96,7 @@ static void record(const proxy_attempt *attempt, const respite_ending *ending)
                          });
 }
 
-/* If it goes on, its connection stays busy, and so it keeps its slot. */
+/* `goes_on`: more of the answer is to be read. Its connection stays busy, so it keeps its slot. */
 static void report(proxy_attempt *attempt, respite_ending ending, bool goes_on)
 {
     const proxy_attempt_context *context = attempt->context;
@@ -215,7 +215,10 @@ static void commit(proxy_attempt *attempt)
     }
 }
 
-/* In mid-upload, and in a stream of events or messages, content may be long in coming. */
+/*
+ * A head normally waits for its first content, so that an answer which breaks off can be retried.
+ * In mid-upload, and in a stream of events or messages, that could take too long.
+ */
 static bool should_commit(const proxy_attempt *attempt)
 {
     const proxy_answer *answer = &attempt->answer;
@@ -228,7 +231,7 @@ static bool should_commit(const proxy_attempt *attempt)
            attempt->stage != PROXY_SENT;
 }
 
-/* gRPC servers send a head ahead of a failure too, so it takes a message to speak for one. */
+/* A gRPC server may send a head and then fail, so its answer is healthy only from a message on. */
 static void judge_answer(proxy_attempt *attempt, const rsp_part *part)
 {
     const proxy_attempt_context *context = attempt->context;
@@ -469,7 +472,10 @@ static bool is_tunnel(const proxy_attempt *attempt)
     return attempt->answer.status == SWITCHING_PROTOCOLS;
 }
 
-/* Handing on lifts the caller's deadline, and a kept answer gets back the time that it waited. */
+/*
+ * The cutoff can move later: an HTTP caller's deadline ends once its answer has begun, and an
+ * answer that was kept during a backoff gets that time back.
+ */
 static void set_cutoff(proxy_attempt *attempt)
 {
     const proxy_attempt_context *context = attempt->context;
@@ -521,7 +527,7 @@ respite_time proxy_attempt_deadline(const proxy_attempt *attempt)
                               attempt->timing.since);
 }
 
-/* An HTTP caller's deadline limits the wait for a head, and a success's head has met it. */
+/* An HTTP caller's deadline is only for the head, so a success's head is sent rather than a 503. */
 static bool has_head_for_deadline(const proxy_attempt *attempt)
 {
     const proxy_attempt_context *context = attempt->context;

@@ -11,7 +11,7 @@ struct proxy_claim {
     proxy_task *task;
     rsp_ledger_service *service;
     rsp_claim_request request;
-    rsp_claim *right;
+    rsp_claim *entry; /* the ledger's, while we hold it */
     bool is_hurried;
 
     proxy_job hashing;
@@ -49,8 +49,8 @@ static void take_admission(proxy_claim *claim)
 {
     const rsp_admission *admission = &claim->ticket.admission;
     memcpy(claim->key, admission->key, sizeof claim->key);
-    claim->right = admission->claim;
-    if (claim->right)
+    claim->entry = admission->claim;
+    if (claim->entry)
         claim->state = PROXY_CLAIM_OWNED;
     else if (admission->reply.decision == RSP_DECISION_PASS)
         claim->state = PROXY_CLAIM_PASSED;
@@ -88,9 +88,9 @@ static void give_up(proxy_timer *timer)
 static void submit(proxy_claim *claim, proxy_claim_state waiting)
 {
     claim->state = waiting;
-    proxy_loop_set_timer(claim->loop, &claim->patience, claim->right->give_up_at);
-    rsp_batcher_submit(rsp_ledger_service_batcher(claim->service), claim->right, &claim->ticket);
-    claim->right = NULL;
+    proxy_loop_set_timer(claim->loop, &claim->patience, claim->entry->give_up_at);
+    rsp_batcher_submit(rsp_ledger_service_batcher(claim->service), claim->entry, &claim->ticket);
+    claim->entry = NULL;
 }
 
 void proxy_claim_hurry(proxy_claim *claim)
@@ -105,15 +105,15 @@ void proxy_claim_hurry(proxy_claim *claim)
 static void hash(proxy_job *job)
 {
     proxy_claim *claim = PROXY_OWNER(job, proxy_claim, hashing);
-    claim->right = rsp_claim_new(&claim->request, &claim->ticket.admission);
+    claim->entry = rsp_claim_new(&claim->request, &claim->ticket.admission);
 }
 
 static void submit_hashed(proxy_claim *claim)
 {
-    if (!claim->right) {
+    if (!claim->entry) {
         take_admission(claim);
     } else if (claim->is_hurried) {
-        rsp_claim_free(claim->right);
+        rsp_claim_free(claim->entry);
         deny_as(claim, RSP_DECISION_UNREACHABLE);
     } else {
         submit(claim, PROXY_CLAIM_ASKED);
@@ -199,13 +199,13 @@ bool proxy_claim_open(proxy_claim **claim, proxy_loop *loop, proxy_task *task,
 
 void proxy_claim_settle(proxy_claim *claim, const rsp_claim_ending *ending)
 {
-    rsp_claim_end(claim->right, ending);
+    rsp_claim_end(claim->entry, ending);
     claim->ticket = (rsp_ticket){.ready = post_ready};
     if (!claim->is_hurried) {
         submit(claim, PROXY_CLAIM_SETTLING);
         return;
     }
-    rsp_batcher_submit(rsp_ledger_service_batcher(claim->service), claim->right, NULL);
+    rsp_batcher_submit(rsp_ledger_service_batcher(claim->service), claim->entry, NULL);
     claim->state = PROXY_CLAIM_OWED;
 }
 

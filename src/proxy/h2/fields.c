@@ -177,23 +177,13 @@ static void list_own(proxy_h2_list *list, const char *name, rsp_text value)
     list_item(list, rsp_text_of(name), value, NGHTTP2_NV_FLAG_NO_COPY_NAME);
 }
 
-static rsp_text show_number(char *digits, size_t room, uint64_t number)
-{
-    size_t at = room;
-    do {
-        digits[--at] = (char)('0' + number % 10);
-        number /= 10;
-    } while (number > 0 && at > 0);
-    return (rsp_text){digits + at, room - at};
-}
-
 static void list_fields(proxy_h2_list *list, const rsp_head *head)
 {
     for (size_t i = 0; i < head->fields.count; i++)
         list_field(list, head->fields.items[i].name, head->fields.items[i].value);
     if (head->length >= 0 && head->status != NO_CONTENT)
         list_own(list, "content-length",
-                 show_number(list->length, sizeof list->length, (uint64_t)head->length));
+                 proxy_show_count(list->length, (uint64_t)head->length, 10));
 }
 
 void proxy_h2_list_request(proxy_h2_list *list, const rsp_head *head, bool is_https)
@@ -209,8 +199,7 @@ void proxy_h2_list_request(proxy_h2_list *list, const rsp_head *head, bool is_ht
 
 void proxy_h2_list_answer(proxy_h2_list *list, const rsp_head *head)
 {
-    list_own(list, ":status",
-             show_number(list->status, sizeof list->status, (uint64_t)head->status));
+    list_own(list, ":status", proxy_show_count(list->status, (uint64_t)head->status, 10));
     list_fields(list, head);
 }
 

@@ -42,7 +42,7 @@ void proxy_h2_view_close(proxy_h2_view *view);
 /* Fields as nghttp2 takes them, which borrow. Start from {.items.memory = ...}. */
 typedef struct proxy_h2_list {
     proxy_bytes items; /* of nghttp2_nv */
-    char status[3], length[20];
+    char status[PROXY_COUNT_SIZE], length[PROXY_COUNT_SIZE];
 } proxy_h2_list;
 
 void proxy_h2_list_request(proxy_h2_list *list, const rsp_head *head, bool is_https);

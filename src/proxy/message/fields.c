@@ -27,13 +27,9 @@ rsp_text proxy_field_list_store(proxy_field_list *list, rsp_text text)
 
 void proxy_field_list_put_count(proxy_field_list *list, const char *name, int64_t count)
 {
-    char *end = list->text + PROXY_COUNT_SIZE, *digit = end;
-    do {
-        *--digit = (char)('0' + count % 10);
-        count /= 10;
-    } while (count > 0);
-    list->text = end;
-    proxy_field_list_add(list, (rsp_header){rsp_text_of(name), {digit, (size_t)(end - digit)}});
+    rsp_text digits = proxy_show_count(list->text, (uint64_t)count, 10);
+    list->text += PROXY_COUNT_SIZE;
+    proxy_field_list_add(list, (rsp_header){rsp_text_of(name), digits});
 }
 
 static size_t size_of(rsp_fields fields)

@@ -8,9 +8,6 @@
 #define PROXY_FORWARDED_FOR "X-Forwarded-For"
 #define PROXY_FORWARDED_PROTO "X-Forwarded-Proto"
 
-/* Room for the text of any count. */
-#define PROXY_COUNT_SIZE ((size_t)20)
-
 /* All zeros is an empty list, with no room. */
 typedef struct proxy_field_list {
     rsp_header *items;

@@ -130,21 +130,17 @@ bool proxy_worker_adopt(proxy_worker *worker, int fd, const proxy_address *from,
 
 /* ---- Reloading ---- */
 
-/* A caller that came in without TLS, or without a certificate, must not outlast that rule. */
-static bool admits_alike(const respite_policy *a, const respite_policy *b)
-{
-    const char *first = a->listen_tls.client_ca, *second = b->listen_tls.client_ca;
-    return !a->listen_tls.cert == !b->listen_tls.cert &&
-           (first && second ? strcmp(first, second) == 0 : first == second);
-}
-
-/* A connection belongs to the address that it came to, whichever dependency is there now. */
+/*
+ * A connection belongs to the address that it came to, whichever dependency is there now. But one
+ * that came without TLS, or without a certificate, must not outlast a rule that asks for it.
+ */
 static proxy_target *target_at(proxy_cluster_set *clusters, const rsp_config_dependency *old)
 {
     const respite_config *config = proxy_cluster_set_snapshot(clusters)->config;
     for (size_t i = 0; i < config->dependency_count; i++) {
         const rsp_config_dependency *each = &config->dependencies[i];
-        if (proxy_listens_alike(each, old) && admits_alike(each->scope.policy, old->scope.policy))
+        if (proxy_listens_alike(each, old) &&
+            proxy_tls_admits_alike(each->scope.policy, old->scope.policy))
             return proxy_cluster_set_target(clusters, i);
     }
     return NULL;

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "engine/admission/counters.h"
 #include "engine/driver.h"
+#include "http/grpc.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -48,20 +49,13 @@ static void add(counter *total, uint64_t amount)
     atomic_fetch_add_explicit(total, amount, memory_order_relaxed);
 }
 
-static int grpc_number(const char *name)
-{
-    int code = 0;
-    while (rsp_grpc_codes[code] && strcmp(rsp_grpc_codes[code], name) != 0)
-        code++;
-    return rsp_grpc_codes[code] ? code : -1;
-}
-
 void proxy_count_response(proxy_route_counts *counts, unsigned thread, int status,
                           const char *grpc_code)
 {
     /* RFC 9110, section 15: a status past 599 is taken as a 5xx. */
-    int code = grpc_code ? grpc_number(grpc_code) : (int)rsp_min(status, RSP_STATUS_LIMIT - 1);
-    shard *own = code >= (grpc_code ? 0 : CLASS_SIZE) ? shard_of(counts, thread) : NULL;
+    int code = grpc_code ? (int)rsp_grpc_code_named(rsp_text_of(grpc_code))
+                         : (int)rsp_min(status, RSP_STATUS_LIMIT - 1);
+    shard *own = grpc_code || code >= CLASS_SIZE ? shard_of(counts, thread) : NULL;
     counter *class =
         own ? on_demand(&own->classes[code / CLASS_SIZE], CLASS_SIZE * sizeof(counter)) : NULL;
     if (class)

@@ -280,7 +280,7 @@ static void serve_waiters(entry *self)
     }
 }
 
-/* They try another connection only if this one has served, or a server could have us dial on. */
+/* They dial again only if this one has served. Otherwise a server could make us dial for ever. */
 static void dismiss_waiters(entry *self)
 {
     proxy_trouble trouble = self->dial.trouble ? self->dial.trouble : PROXY_TROUBLE_BROKE;
