@@ -7,6 +7,7 @@ have left. Calls arrive at random whatever became of the earlier ones, and one c
 
 import asyncio
 import contextlib
+import gc
 import random
 from dataclasses import dataclass
 from functools import partial
@@ -106,7 +107,11 @@ def _play(rig: Rig, starts: list[Callable[[int], Listener]], trouble: Trouble) -
     async def together() -> list[float]:
         return await asyncio.gather(*(_goodput(proxy, port, trouble, 20 * rig.seconds)
                                       for proxy, port in zip(proxies, ports)))
+    # A full collection stops callers and services alike, and timeouts leave the most garbage. So
+    # it would cost those that happen to play beside a contender that collapses.
+    gc.disable()
     goodputs = asyncio.run(together())
+    gc.enable()
     for proxy in proxies:
         proxy.process.kill()
     return goodputs
