@@ -22,8 +22,7 @@ def cpu(rig: Rig) -> None:
     """CPU a request and p99 latency, at 64 connections"""
     behind = service(rig)
     proxies = {**all_three(rig, behind), "relay": relay(rig, behind)}
-    if rig.released:
-        proxies["released"] = other_respite(rig, rig.released, behind)
+    released = other_respite(rig, rig.released, behind) if rig.released else None
     for size in (12, 16384):
         for proxy in proxies.values():
             assert len(ask(("127.0.0.1", proxy.port), "GET", f"/{size}").body) == size
@@ -35,8 +34,9 @@ def cpu(rig: Rig) -> None:
         rig.at_most(f"CPU over the better peer's, {size} B",
                     max(over["nginx"], over["haproxy"]), 0.9)
         rig.at_most(f"CPU over the relay's, {size} B", over["relay"], 1.15)
-        if rig.released:
-            rig.at_most(f"CPU over the released build's, {size} B", over["released"], 1)
+        if released:
+            rig.at_most(f"CPU over the released build's, {size} B",
+                        rig.cpu_ratio_at_once(proxies["respite"], released, f"/{size}"), 1)
         rig.at_most(f"p99 over HAProxy's, {size} B",
                     medians["respite"].p99_ms / medians["haproxy"].p99_ms, 1)
 

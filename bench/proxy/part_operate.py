@@ -6,7 +6,6 @@ import itertools
 import json
 import re
 import signal
-import statistics
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +21,7 @@ from support.server import Server
 from support.steps import answer, echo
 
 from contenders import service
-from rig import LOAD_CORE, PROXY_CORE, Listener, Rig, installed, note, summarise
+from rig import LOAD_CORE, PROXY_CORE, Listener, Rig, installed, note
 
 UPGRADES = 20
 _CALLERS = 8
@@ -143,13 +142,7 @@ def telemetry(rig: Rig) -> None:
                                under=PROXY_CORE, env=env).start()
                    for name, env in (("metrics", {}), ("metrics and tracing", tracing))}
         plain, traced = (Listener(each.process, each.address()[1]) for each in proxies.values())
-        rounds = rig.interleave({name: partial(rig.load, each)
-                                 for name, each in zip(proxies, (plain, traced))})
-        for name, each in rounds.items():
-            summarise(name, each)
-        more = [100 * (b.cpu_us / a.cpu_us - 1) for a, b in zip(*rounds.values())]
-        note(f"tracing, round by round: {min(more):+.1f}% to {max(more):+.1f}%")
-        rig.at_most("% more CPU with tracing", statistics.median(more), 3)
+        rig.at_most("% more CPU with tracing", 100 * (rig.cpu_ratio_at_once(traced, plain) - 1), 3)
         assert collector.requests
         rig.at_most("spans dropped",
                     proxies["metrics and tracing"].metric("respite_proxy_spans_dropped_total"), 0)

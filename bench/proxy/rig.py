@@ -5,6 +5,7 @@ import os
 import shutil
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Mapping, Optional, Sequence, TypeVar
@@ -82,6 +83,18 @@ class Rig:
             for name in names[turn % len(names):] + names[:turn % len(names)]:
                 results[name].append(jobs[name]())
         return results
+
+    def cpu_ratio_at_once(self, ours: Listener, theirs: Listener, path: str = "/12") -> float:
+        """Loads both at the same time, on one core, so that the machine's drift meets both alike.
+
+        Rounds that take turns cannot tell a difference of a few percent.
+        """
+        with ThreadPoolExecutor(2) as pool:
+            pairs = [list(pool.map(lambda each: self.load(each, path), (ours, theirs)))
+                     for _ in range(self.rounds)]
+        ratios = [a.cpu_us / b.cpu_us for a, b in pairs]
+        note(f"both at once, round by round: {min(ratios):.3f} to {max(ratios):.3f}")
+        return statistics.median(ratios)
 
     def at_most(self, what: str, value: float, limit: float) -> None:
         self._verdict(f"{what}: {value:.4g} (at most {limit:g})", value <= limit)
