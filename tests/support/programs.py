@@ -72,6 +72,7 @@ class Process:
         self.command = [str(word) for word in command]
         self.seconds = 0.0  # From its start until `wait` saw it end.
         self._stem = stem
+        self._paused = False
         self._started = time.monotonic()
         with contextlib.ExitStack() as files:
             if isinstance(stdin, (bytes, str)):
@@ -108,6 +109,8 @@ class Process:
         return json.loads(self.out)
 
     def signal(self, number: int) -> None:
+        if number in (signal.SIGSTOP, signal.SIGCONT):
+            self._paused = number == signal.SIGSTOP
         self.popen.send_signal(number)
 
     def wait(self, seconds: float = 2 * PATIENCE) -> int:
@@ -131,8 +134,10 @@ class Process:
 
     def stop(self) -> int:
         """Asks it to end, which gives LeakSanitizer its turn."""
-        # In this order, since a SIGCONT would undo the stop that LeakSanitizer makes at exit.
-        self.signal(signal.SIGCONT)
+        # One that is not paused may be exiting, and a SIGCONT would then undo the stop that
+        # LeakSanitizer waits for.
+        if self._paused:
+            self.signal(signal.SIGCONT)
         self.signal(signal.SIGTERM)
         return self.wait(PATIENCE + 10)
 
