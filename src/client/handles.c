@@ -162,6 +162,7 @@ respite_code respite_curl_begin(respite_curl_call *call, respite_dependency *dep
     const respite_policy *per_call = options->policy;
     rsp_request_policy chosen;
     chosen.policy = own;
+    chosen.per_call = per_call;
     if (options->method && options->url) {
         rsp_curl_choose_policy(&chosen, own, per_call, options->method, options->url);
     } else if (options->method && per_call) {
