@@ -373,10 +373,12 @@ static bool was_refused(const request *self)
     return self->stream.error == NGHTTP2_REFUSED_STREAM && !self->stream.in.has_begun;
 }
 
-/* We closed it ourselves, over a frame that nghttp2 would not accept. */
+/* We closed it ourselves, over a frame that we or nghttp2 would not accept. */
 static bool was_malformed(const request *self)
 {
     const proxy_h2_stream *stream = &self->stream;
+    if (stream->in.is_rejected)
+        return true;
     return stream->closed && !stream->was_reset &&
            (stream->error == NGHTTP2_PROTOCOL_ERROR || stream->error == NGHTTP2_FLOW_CONTROL_ERROR);
 }

@@ -43,6 +43,27 @@ static int on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const
     return 0;
 }
 
+static void reject(proxy_h2_stream *stream)
+{
+    stream->in.has_begun = stream->in.is_rejected = true;
+    proxy_h2_stream_reset(stream, NGHTTP2_PROTOCOL_ERROR);
+}
+
+/*
+ * Left to itself, nghttp2 1.67 and later would drop the field, which may be a key, and pass on the
+ * rest. A failure from here would end the connection.
+ */
+static int on_invalid_header(nghttp2_session *nghttp2, const nghttp2_frame *frame,
+                             const uint8_t *name, size_t name_size, const uint8_t *value,
+                             size_t value_size, uint8_t flags, void *session)
+{
+    (void)nghttp2, (void)name, (void)name_size, (void)value, (void)value_size, (void)flags;
+    proxy_h2_stream *stream = receiving(session, frame->hd.stream_id);
+    if (stream)
+        reject(stream);
+    return 0;
+}
+
 /* The connection is credited at once, so that neither a slow stream nor a lost one holds it up. */
 static int on_data(nghttp2_session *nghttp2, uint8_t flags, int32_t id, const uint8_t *data,
                    size_t size, void *context)
@@ -68,7 +89,7 @@ static void end_answers_head(proxy_h2_stream *stream)
     else if (status >= FIRST_STATUS)
         proxy_h2_block_clear(&stream->in.head);
     else
-        proxy_h2_stream_reset(stream, NGHTTP2_PROTOCOL_ERROR);
+        reject(stream);
 }
 
 static void end_message_frame(proxy_h2_stream *stream, const nghttp2_frame *frame)
@@ -100,6 +121,7 @@ void proxy_h2_receive_with(nghttp2_session_callbacks *callbacks)
 {
     nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
+    nghttp2_session_callbacks_set_on_invalid_header_callback(callbacks, on_invalid_header);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
 }

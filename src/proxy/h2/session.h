@@ -28,8 +28,9 @@ typedef struct proxy_h2_session proxy_h2_session;
 /* The message that the peer sends. */
 typedef struct proxy_h2_receiver {
     proxy_h2_block head, trailers;
-    rsp_text data;  /* in the loop's scratch space */
-    bool has_begun; /* perhaps only with an interim answer */
+    rsp_text data;    /* in the loop's scratch space */
+    bool has_begun;   /* perhaps only with an interim answer */
+    bool is_rejected; /* as malformed, where nghttp2 would have let it pass */
     bool has_head, ended;
     bool head_taken, end_taken;
     size_t unconsumed;

@@ -1,6 +1,9 @@
 """Peers that speak HTTP/2 and gRPC. They stop before the proxy, so that it has nothing to drain."""
 
 import contextlib
+import ctypes
+import re
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Callable, Iterator, Optional
 
@@ -8,8 +11,17 @@ import grpc  # type: ignore[import]
 import pytest
 
 from support import http2
-from support.programs import Programs
+from support.programs import Programs, built
 from support.proxy import Proxy
+
+
+@pytest.fixture(scope="session")
+def nghttp2_spares_connections() -> bool:
+    """Whether the proxy's nghttp2 is before 1.67, and so only resets a malformed stream."""
+    linked = subprocess.check_output(["ldd", built("respite")], text=True)
+    library = ctypes.CDLL(re.findall(r"libnghttp2\S* => (\S+)", linked)[0])
+    library.nghttp2_version.restype = ctypes.POINTER(ctypes.c_int)
+    return bool(library.nghttp2_version(0)[1] < 0x014300)
 
 
 @pytest.fixture

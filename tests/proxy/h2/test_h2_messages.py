@@ -100,52 +100,104 @@ def test_trailers_need_no_window(serve2, sidecar, call2):
     assert (got.body, got.trailers["x-sum"]) == (b"12345", "5")
 
 
-@pytest.mark.parametrize("path, headers, status", [
-    ("/", {"content-length": 9}, 0),
-    ("/", {"content-length": 2}, 0),
-    ("/", [("content-length", 4), ("content-length", 5)], 0),
-    ("/", {"transfer-encoding": "chunked"}, 0),
-    ("/", {"connection": "close"}, 0),
-    ("/", {"te": "gzip"}, 0),
-    ("/", {"x-note": "a\r\nx-admin: 1"}, 0),
-    ("/", {"x-note": "a\0b"}, 0),
-    ("/", {"x note": "a"}, 0),
-    ("/", {"X-Note": "a"}, 0),
-    ("/a b", {}, 0),
-    ("a", {}, 0),
-    ("*", {}, 0),
-    ("/", {"host": "other.test"}, 400),
-    ("/", [("x-long", "a" * 3000)] * 22, 431),
+INVALID_FIELDS = [{"x-note": "a\r\nx-admin: 1"}, {"idempotency-key": "a\0b"}, {"x note": "a"}]
+
+
+@pytest.mark.parametrize("headers, status", [
+    *[(fields, 0) for fields in INVALID_FIELDS],
+    ([("x-note", "a\nb"), *[(f"x-{i}", "~" * 3000) for i in range(12)]], 0),
+    ({"host": "other.test"}, 400),
+    ([("x-long", "a" * 3000)] * 22, 431),
 ])
-def test_a_malformed_request_reaches_no_one_and_harms_no_other(serve, sidecar, call2, path,
-                                                               headers, status):
+def test_a_request_with_bad_fields_reaches_no_one_and_harms_no_other(serve, sidecar, call2,
+                                                                     headers, status):
     server = serve(echo)
     caller = call2(sidecar(server.url))
     caller.ask("GET", "/warm")
-    got = caller.ask("POST", path, headers, "data")
-    assert got.status == status and (status or got.reset == PROTOCOL_ERROR)
+    for body in ("data", ""):
+        got = caller.ask("POST", "/", headers, body)
+        assert got.status == status and (status or got.reset == PROTOCOL_ERROR)
     assert caller.ask("GET", "/sound").body == b"/sound"
     assert [request.target for request in server.requests] == ["/warm", "/sound"]
 
 
-def test_a_body_that_outruns_its_length_later_is_never_whole(serve, sidecar, call2):
+def assert_rejected(stream, spares_connection):
+    if spares_connection:
+        assert (stream.status, stream.reset) == (0, PROTOCOL_ERROR)
+    else:
+        assert (stream.status, stream.connection.goaways[-1][1]) == (0, PROTOCOL_ERROR)
+
+
+@pytest.mark.parametrize("path, headers", [
+    ("/", {"content-length": 9}),
+    ("/", {"content-length": 2}),
+    ("/", [("content-length", 4), ("content-length", 5)]),
+    ("/", {"transfer-encoding": "chunked"}),
+    ("/", {"connection": "close"}),
+    ("/", {"te": "gzip"}),
+    ("/", {"X-Note": "a"}),
+    ("/a b", {}),
+    ("a", {}),
+    ("*", {}),
+])
+def test_a_malformed_request_reaches_no_one(serve, sidecar, call2, nghttp2_spares_connections,
+                                            path, headers):
     server = serve(echo)
-    stream = call2(sidecar(server.url)).start("POST", "/", {"content-length": 4}, "data", end=False)
+    proxy = sidecar(server.url)
+    caller = call2(proxy)
+    caller.ask("GET", "/warm")
+    assert_rejected(caller.ask("POST", path, headers, "data"), nghttp2_spares_connections)
+    caller = caller if nghttp2_spares_connections else call2(proxy)
+    assert caller.ask("GET", "/sound").body == b"/sound"
+    assert [request.target for request in server.requests] == ["/warm", "/sound"]
+
+
+@pytest.mark.parametrize("rest", [{"body": "more"}, {"trailers": INVALID_FIELDS[0]}])
+def test_a_request_that_turns_out_malformed_is_never_whole(serve, sidecar, call2,
+                                                           nghttp2_spares_connections, rest):
+    server = serve(echo)
+    headers = {"content-length": 4} if "body" in rest else {}
+    stream = call2(sidecar(server.url)).start("POST", "/", headers, "data", end=False)
     eventually(lambda: server.connections)
-    assert stream.send(body="more").wait().reset == PROTOCOL_ERROR
+    assert_rejected(stream.send(**rest).wait(), nghttp2_spares_connections or "trailers" in rest)
     eventually(lambda: server.ended)
     assert not any(request.whole for request in server.requests)
 
 
-@pytest.mark.parametrize("status, headers", [
-    (200, {"content-length": 9}), (200, {"x-note": "a\r\nb: c"}), (200, {"connection": "close"}),
-    (200, [("x-long", "a" * 3000)] * 22), ("099", {})])
-def test_a_malformed_answer_is_unknown_and_spares_its_connection(serve2, sidecar, status, headers):
-    server = serve2(reply(status, "data", headers), reply(200))
+@pytest.mark.parametrize("body", ["data", ""])
+@pytest.mark.parametrize("status, headers, cause", [
+    *[(200, fields, "broke the rules") for fields in INVALID_FIELDS],
+    ("099", {}, "broke the rules"), (200, [("x-long", "a" * 3000)] * 22, "over 64 KiB")])
+def test_an_answer_with_bad_fields_is_unknown_and_spares_its_connection(serve2, sidecar, status,
+                                                                        headers, cause, body):
+    server = serve2(reply(status, body, headers), reply(200))
     proxy = sidecar(server.url, H2)
     got = proxy.ask("POST", "/", body="x")
     assert (got.status, got.headers["Respite-Outcome"]) == (502, "unknown")
+    assert cause in got.json()["detail"]
     assert (proxy.ask().status, len(server.connections)) == (200, 1)
+
+
+@pytest.mark.parametrize("headers", [{"content-length": 9}, {"connection": "close"}])
+def test_a_malformed_answer_is_never_whole_and_its_neighbour_is_not_repeated(
+        serve2, sidecar, nghttp2_spares_connections, headers):
+    server = serve2(hold, reply(200, "data", headers), reply(200))
+    proxy = sidecar(server.url, H2)
+    with proxy.connect() as neighbour:
+        neighbour.send("POST", "/neighbour", body="x")
+        held = server.wait_for(1)
+        got = proxy.ask("POST", "/", body="x")
+        if nghttp2_spares_connections or "connection" in headers:
+            assert (got.status, got.headers["Respite-Outcome"]) == (502, "unknown")
+        else:  # What came before the fault is passed on, as if it had come in an earlier read.
+            assert (got.status, got.body, got.whole) == (200, b"data", False)
+        held.answer(201)
+        got = neighbour.read()
+    assert (got.status, got.headers["Respite-Outcome"]) == (
+        (201, None) if nghttp2_spares_connections else (502, "unknown"))
+    assert len(server.requests) == 2
+    assert proxy.ask().status == 200
+    assert len(server.connections) == (1 if nghttp2_spares_connections else 2)
 
 
 def test_a_server_of_http1_is_sent_no_request(sidecar):
