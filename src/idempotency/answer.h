@@ -27,7 +27,10 @@ typedef struct rsp_stored_answer {
 /* Appends its encoding, less cookies, framing, hop-by-hop fields and Respite's own. */
 void rsp_stored_answer_encode(rsp_buffer *out, const rsp_whole_answer *answer);
 
-/* Takes any bytes, and returns false unless they are such an encoding. */
+/*
+ * Takes any bytes, and returns false unless they are such an encoding. A trailer that is unfit to
+ * send is skipped instead: release 0.1.0 may have stored a header of the name that marks trailers.
+ */
 bool rsp_stored_answer_decode(rsp_text encoded, rsp_stored_answer *answer);
 
 /* Each takes the next of its kind off the front of a copy of `headers`. False after the last. */
